@@ -1,0 +1,190 @@
+"""Checks of arguments, with errors that name them."""
+
+import math
+import numbers
+import operator
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+PerMember: TypeAlias = float | Floats  # one number, or one for each member of a batch
+
+MAX_DIM = 2**31
+
+if hasattr(os, "sysconf"):
+    MEMORY_BYTES = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+else:  # Windows does not overcommit, so NumPy's own refusal is prompt
+    MEMORY_BYTES = sys.maxsize
+
+
+def count(value: Any, name: str, least: int = 1, most: int = sys.maxsize) -> int:
+    """An integer between `least` and `most`."""
+    if type(value) is not int:
+        if isinstance(value, bool) or not hasattr(value, "__index__"):
+            raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
+        value = operator.index(value)
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    if value > most:
+        raise ValueError(f"{name} is {value:,}, beyond the limit of {most:,}")
+    return value
+
+
+def flag(value: Any, name: str) -> bool:
+    if value not in (True, False):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def choice(value: Any, name: str, options: tuple[str, ...]) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{name} must be a string, one of {options}, not {value!r}")
+    if value not in options:
+        raise ValueError(f"{name} must be one of {options}, not {value!r}")
+    return value
+
+
+def rates(value: Any, name: str, *, zero: bool = False, most: float = math.inf) -> PerMember:
+    """A finite positive number, or a non-empty list of them. `zero` allows 0 too."""
+    if type(value) is float and 0 < value < most:
+        return value
+    if isinstance(value, bool):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    values = floats(value, name).copy()
+    if values.ndim > 1 or values.size == 0:
+        raise ValueError(f"{name} must be a number or a list of them, not of shape {values.shape}")
+    valid = (values >= 0 if zero else values > 0) & (values <= most) & np.isfinite(values)
+    if not valid.all():
+        ceiling = "finite" if most == math.inf else f"at most {most:g}"
+        raise ValueError(
+            f"{name} must be {'non-negative' if zero else 'positive'} and {ceiling}, "
+            f"not {values[~valid][0]}"
+        )
+    values.flags.writeable = False
+    return values if values.ndim else float(values)
+
+
+def number(value: Any, name: str, *, zero: bool = False, most: float = math.inf) -> float:
+    """Like `rates`, for a parameter that cannot make a batch."""
+    result = rates(value, name, zero=zero, most=most)
+    if not isinstance(result, float):
+        raise ValueError(f"{name} must be one number, not an array of shape {result.shape}")
+    return result
+
+
+def real_array(value: Any, name: str) -> NDArray[Any]:
+    """`value` as an array of some real dtype, without a copy where NumPy needs none."""
+    if type(value) is not np.ndarray:
+        _refuse_masked(value, name)
+        try:
+            value = np.asarray(value)
+        except ValueError as error:
+            raise ValueError(f"{name} is not a rectangular array of numbers: {error}") from None
+    if value.dtype.kind in "fiub":
+        return value
+    if value.dtype.kind != "O":
+        held = {"c": "complex numbers", "M": "dates", "m": "durations", "V": "records"}
+        raise TypeError(
+            f"{name} must hold real numbers, not {held.get(value.dtype.kind, 'strings')} "
+            f"(dtype {value.dtype})"
+        )
+    return np.array([_real(item, name) for item in value.flat]).reshape(value.shape)
+
+
+def _real(item: Any, name: str) -> float:
+    if isinstance(item, numbers.Number | np.bool_) and not np.iscomplexobj(item):
+        try:
+            return float(item)  # type: ignore[arg-type]
+        except OverflowError:
+            raise ValueError(f"{name} holds a number too large for float64") from None
+    if type(item).__name__ == "NAType":  # a gap in a pandas column is a gap like NaN
+        return math.nan
+    raise TypeError(f"{name} must hold real numbers, not {type(item).__name__} ({item!r:.40})")
+
+
+def _refuse_masked(value: Any, name: str) -> None:
+    if (masked := sys.modules.get("numpy.ma")) is None:
+        return
+    parts = value if isinstance(value, list | tuple) else [value]
+    if any(isinstance(part, masked.MaskedArray) and masked.is_masked(part) for part in parts):
+        raise ValueError(f"{name} has masked entries: fill or drop them first")
+
+
+def floats(value: Any, name: str) -> Floats:
+    """`value` as the kernels read it: native, aligned and contiguous float64."""
+    array = real_array(value, name)
+    if array.dtype == np.float64 and array.flags.c_contiguous and array.flags.aligned:
+        return array
+    with np.errstate(over="ignore"):  # a long double becomes infinite, which is refused later
+        return array.astype(np.float64, order="C")
+
+
+def point(value: Any, name: str, dim: int) -> Floats:
+    """A finite vector of `dim` entries, as a read-only copy."""
+    vector = np.array(floats(value, name), ndmin=1)
+    if vector.shape != (dim,):
+        raise ValueError(f"{name} must have shape ({dim},), not {vector.shape}")
+    if not np.isfinite(vector).all():
+        raise ValueError(f"{name} must be finite, but holds {vector[~np.isfinite(vector)][0]}")
+    vector.flags.writeable = False
+    return vector
+
+
+def generator(rng: Any) -> "np.random.Generator":
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"rng must be a seed or a NumPy Generator: {error}") from None
+
+
+def fits_in_memory(entries: int, what: str) -> None:
+    """Refuse now what the system would grant, and then kill the process for using."""
+    if 8 * entries > MEMORY_BYTES:
+        raise ValueError(
+            f"{what} would take {8 * entries / 2**30:,.1f} GiB, "
+            f"more than the {MEMORY_BYTES / 2**30:,.1f} GiB of memory that this machine has"
+        )
+
+
+def call_text(name: str, parameters: dict[str, Any]) -> str:
+    """`name(key=value, ...)` without the parameters that are None, for a repr."""
+
+    def text(value: Any) -> str:
+        if not isinstance(value, np.ndarray):
+            return repr(value)
+        shown = np.array2string(value, separator=", ", threshold=8, formatter={"float_kind": str})
+        return " ".join(shown.split())
+
+    given = (f"{key}={text(value)}" for key, value in parameters.items() if value is not None)
+    return f"{name}({', '.join(given)})"
+
+
+@contextmanager
+def loading(name: str, saved: Any, version: int) -> Iterator[None]:
+    """Check the format of a saved state, and turn any fault in it into one kind of error."""
+    found = saved.get("format") if isinstance(saved, dict) else None
+    if isinstance(found, int) and found > version:
+        raise ValueError(
+            f"this {name} was saved in format version {found}, but this ocofast reads only "
+            f"up to {version}: upgrade ocofast"
+        )
+    try:
+        if found != version:
+            raise ValueError(f"its format version is {found!r}")
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"the saved state of this {name} is damaged: {cause}") from error
+
+
+def saved_array(value: Any, name: str, shape: tuple[int, ...]) -> Floats:
+    array = floats(value, name)
+    if array.shape != shape or not np.isfinite(array).all():
+        raise ValueError(f"{name} is not a finite array of shape {shape}")
+    return array.copy()

@@ -1,0 +1,1 @@
+"""The compiled modules: the engine, and the kernels for each instruction set."""

@@ -1,0 +1,111 @@
+"""Users' tables, read one clean block at a time."""
+
+import sys
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ocofast import _checks
+from ocofast._checks import Floats
+
+BLOCK_ENTRIES = 2**20
+
+Names = tuple[Hashable, ...]
+
+
+class Block(NamedTuple):
+    """Some rounds of a loss, as the kernels read them."""
+
+    kind: str
+    x: Floats  # rounds x dim, or members x rounds x dim
+    y: Floats | None = None
+    quantile: float = 0.0
+
+    @property
+    def rounds(self) -> int:
+        return self.x.shape[-2]
+
+
+def is_frame(value: Any) -> bool:
+    return hasattr(value, "columns") and hasattr(value, "shape")
+
+
+def is_sparse(value: Any) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and sparse.issparse(value)
+
+
+def as_table(value: Any, name: str) -> Any:
+    """An array, or else the data frame or sparse matrix itself: converting one would copy it."""
+    if type(value) is not np.ndarray and is_frame(value):
+        rows_of(value, 0, 1, name)  # refuse a column of dates or text now
+        return value
+    return _checks.real_array(value, name)
+
+
+def slice_rows(table: Any, rounds: slice) -> Any:
+    if isinstance(table, np.ndarray):
+        return table[:, rounds] if table.ndim == 3 else table[rounds]
+    return getattr(table, "iloc", table)[rounds]
+
+
+def rows_of(table: Any, start: int, stop: int, name: str) -> Floats:
+    rows = slice_rows(table, slice(start, stop))
+    if isinstance(rows, np.ndarray):
+        if rows.ndim == 3 and _is_clean(rows):
+            return rows
+        return _checks.floats(rows, name)
+    for label, dtype in zip(rows.columns, rows.dtypes, strict=True):
+        # Polars would turn dates into numbers on their way to NumPy.
+        if getattr(dtype, "is_temporal", bool)() or getattr(dtype, "kind", "f") in "mM":
+            raise TypeError(f"{name} must hold real numbers, but column {label!r} is {dtype}")
+    return _checks.floats(rows, name)
+
+
+def _is_clean(sequences: Any) -> bool:
+    """Whether each member's sequence is clean by itself, wherever the next one starts."""
+    return sequences.dtype == np.float64 and sequences.flags.aligned and (
+        sequences[:1].flags.c_contiguous and sequences.strides[0] > 0
+    )
+
+
+def names_of(value: Any) -> Names | None:
+    """The labels of a data frame's columns, or of the entries of one row held in a Series."""
+    if is_frame(value):
+        return tuple(value.columns)
+    return tuple(value.index) if hasattr(value, "iloc") else None
+
+
+def order_by_name(names: Names, known: Names, name: str) -> list[int] | None:
+    """Where each of the `known` names stands in `names`; None if no column has to move."""
+    unlabelled = tuple(range(len(known)))
+    if names == known or (unlabelled in (names, known) and set(names) != set(known)):
+        return None
+    places = {label: place for place, label in enumerate(names)}
+    unknown, missing = set(names) - set(known), set(known) - set(names)
+    if unknown or missing:
+        raise ValueError(
+            f"the columns of {name} are not those seen before: "
+            f"unknown {sorted(unknown, key=str)}, missing {sorted(missing, key=str)}"
+        )
+    if len(places) != len(names):
+        raise ValueError(f"{name} repeats a column name, so its columns cannot be matched by name")
+    return [places[label] for label in known]
+
+
+def require_same_index(first: Any, second: Any, names: str) -> None:
+    if hasattr(first, "iloc") and hasattr(second, "iloc") and not first.index.equals(second.index):
+        raise ValueError(
+            f"{names} have different indexes: align them, or pass arrays to match by position"
+        )
+
+
+def first_not_finite(values: Floats, entry_axes: int) -> tuple[int, float] | None:
+    """The first round that holds NaN or infinity, and that value."""
+    by_round = np.moveaxis(values, -1 - entry_axes, 0)
+    bad = ~np.isfinite(by_round)
+    if not bad.any():
+        return None
+    place = np.unravel_index(bad.argmax(), bad.shape)
+    return int(place[0]), float(by_round[place])

@@ -1,0 +1,56 @@
+"""Running totals at checkpoints, kept as the blocks go by."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ocofast import _checks
+from ocofast._checks import Floats
+from ocofast._compiled import engine
+from ocofast._data import Block
+from ocofast._playing import Sheet
+from ocofast.domains import Domain
+from ocofast.hindsight import least_linear_loss
+
+
+class Curve:
+    """The learner's loss on each prefix and, while the losses are linear, the best point's."""
+
+    def __init__(self, checkpoints: ArrayLike, domain: Domain, members: int) -> None:
+        lengths = _checks.real_array(checkpoints, "checkpoints")
+        if lengths.ndim != 1:
+            raise ValueError(f"checkpoints must be a list of rounds, not of shape {lengths.shape}")
+        whole = (lengths >= 0) & (lengths < 2**62) & (lengths == np.floor(lengths))
+        if lengths.dtype == bool or not whole.all():
+            raise ValueError(
+                f"checkpoints must be whole numbers of rounds, not {lengths[whole.argmin()]}"
+            )
+        self.checkpoints = lengths.astype(np.intp)
+        self.order = np.argsort(self.checkpoints, kind="stable")
+        self.stops = self.checkpoints[self.order]
+        _checks.fits_in_memory(2 * members * len(lengths), "the curve at these checkpoints")
+        self.learner_losses = np.zeros((members, len(lengths)))
+        self.best_losses = np.zeros((members, len(lengths)))
+        self._domain, self._rounds = domain, 0
+        self._carried_losses = engine.empty_sums(members)
+        self._carried_columns: list[Floats] = []
+
+    def require_within(self, rounds: int) -> None:
+        if len(self.stops) and self.stops[-1] > rounds:
+            raise ValueError(f"checkpoints go up to {self.stops[-1]}, beyond the {rounds} rounds")
+
+    def extend(self, block: Block, sheet: Sheet) -> None:
+        assert sheet.losses is not None
+        first, last = self.stops.searchsorted([self._rounds, self._rounds + block.rounds], "right")
+        stops, places = self.stops[first:last] - self._rounds, self.order[first:last]
+        self._rounds += block.rounds
+        losses = np.ascontiguousarray(sheet.losses.T)
+        self.learner_losses[:, places] = engine.running_sums(losses, stops, self._carried_losses).T
+        if block.kind != "linear":
+            return
+        sequences = block.x if block.x.ndim == 3 else block.x[None]
+        if not self._carried_columns:
+            self._carried_columns = [engine.empty_sums(self._domain.dim) for _ in sequences]
+        self.best_losses[:, places] = [
+            least_linear_loss(self._domain, engine.running_sums(x, stops, carried))
+            for x, carried in zip(sequences, self._carried_columns, strict=True)
+        ]

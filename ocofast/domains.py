@@ -1,0 +1,312 @@
+"""The convex sets in which learners play."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ocofast import _checks
+from ocofast._checks import Floats
+from ocofast._compiled import engine
+from ocofast._config import thread_count
+from ocofast._data import BLOCK_ENTRIES
+
+__all__ = ["Ball", "Box", "ConvexSet", "Domain", "L1Ball", "Reals", "Simplex"]
+
+ROUNDING = 1e-12  # what `contains` forgives, relative to the domain's own scale
+
+
+class Domain:
+    """A closed convex set of points with `dim` coordinates. Domains are immutable."""
+
+    _projector: engine.Projector
+
+    def __init__(self, dim: int) -> None:
+        self._dim = _checks.count(dim, "dim", most=_checks.MAX_DIM)
+
+    @property
+    def dim(self) -> int:
+        """The number of coordinates."""
+        return self._dim
+
+    @property
+    def diameter(self) -> float:
+        """The largest Euclidean distance between two points."""
+        return math.inf
+
+    def project(self, x: ArrayLike) -> Floats:
+        """The nearest point of the domain to `x`, or to each row of `x`.
+
+        >>> Simplex(3).project([0.9, 0.6, -1.0]).round(12)
+        array([0.65, 0.35, 0.  ])
+        """
+        points = self._points(x)
+        projected = np.empty(points.shape)
+        rows, out = points.reshape(-1, self._dim), projected.reshape(-1, self._dim)
+        step = max(1, BLOCK_ENTRIES // self._dim)
+        threads = thread_count() if len(rows) > 1 else 1
+        for start in range(0, len(rows), step):
+            block = _checks.floats(rows[start : start + step], "x")
+            if not self._projector.project(block, out[start : start + step], threads):
+                row = start + int(np.argmin(self._projectable(block)))
+                where = f" in row {row}" if points.ndim > 1 else ""
+                raise ValueError(f"x must be finite, but{where} it is {rows[row]}")
+        return projected
+
+    def contains(self, x: ArrayLike) -> Any:
+        """Whether `x` is in the domain, up to rounding at its scale. For rows, one answer each."""
+        points = np.atleast_1d(_checks.floats(self._points(x), "x"))
+        with np.errstate(over="ignore", invalid="ignore"):
+            inside = np.isfinite(points).all(axis=-1) & self._contains(points)
+        return inside if points.ndim > 1 else bool(inside)
+
+    def _points(self, x: ArrayLike) -> NDArray[Any]:
+        points = _checks.real_array(x, "x")
+        if points.ndim > 2 or (points.shape or (1,))[-1] != self._dim:
+            raise ValueError(
+                f"x must have shape ({self._dim},) or (rows, {self._dim}), not {points.shape}"
+            )
+        return points
+
+    def _projectable(self, rows: Floats) -> Any:
+        return np.isfinite(rows).all(axis=-1)
+
+    def _contains(self, points: Floats) -> Any:
+        raise NotImplementedError
+
+    def _minimum(self, gradients: Floats) -> Floats:
+        """The least value of gradient . w over the domain, for each row; -inf if there is none."""
+        raise NotImplementedError
+
+    def _farthest(self, centre: Floats) -> float:
+        """The largest distance from `centre` to a point of the domain, or a bound on it."""
+        return norm(self.project(centre) - centre) + self.diameter
+
+    def _parameters(self) -> dict[str, Any]:
+        return {"dim": self._dim}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(self._parameters().values())
+
+    def __repr__(self) -> str:
+        return _checks.call_text(type(self).__name__, self._parameters())
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Domain) or type(other) is not type(self):
+            return NotImplemented
+        return all(map(np.array_equal, self._parameters().values(), other._parameters().values()))
+
+    def __hash__(self) -> int:
+        return hash((type(self), self._dim))
+
+
+def norm(x: Floats) -> Any:
+    """The Euclidean norm along the last axis, without overflow or underflow."""
+    _, exponent = np.frexp(np.abs(x).max(axis=-1, keepdims=True))
+    with np.errstate(over="ignore"):
+        return np.ldexp(np.linalg.norm(np.ldexp(x, -exponent), axis=-1), exponent[..., 0])
+
+
+class _Scaled(Domain):
+    """A domain of some radius."""
+
+    _kind: str
+
+    def __init__(self, dim: int, radius: float = 1.0) -> None:
+        super().__init__(dim)
+        # The ceiling keeps a sum of `dim` coordinates finite.
+        self._radius = _checks.number(radius, "radius", zero=True, most=1e307 / self._dim)
+        self._projector = engine.Projector(self._kind, self._dim, self._radius)
+
+    @property
+    def radius(self) -> float:
+        """The factor by which the unit set is scaled."""
+        return self._radius
+
+    @property
+    def diameter(self) -> float:
+        return 2 * self._radius
+
+    def _parameters(self) -> dict[str, Any]:
+        return {"dim": self._dim, "radius": self._radius}
+
+
+class Simplex(_Scaled):
+    """The points with no negative coordinate that sum to `radius`: by default, distributions.
+
+    `project` takes `-inf` for a coordinate that must be zero.
+    """
+
+    _kind = "simplex"
+
+    @property
+    def diameter(self) -> float:
+        return math.sqrt(2) * self._radius if self._dim > 1 else 0.0
+
+    def _projectable(self, rows: Floats) -> Any:
+        return np.isfinite(rows.max(axis=-1))
+
+    def _contains(self, points: Floats) -> Any:
+        slack = ROUNDING * self._radius
+        return (points.min(axis=-1) >= -slack) & (abs(points.sum(axis=-1) - self._radius) <= slack)
+
+    def _minimum(self, gradients: Floats) -> Floats:
+        return self._radius * np.min(gradients, axis=-1)
+
+    def _farthest(self, centre: Floats) -> float:
+        return _distance_to_vertex(centre, int(centre.argmin()), self._radius)
+
+
+class Ball(_Scaled):
+    """The points of Euclidean norm at most `radius`."""
+
+    _kind = "ball"
+
+    def _contains(self, points: Floats) -> Any:
+        return norm(points) <= self._radius * (1 + ROUNDING)
+
+    def _minimum(self, gradients: Floats) -> Floats:
+        return 0.0 - self._radius * norm(gradients)
+
+    def _farthest(self, centre: Floats) -> float:
+        return norm(centre) + self._radius
+
+
+class L1Ball(_Scaled):
+    """The points whose absolute coordinates sum to at most `radius`."""
+
+    _kind = "l1_ball"
+
+    def _contains(self, points: Floats) -> Any:
+        return np.abs(points).sum(axis=-1) <= self._radius * (1 + ROUNDING)
+
+    def _minimum(self, gradients: Floats) -> Floats:
+        return 0.0 - self._radius * np.max(np.abs(gradients), axis=-1)
+
+    def _farthest(self, centre: Floats) -> float:
+        return _distance_to_vertex(np.abs(centre), int(np.abs(centre).argmax()), -self._radius)
+
+
+def _distance_to_vertex(centre: Floats, coordinate: int, value: float) -> float:
+    difference = centre.copy()
+    difference[coordinate] -= value
+    return norm(difference)
+
+
+class Box(Domain):
+    """The points between `lower` and `upper` in every coordinate.
+
+    Bounds may be infinite. A scalar bound is repeated; two scalars give an interval.
+    """
+
+    def __init__(self, lower: ArrayLike, upper: ArrayLike) -> None:
+        low, high = _checks.floats(lower, "lower"), _checks.floats(upper, "upper")
+        if max(low.ndim, high.ndim) > 1 or (low.ndim == high.ndim and low.shape != high.shape):
+            raise ValueError(
+                "lower and upper must be numbers or vectors of one length, "
+                f"not of shapes {low.shape} and {high.shape}"
+            )
+        self._bounds = np.array(np.broadcast_arrays(low, high)).reshape(2, -1)
+        self._bounds.flags.writeable = False
+        super().__init__(self._bounds.shape[1])
+        valid = (self.lower <= self.upper) & (self.lower < math.inf) & (self.upper > -math.inf)
+        if not valid.all():
+            i = valid.argmin()
+            raise ValueError(
+                f"no number lies between lower ({self.lower[i]}) and upper ({self.upper[i]}) "
+                f"in coordinate {i}"
+            )
+        self._projector = engine.Projector("box", self._dim, bounds=self._bounds)
+
+    @property
+    def lower(self) -> Floats:
+        """The lower bound of each coordinate."""
+        return self._bounds[0]
+
+    @property
+    def upper(self) -> Floats:
+        """The upper bound of each coordinate."""
+        return self._bounds[1]
+
+    @property
+    def diameter(self) -> float:
+        return 2 * float(norm(self.upper / 2 - self.lower / 2))
+
+    def _contains(self, points: Floats) -> Any:
+        slack = ROUNDING * np.nan_to_num(np.abs(self._bounds), posinf=0).max(axis=0)
+        return ((points >= self.lower - slack) & (points <= self.upper + slack)).all(axis=-1)
+
+    def _minimum(self, gradients: Floats) -> Floats:
+        corner = np.where(gradients > 0, self.lower, np.where(gradients < 0, self.upper, 0.0))
+        return np.sum(gradients * corner, axis=-1)
+
+    def _farthest(self, centre: Floats) -> float:
+        return norm(np.abs(self._bounds - centre).max(axis=0))
+
+    def _parameters(self) -> dict[str, Any]:
+        return {"lower": self.lower, "upper": self.upper}
+
+
+class Reals(Domain):
+    """All of space: no constraint."""
+
+    def __init__(self, dim: int) -> None:
+        super().__init__(dim)
+        self._projector = engine.Projector("reals", self._dim)
+
+    def _contains(self, points: Floats) -> Any:
+        return True
+
+    def _minimum(self, gradients: Floats) -> Floats:
+        return np.where(gradients.any(axis=-1), -math.inf, 0.0)
+
+
+class ConvexSet(Domain):
+    """A set known through its Euclidean projection.
+
+    `project` takes one point and returns the nearest point of the set. Default rates and regret
+    bounds need the `diameter`, or any larger number.
+
+    >>> orthant = ConvexSet(lambda x: np.maximum(x, 0), dim=2)
+    >>> orthant.project([-1.0, 2.0])
+    array([0., 2.])
+    """
+
+    def __init__(
+        self, project: Callable[[Floats], ArrayLike], dim: int, diameter: float = math.inf
+    ) -> None:
+        if not callable(project):
+            raise TypeError(f"project must be a function, not {type(project).__name__}")
+        super().__init__(dim)
+        self._function = project
+        unbounded = isinstance(diameter, float) and diameter == math.inf
+        self._diameter = diameter if unbounded else _checks.number(diameter, "diameter", zero=True)
+        checked = partial(_checked_projection, project)
+        self._projector = engine.Projector("custom", self._dim, function=checked)
+
+    @property
+    def diameter(self) -> float:
+        return self._diameter
+
+    def _contains(self, points: Floats) -> Any:
+        finite = np.nan_to_num(points, posinf=0, neginf=0)
+        scale = norm(finite) + (self._diameter if math.isfinite(self._diameter) else 0)
+        return norm(self.project(finite) - finite) <= ROUNDING * scale
+
+    def _parameters(self) -> dict[str, Any]:
+        return {"project": self._function, "dim": self._dim, "diameter": self._diameter}
+
+
+def _checked_projection(project: Callable[[Floats], ArrayLike], x: Floats) -> Floats:
+    if not np.isfinite(x).all():  # the step overflowed: the kernel reports that
+        return x
+    return _checks.point(project(x), "the result of project", len(x))
+
+
+def as_domain(domain: Any) -> Domain:
+    if not isinstance(domain, Domain):
+        raise TypeError(f"domain must be a domain such as Simplex(3) or Ball(3), not {domain!r}")
+    return domain

@@ -1,0 +1,190 @@
+"""What all learners share: their contract with `run`, saving, and the compiled base class."""
+
+import copy
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from ocofast import _checks, _data
+from ocofast._checks import Floats, PerMember
+from ocofast._compiled import engine
+from ocofast._data import Block
+from ocofast._playing import Match, Sheet
+from ocofast.domains import Domain
+from ocofast.losses import Linear, Losses, as_losses
+
+FORMAT_VERSION = 1
+
+# A regret bound, or a function that gives it from the best point in hindsight.
+Bound: TypeAlias = PerMember | Callable[[Floats], PerMember] | None
+
+
+class Learner(engine.Guard):
+    """A rule that picks a point of its domain each round, and then learns from the loss.
+
+    The constructor is the only list of parameters: each is kept, as given, under its own name,
+    and `repr`, copies and pickles are built from them.
+    """
+
+    domain: Domain
+    _batch: int | None = None  # the number of members, if this is a batch
+    _rounds: int
+    _names: _data.Names | None = None  # of the coordinates, once labelled data has been seen
+
+    @property
+    def rounds(self) -> int:
+        """The number of rounds learned from, over the learner's life."""
+        return self._rounds
+
+    @property
+    def weights(self) -> Floats:
+        """The point to play now, as a fresh array: B x dim for a batch of B."""
+        raise NotImplementedError
+
+    def update(self, gradient: Any) -> None:
+        """Learn from one round: a gradient at `weights`, or a loss of one round."""
+        self._update(gradient)
+
+    def _update(self, gradient: Any) -> None:
+        if isinstance(gradient, Losses):
+            loss = as_losses(gradient, self.domain.dim)
+            if len(loss) != 1:
+                raise ValueError(f"update takes one round, not {len(loss)}: use run for more")
+        else:
+            loss = self._as_linear(gradient)
+        self._change(self._play_round, loss)
+
+    def _play_round(self, loss: Losses) -> None:
+        match = Match(self, subject="gradient")
+        match.play(match.matched(loss))
+        self._names = match.names
+
+    def _as_linear(self, gradient: Any) -> Linear:
+        dim, values = self.domain.dim, _data.as_table(gradient, "gradient")
+        if values.shape == (self._batch, dim):
+            return Linear(_checks.real_array(values, "gradient")[:, None])
+        if values.shape == (dim,) or (values.shape, dim) == ((), 1):
+            return Linear(gradient)
+        shapes = f"({dim},)" + (f" or ({self._batch}, {dim})" if self._batch else "")
+        raise ValueError(f"gradient must have shape {shapes}, not {values.shape}")
+
+    # Playing
+
+    def _play(self, block: Block, sheet: Sheet, match: Match) -> int | None:
+        """Play a block, fill in the sheet and the match's ledger. Returns the round that failed."""
+        raise NotImplementedError
+
+    def _work(self) -> int:
+        """About how many nanoseconds a round may take. It sets how often Ctrl-C is noticed."""
+        return (self._batch or 1) * (self.domain.dim + 8)
+
+    def _overflow_hint(self) -> str:
+        return ": is eta too large?" if hasattr(self, "eta") else ""
+
+    def _bound(self, evidence: Floats, first_weights: Floats | None, fresh: bool) -> Bound:
+        """The regret bound of the run just played, for each member.
+
+        `evidence` is the sum that the kernel kept. `first_weights` is where the run began, on an
+        unbounded domain. `fresh` says that the learner had not played before.
+        """
+        return None
+
+    def _snapshot(self) -> Any:
+        """What `_restore` needs to undo a failed call."""
+        raise NotImplementedError
+
+    def _restore(self, snapshot: Any) -> None:
+        raise NotImplementedError
+
+    # Saving
+
+    def _parameters(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _parameter_names(type(self))}
+
+    def _state(self) -> dict[str, Any]:
+        """What has been learned, in a form that does not depend on the instruction set."""
+        raise NotImplementedError
+
+    def _load(self, state: dict[str, Any]) -> None:
+        """Check and take over the result of `_state`."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return _checks.call_text(type(self).__name__, self._parameters())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).__new__, (type(self),), self.__getstate__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self._read(
+            lambda: {
+                "format": FORMAT_VERSION,
+                "parameters": self._parameters(),
+                "rounds": self._rounds,
+                "names": self._names,
+                "state": self._state(),
+            }
+        )
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        with _checks.loading(type(self).__name__, saved, FORMAT_VERSION):
+            type(self).__init__(self, **saved["parameters"])
+            self._load(saved["state"])
+            self._rounds = _checks.count(saved["rounds"], "rounds", least=0)
+            if (names := saved["names"]) is not None and len(names) != self.domain.dim:
+                raise ValueError(f"{len(names)} names for {self.domain.dim} coordinates")
+            self._names = names
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name[0] != "_" and name in self.__dict__:
+            raise AttributeError(f"{name} is fixed: make a new {type(self).__name__} to change it")
+        super().__setattr__(name, value)
+
+    def copy(self) -> Self:
+        """An independent learner that continues as this one would."""
+        return copy.copy(self)
+
+
+@functools.cache
+def _parameter_names(kind: type) -> tuple[str, ...]:
+    return tuple(inspect.signature(kind).parameters)
+
+
+class KernelLearner(engine.Core, Learner):
+    """A learner whose rule is a compiled kernel, and whose state is the kernel's fields."""
+
+    def _start(
+        self, rule: str, *, cumulative: bool = False, numbers: dict[str, PerMember], **arrays: Any
+    ) -> None:
+        """Allocate the state. Any of the `numbers` that is an array makes this a batch.
+
+        A `cumulative` rule depends on linear losses through their sum alone, which lets the
+        engine play many stretches of one sequence at once.
+        """
+        sizes = {name: len(value) for name, value in numbers.items() if type(value) is np.ndarray}
+        if sizes:
+            if len(set(sizes.values())) > 1:
+                raise ValueError(f"the rates of a batch must have one length, not {sizes}")
+            self._batch = max(sizes.values())
+        fields = {"point": 0.0, "scale": 1.0, **numbers, **arrays}
+        entries = (self._batch or 1) * (self.domain.dim + 8) * len(arrays.keys() | {"point"})
+        _checks.fits_in_memory(2 * entries, "this learner, with the copy that undoes a failed call,")
+        self._allocate(rule, self.domain._projector, self._batch, cumulative, fields)
+
+    def _play(self, block: Block, sheet: Sheet, match: Match) -> int | None:
+        feedback, noise = "full", None
+        if match.rng is not None:
+            feedback, noise = "sampled", match.rng.random((block.rounds, self._batch or 1)).T
+        return self._play_kernel(block, sheet, match.ledger, feedback, noise, match.threads(block))
+
+    def _state(self) -> dict[str, Any]:
+        return {name: self._field(name).copy() for name in self._field_names}
+
+    def _load(self, state: dict[str, Any]) -> None:
+        if set(state) != set(self._field_names):
+            raise ValueError(f"it has the fields {sorted(state)}, not {sorted(self._field_names)}")
+        for name, values in state.items():
+            self._field(name)[...] = _checks.saved_array(values, name, self._field(name).shape)

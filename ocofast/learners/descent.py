@@ -1,0 +1,79 @@
+"""Projected online gradient descent."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ocofast import _checks
+from ocofast._checks import Floats
+from ocofast.domains import Domain, as_domain, norm
+from ocofast.learners.base import Bound, KernelLearner
+
+
+class OGD(KernelLearner):
+    """Online gradient descent: `w <- project(w - eta_t g)`.
+
+    On a domain of diameter `D`, regret is at most `D^2 / (2 eta_T) + sum_t eta_t / 2 norm(g_t)^2`.
+    Without `eta` the step is `D / sqrt(2 sum norm(g)^2)`, this round included. That needs a
+    bounded domain, does not depend on units, and has regret at most `D sqrt(2 sum norm(g)^2)`.
+    On alpha-strongly convex losses, `eta=1/alpha` with `decay=1` has logarithmic regret.
+
+    Parameters
+    ----------
+    domain : where the points lie.
+    eta : the step, or a list of them for a batch.
+    decay : the step of round `t`, counted from 1 over the learner's life, is `eta / t^decay`.
+    start : the first point, once projected. By default the origin.
+
+    >>> from ocofast import Ball
+    >>> learner = OGD(Ball(2), eta=0.5)
+    >>> learner.update([-6.0, -8.0])
+    >>> learner.weights
+    array([0.6, 0.8])
+    """
+
+    def __init__(
+        self,
+        domain: Domain,
+        eta: ArrayLike | None = None,
+        decay: ArrayLike = 0.0,
+        start: ArrayLike | None = None,
+    ) -> None:
+        self.domain = as_domain(domain)
+        self.eta = None if eta is None else _checks.rates(eta, "eta")
+        self.decay = _checks.rates(decay, "decay", zero=True)
+        self.start = None if start is None else _checks.point(start, "start", domain.dim)
+        if self.eta is not None:
+            rule, numbers = "ogd", {"eta": self.eta, "decay": self.decay}
+        elif np.any(self.decay):
+            raise ValueError("decay needs an eta: without one, the step adapts by itself")
+        else:
+            reach = bounded_diameter(domain, "OGD") / math.sqrt(2)
+            rule, numbers = "adaptive_ogd", {"eta": 0.0, "reach": reach, "gradient_norm": 0.0}
+        self._start(rule, numbers=numbers, point=first_point(domain, self.start))
+
+    def _bound(self, evidence: Floats, first_weights: Floats | None, fresh: bool) -> Bound:
+        diameter, eta, fixed = self.domain.diameter, self.eta, not np.any(self.decay)
+        if eta is None:
+            return math.sqrt(2) * diameter * self._field("gradient_norm") if fresh else None
+        if first_weights is not None and fixed:
+            return lambda best: norm(first_weights - best) ** 2 / (2 * eta) + evidence
+        if not (fresh or fixed):
+            return None
+        last_step = eta / np.power(max(self._rounds, 1.0), self.decay)
+        return diameter * (diameter / (2 * last_step)) + evidence
+
+
+def first_point(domain: Domain, start: Floats | None) -> Floats:
+    _checks.fits_in_memory(4 * domain.dim, "a learner of this dimension")
+    return domain.project(np.zeros(domain.dim) if start is None else start)
+
+
+def bounded_diameter(domain: Domain, learner: str) -> float:
+    if math.isinf(domain.diameter):
+        raise ValueError(
+            f"{learner} needs an eta on {domain!r}: its default rate is set by the diameter, "
+            "and this domain is unbounded"
+        )
+    return domain.diameter

@@ -1,0 +1,116 @@
+"""Exponential weights."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ocofast import _checks
+from ocofast._checks import Floats, PerMember
+from ocofast.domains import Simplex
+from ocofast.learners.base import Bound, KernelLearner
+
+RULED_OUT = 2.0**1000  # the summed loss of an expert whose prior is zero
+
+
+class Hedge(KernelLearner):
+    """Weights proportional to `prior * exp(-eta L)`, where `L` is each expert's summed loss.
+
+    With a fixed rate, regret is at most `ln(n) / eta + eta / 2 * sum_t w_t . l_t^2`; a round that
+    has a negative loss is first shifted up to zero. By default the rate is AdaHedge's,
+    `ln(n) / D`, where `D` sums the gaps between the expected loss and the mix loss. That needs no
+    tuning, does not depend on units, and has regret at most `2 D`. With a prior,
+    `ln(1 / min prior)` takes the place of `ln(n)`.
+
+    Parameters
+    ----------
+    n : the number of experts.
+    eta : a fixed rate, or a list of them for a batch.
+    horizon : the number of rounds `T`, in place of `eta`. It sets `eta = sqrt(2 ln(n) / T)`,
+        which gives regret at most `sqrt(2 T ln n)` on losses in [0, 1].
+    prior : the first weights, up to a factor. An expert with prior 0 never gains weight.
+
+    >>> learner = Hedge(2, eta=math.log(3))
+    >>> learner.update([0.0, 1.0])
+    >>> learner.weights
+    array([0.75, 0.25])
+    """
+
+    def __init__(
+        self,
+        n: int,
+        eta: ArrayLike | None = None,
+        horizon: int | None = None,
+        prior: ArrayLike | None = None,
+    ) -> None:
+        if eta is not None and horizon is not None:
+            raise ValueError("give eta or horizon, not both: the horizon only serves to set eta")
+        self.n = _checks.count(n, "n", most=_checks.MAX_DIM)
+        self.domain = Simplex(self.n)
+        self.eta = None if eta is None else _checks.rates(eta, "eta")
+        self.horizon = None if horizon is None else _checks.count(horizon, "horizon")
+        self.prior = None if prior is None else check_prior(prior, "prior", self.n)
+        self._rate = self.eta
+        if self.horizon is not None:
+            self._rate = math.sqrt(2 * math.log(max(self.n, 2)) / self.horizon)
+        start_exponential_weights(self, "hedge", self._rate, self.prior)
+
+    def sample(self, rng: Any = None) -> Any:
+        """Draw an expert with probability `weights`: an index, or one for each member."""
+        return draw(self.weights, rng)
+
+    def _bound(self, evidence: Floats, first_weights: Floats | None, fresh: bool) -> Bound:
+        if not fresh:
+            return None
+        if self._rate is None:
+            return adahedge_bound(self, self.prior)
+        return surprise(self.prior, self.n) / self._rate + evidence
+
+
+def check_prior(prior: ArrayLike, name: str, n: int) -> Floats:
+    weights = _checks.point(prior, name, n)
+    if weights.min() < 0 or weights.max() == 0:
+        raise ValueError(f"{name} must have no negative entry and some positive one, not {weights}")
+    return weights
+
+
+def log_prior(prior: Floats) -> Floats:
+    """The logarithm of the prior, once it sums to one."""
+    with np.errstate(divide="ignore"):
+        logs = np.log(prior) - math.log(prior.max())
+    return logs - math.log(np.exp(logs).sum())
+
+
+def surprise(prior: Floats | None, n: int) -> float:
+    """`ln(1 / min prior)`: what it costs to learn that the least likely expert is the best."""
+    return math.log(n) if prior is None else 0.0 - float(log_prior(prior).min())
+
+
+def start_exponential_weights(
+    learner: KernelLearner, rule: str, eta: PerMember | None, prior: Floats | None
+) -> None:
+    """Start `rule` at a fixed rate, or AdaHedge if there is none."""
+    numbers: dict[str, PerMember] = {"least": 0.0}
+    arrays: dict[str, Any] = {"sums": 0.0}
+    if prior is not None:
+        arrays = {"start": prior / prior.max(), "sums": np.where(prior > 0, 0.0, RULED_OUT)}
+    if eta is not None:
+        learner._start(rule, cumulative=True, numbers={**numbers, "eta": eta}, **arrays)
+        return
+    reach = surprise(None if prior is None else prior[prior > 0], learner.domain.dim)
+    # The first rate is infinite. With one expert any reach will do, but 0 would give 0 / 0.
+    numbers |= {"eta": float(np.finfo(float).max), "reach": reach or 1.0, "mixability_gap": 0.0}
+    learner._start("adahedge", numbers=numbers, **arrays)
+
+
+def adahedge_bound(learner: KernelLearner, prior: Floats | None) -> Floats | None:
+    return 2 * learner._field("mixability_gap") if prior is None or prior.all() else None
+
+
+def draw(weights: Floats, rng: Any) -> Any:
+    """An index for each row of probabilities, from one uniform number each."""
+    cumulative = weights.cumsum(axis=-1)
+    uniform = _checks.generator(rng).random((*weights.shape[:-1], 1))
+    drawn = (cumulative <= uniform * cumulative[..., -1:]).sum(axis=-1)
+    return drawn if weights.ndim > 1 else int(drawn)

@@ -1,0 +1,140 @@
+"""Follow the leader, and follow the regularized leader."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ocofast import _checks
+from ocofast._checks import Floats, PerMember
+from ocofast.domains import Box, Domain, Simplex, as_domain, norm
+from ocofast.learners import hedge
+from ocofast.learners.base import Bound, KernelLearner
+from ocofast.learners.descent import bounded_diameter
+
+
+class FTL(KernelLearner):
+    """Follow the leader: play the point of least total loss so far; of several, the least norm.
+
+    Regret is at most `sum_t f_t(w_t) - f_t(w_t+1)`, the stability bound. That is small on curved
+    losses, but on linear ones the leader can jump every round, and regret can be linear.
+
+    >>> learner = FTL(Simplex(3))
+    >>> learner.update([1.0, 0.0, 0.0])
+    >>> learner.weights
+    array([0. , 0.5, 0.5])
+    """
+
+    def __init__(self, domain: Domain) -> None:
+        self.domain = as_domain(domain)
+        self._start("ftl", cumulative=True, numbers={}, sums=0.0, residues=0.0)
+
+    def _bound(self, evidence: Floats, first_weights: Floats | None, fresh: bool) -> Bound:
+        return evidence if fresh else None
+
+
+class FTRL(KernelLearner):
+    """Follow the regularized leader: minimize `R(w) / eta + G . w`, with `G` the summed gradients.
+
+    - `"euclidean"`: `R = norm(w - start)^2 / 2`, so `w = project(start - eta G)`.
+    - `"entropy"`: `R = sum w ln(w / start)`. On a simplex this is Hedge with the prior `start`. On
+      a non-negative box it is `start * exp(-eta G - 1)`, clipped.
+
+    Regret is at most `(max R - R(w_1)) / eta + sum_t g_t . (w_t - w_t+1)`, the stability bound;
+    on an unbounded domain, with `R(best)` for `max R`. Without `eta` the rate is AdaHedge's for
+    entropy on a simplex. Elsewhere it falls as `1 / sqrt(sum norm(g)^2)`, scaled by the range of
+    `R`, and the bound holds with the last rate. Neither default depends on the losses' units.
+
+    Parameters
+    ----------
+    domain : where the points lie.
+    regularizer : `"euclidean"` or `"entropy"`.
+    eta : a fixed rate, or a list of them for a batch.
+    start : the centre of the regularizer. By default zeros, and for entropy ones.
+
+    >>> learner = FTRL(Box(-1, 1), eta=0.5)
+    >>> learner.update([0.5])
+    >>> learner.weights
+    array([-0.25])
+    """
+
+    def __init__(
+        self,
+        domain: Domain,
+        regularizer: str = "euclidean",
+        eta: ArrayLike | None = None,
+        start: ArrayLike | None = None,
+    ) -> None:
+        self.domain = as_domain(domain)
+        self.regularizer = _checks.choice(regularizer, "regularizer", ("euclidean", "entropy"))
+        self.eta = None if eta is None else _checks.rates(eta, "eta")
+        check_start = _checks.point if regularizer == "euclidean" else hedge.check_prior
+        self.start = None if start is None else check_start(start, "start", domain.dim)
+        if regularizer == "euclidean":
+            self._start_leader("ftrl", {} if self.start is None else {"start": self.start})
+        elif isinstance(domain, Simplex):
+            hedge.start_exponential_weights(self, "simplex_entropy", self.eta, self.start)
+        elif isinstance(domain, Box) and domain.lower.min() >= 0:
+            self._start_leader("box_entropy", {"start": self._centre()})
+        else:
+            raise ValueError(
+                f"the entropy regularizer needs a Simplex or a non-negative Box, not {domain!r}"
+            )
+
+    def _start_leader(self, rule: str, arrays: dict[str, Floats]) -> None:
+        numbers: dict[str, PerMember] = {"least": 0.0, "eta": 0.0}
+        if self.eta is None:
+            rule = f"adaptive_{rule}"
+            numbers |= {"reach": self._reach(), "gradient_norm": 0.0}
+        else:
+            numbers["eta"] = self.eta
+        self._start(rule, cumulative=self.eta is not None, numbers=numbers, sums=0.0, **arrays)
+
+    def _reach(self) -> float:
+        """The default rate times the norm of the gradients: it balances the bound's two terms."""
+        domain = self.domain
+        if self.regularizer == "euclidean":
+            return domain.diameter / 2 if math.isfinite(domain.diameter) else 1.0
+        assert isinstance(domain, Box)
+        bounded_diameter(domain, "entropic FTRL")
+        # Entropy is 1 / upper strongly convex.
+        return math.sqrt(min(self._range(), 1e300) / (domain.upper.max() or 1.0))
+
+    def _centre(self) -> Floats:
+        if self.start is not None:
+            return self.start
+        return np.full(self.domain.dim, float(self.regularizer == "entropy"))
+
+    def _range(self, best: Floats | None = None) -> float:
+        """`R(best) - R(w_1)`; by default its largest value over the domain."""
+        domain, centre = self.domain, self._centre()
+        if self.regularizer == "euclidean":
+            nearest = norm(domain.project(centre) - centre)
+            far = domain._farthest(centre) if best is None else norm(best - centre)
+            with np.errstate(over="ignore"):
+                return (far - nearest) * (far + nearest) / 2
+        if isinstance(domain, Simplex):
+            return domain.radius * hedge.surprise(self.start, domain.dim)
+        assert isinstance(domain, Box)
+        ends = [domain.lower, domain.upper] if best is None else [best]
+        highest = np.max([_entropy(end, centre) for end in ends], axis=0)
+        if np.isinf(highest).any():
+            return math.inf
+        return float(np.sum(highest - _entropy(domain.project(centre / math.e), centre)))
+
+    def _bound(self, evidence: Floats, first_weights: Floats | None, fresh: bool) -> Bound:
+        if not fresh:
+            return None
+        if self.eta is None and self.regularizer == "entropy" and isinstance(self.domain, Simplex):
+            bound = hedge.adahedge_bound(self, self.start)
+            return None if bound is None else self.domain.radius * bound
+        eta = self._field("eta").copy()
+        eta[eta == 0] = math.inf  # no gradient yet, or a domain of one point: no regret either
+        if first_weights is None:
+            return self._range() / eta + evidence
+        return lambda best: self._range(best) / eta + evidence
+
+
+def _entropy(w: Floats, prior: Floats) -> Floats:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(w > 0, w * np.log(w / prior), 0.0)

@@ -1,0 +1,340 @@
+"""Sequences of convex losses, one a round.
+
+Most are a function of the prediction `p = w . x[t]`, where `x` is rounds x dim and `y` has one
+entry a round. A sequence keeps a reference to its data, and checks the values as they are played.
+
+>>> import numpy as np
+>>> rounds = Squared(np.eye(2), [1.0, 3.0])
+>>> len(rounds), rounds.total([1.0, 1.0]), rounds[:1].total([1.0, 1.0])
+(2, 4.0, 0.0)
+"""
+
+import copy
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ocofast import _checks, _data
+from ocofast._checks import Floats
+from ocofast._compiled import engine
+from ocofast._data import Block
+
+__all__ = [
+    "Absolute",
+    "Adversary",
+    "Function",
+    "Hinge",
+    "Linear",
+    "LogWealth",
+    "Logistic",
+    "Losses",
+    "Pinball",
+    "Squared",
+    "SquaredDistance",
+]
+
+
+class Losses:
+    """A sequence of losses. It has a length, and slices by rounds."""
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def total(self, w: ArrayLike) -> float:
+        """The summed loss of the fixed point `w`."""
+        raise NotImplementedError
+
+    def __getitem__(self, rounds: int | slice) -> Self:
+        if not isinstance(rounds, slice):
+            t = range(len(self))[operator.index(rounds)]
+            rounds = slice(t, t + 1)
+        part = copy.copy(self)
+        part._keep(rounds)
+        return part
+
+    def _keep(self, rounds: slice) -> None:
+        raise NotImplementedError
+
+
+class DataLosses(Losses):
+    """Losses given by a table `x` with one row a round. A vector is one round."""
+
+    kind: ClassVar[str]
+    x: Any
+    y: Any = None
+    quantile = 0.0
+    _order: list[int] | None = None  # the columns of x, in the order of the learner's coordinates
+
+    def __init__(self, x: ArrayLike) -> None:
+        self._names = None if type(x) is np.ndarray else _data.names_of(x)
+        self.x = _data.as_table(x, "x")
+        self._shape_given = self.x.shape
+        if len(self.x.shape) < 2:
+            self.x = self.x.reshape(1, -1)
+        elif len(self.x.shape) > 2 + (self.kind == "linear"):
+            raise ValueError(f"x must have shape (rounds, dim), not {self.x.shape}")
+
+    @property
+    def dim(self) -> int:
+        """The number of coordinates."""
+        return self.x.shape[-1]
+
+    def __len__(self) -> int:
+        return self.x.shape[-2]
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {len(self):,} rounds of dimension {self.dim:,}>"
+
+    def total(self, w: ArrayLike) -> Any:
+        point = _checks.point(w, "w", self.dim)
+        total = np.zeros(self.x.shape[:-2])
+        for start, block in self._blocks(_data.BLOCK_ENTRIES // self.dim):
+            with np.errstate(over="ignore", invalid="ignore"):
+                total += self._losses_at(point, block).sum(axis=-1)
+            if not np.isfinite(total).all():
+                require_finite(block, start)
+                if self.kind != "log_wealth":
+                    raise ValueError("the total loss of w overflows")
+        return total if total.ndim else float(total)
+
+    def _losses_at(self, w: Floats, block: Block) -> Floats:
+        return block.x @ w
+
+    def _keep(self, rounds: slice) -> None:
+        self.x = _data.slice_rows(self.x, rounds)
+        self._shape_given = self.x.shape
+        if self.y is not None:
+            self.y = self.y[rounds]
+
+    def _as_column(self) -> None:
+        self.x, self._names = self.x.reshape(-1, 1), None
+
+    def _fitted(self, dim: int) -> Self:
+        """These losses for points of `dim` coordinates. If that is 1, a vector is many rounds."""
+        if self.dim == dim:
+            return self
+        if dim == 1 and len(self._shape_given) == 1 and self.y is None:
+            column = copy.copy(self)
+            column._as_column()
+            return column
+        hint = ": is it transposed?" if len(self) == dim else ""
+        raise ValueError(
+            f"losses have shape {self._shape_given}, but a domain of dimension {dim} "
+            f"needs shape (rounds, {dim}){hint}"
+        )
+
+    def _block(self, start: int, stop: int) -> Block:
+        x = _data.rows_of(self.x, start, stop, "x")
+        if self._order is not None:
+            x = x.take(self._order, axis=-1)
+        y = None if self.y is None else _checks.floats(self.y[start:stop], "y")
+        return Block(self.kind, x, y, self.quantile)
+
+    def _blocks(self, rounds: int) -> Iterator[tuple[int, Block]]:
+        """Each block of so many rounds, with the round at which it starts."""
+        step = max(1, rounds)
+        for start in range(0, len(self), step):
+            yield start, self._block(start, start + step)
+
+
+def require_finite(block: Block, start: int, subject: str = "losses") -> None:
+    """Raise for the first round of a block whose data is not finite, if there is one."""
+    faults = [
+        (*fault, name)
+        for name, values, axes in (("x", block.x, 1), ("y", block.y, 0))
+        if values is not None and (fault := _data.first_not_finite(values, axes))
+    ]
+    if faults:
+        t, value, name = min(faults, key=operator.itemgetter(0))
+        where = subject if block.kind == "linear" else f"{name} of the losses"
+        found = "NaN" if math.isnan(value) else value
+        raise ValueError(f"{where} must be finite, but round {start + t} holds {found}")
+
+
+class Linear(DataLosses):
+    """`w . x[t]`: with weights on a simplex, `x[t]` holds each expert's loss.
+
+    A bare array stands for this. A batch of B learners also takes B x rounds x dim.
+    """
+
+    kind = "linear"
+
+
+class LogWealth(DataLosses):
+    """`-ln(w . x[t])`, for a portfolio `w` and price relatives `x`."""
+
+    kind = "log_wealth"
+
+    def _losses_at(self, w: Floats, block: Block) -> Floats:
+        growth = block.x @ w
+        losses = engine.charge(self.kind, 0, growth, growth)[0]
+        return np.where(growth <= 0, math.inf, losses)
+
+
+class SquaredDistance(DataLosses):
+    """`norm(w - x[t])^2 / 2`, which is 1-strongly convex."""
+
+    kind = "squared_distance"
+
+    def _losses_at(self, w: Floats, block: Block) -> Floats:
+        return np.square(w - block.x).sum(axis=-1) / 2
+
+
+class Supervised(DataLosses):
+    """Losses that compare the prediction `p = w . x[t]` with an outcome `y[t]`."""
+
+    def __init__(self, x: ArrayLike, y: ArrayLike) -> None:
+        super().__init__(x)
+        outcomes = _checks.real_array(y, "y")
+        if len(self._shape_given) == 1 and outcomes.size != 1:
+            self._as_column()
+        if outcomes.shape not in ((len(self),), (len(self), 1)) and (
+            outcomes.ndim or len(self) != 1
+        ):
+            raise ValueError(
+                f"y must have one entry for each row of x, "
+                f"but x has shape {self._shape_given} and y has shape {outcomes.shape}"
+            )
+        if len(self._shape_given) > 1 or len(self) > 1:
+            _data.require_same_index(x, y, "x and y")
+        self.y = outcomes.reshape(-1)
+
+    def _losses_at(self, w: Floats, block: Block) -> Floats:
+        assert block.y is not None
+        return engine.charge(self.kind, self.quantile, block.x @ w, block.y)[0]
+
+
+class Squared(Supervised):
+    """`(p - y)^2`, without a half."""
+
+    kind = "squared"
+
+
+class Absolute(Supervised):
+    """`abs(p - y)`. At the kink the slope is 0."""
+
+    kind = "absolute"
+
+
+class Pinball(Supervised):
+    """`max(q (y - p), (q - 1) (y - p))`, least at the quantile `q`. At the kink the slope is -q."""
+
+    kind = "pinball"
+
+    def __init__(self, x: ArrayLike, y: ArrayLike, quantile: float) -> None:
+        super().__init__(x, y)
+        self.quantile = check_quantile(quantile)
+
+
+def check_quantile(quantile: Any) -> float:
+    level = _checks.number(quantile, "quantile", most=1)
+    if level == 1:
+        raise ValueError("quantile must lie strictly between 0 and 1, not 1.0")
+    return level
+
+
+class _Classification(Supervised):
+    def _blocks(self, rounds: int) -> Iterator[tuple[int, Block]]:
+        negative = None  # the first label seen for the negative class
+        for start, block in super()._blocks(rounds):
+            assert block.y is not None
+            others = block.y != 1
+            if negative is None and others.any():
+                negative = -1 if block.y[others.argmax()] == -1 else 0
+            if (wrong := others & (block.y != negative)).any():
+                t = int(wrong.argmax())
+                require_finite(block._replace(x=block.x[: t + 1], y=block.y[: t + 1]), start)
+                raise ValueError(
+                    "y must hold the labels -1 and 1, or 0 and 1, or booleans, "
+                    f"but holds {block.y[t]:g} in round {start + t}"
+                )
+            yield start, block
+
+
+class Logistic(_Classification):
+    """`ln(1 + exp(-y p))`. Labels are -1 and 1, 0 and 1, or booleans."""
+
+    kind = "logistic"
+
+
+class Hinge(_Classification):
+    """`max(0, 1 - y p)`. Labels are -1 and 1, 0 and 1, or booleans. At the kink the slope is 0."""
+
+    kind = "hinge"
+
+
+class _Callback(Losses):
+    def __init__(self, f: Callable[[int, Floats], Any], rounds: int) -> None:
+        if not callable(f):
+            raise TypeError(f"f must be a function of (t, w), not {type(f).__name__}")
+        self.f = f
+        self._times = range(_checks.count(rounds, "rounds", least=0))
+
+    def __len__(self) -> int:
+        return len(self._times)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {len(self):,} rounds of {self.f!r}>"
+
+    def _keep(self, rounds: slice) -> None:
+        self._times = self._times[rounds]
+
+
+class Function(_Callback):
+    """Any convex loss: `f(t, w)` returns its value and a gradient. `t` counts from 0.
+
+    The best point in hindsight calls `f` again, so it must depend on `t` and `w` alone.
+    """
+
+    def total(self, w: ArrayLike) -> float:
+        point = _checks.point(w, "w", np.size(w))
+        return math.fsum(self._evaluate(t, point)[0] for t in range(len(self)))
+
+    def _evaluate(self, t: int, w: Floats) -> tuple[float, Floats]:
+        return value_and_gradient(self.f(self._times[t], w.copy()), len(w), f"f in round {t}")
+
+
+def value_and_gradient(answer: Any, dim: int, source: str) -> tuple[float, Floats]:
+    """Check what a user's function returned."""
+    if not isinstance(answer, tuple | list) or len(answer) != 2:
+        raise TypeError(f"{source} must return (value, gradient), not {answer!r:.60}")
+    value = _checks.point(answer[0], f"the value of {source}", 1)
+    return float(value[0]), _checks.point(answer[1], f"the gradient of {source}", dim)
+
+
+class Adversary(_Callback):
+    """Linear losses chosen against the learner: `f(t, w)` sees its point and returns the vector.
+
+    `f` is called once a round, with `t` counting from 0. Against a batch it sees all B points,
+    and returns one vector for all or one for each.
+    """
+
+    def total(self, w: ArrayLike) -> float:
+        raise ValueError(
+            "an Adversary chooses its losses as a learner plays, so it has no total of its own: "
+            "use the result of run"
+        )
+
+    def _respond(self, t: int, w: Floats) -> Floats:
+        """The losses of round t, in the shape of `w`."""
+        name = f"the result of f in round {t}"
+        answer = np.atleast_1d(_checks.floats(self.f(self._times[t], w.copy()), name))
+        if answer.shape not in (w.shape, w.shape[-1:]):
+            raise ValueError(f"{name} must have shape {w.shape}, not {answer.shape}")
+        return np.broadcast_to(answer, w.shape).copy()
+
+
+def as_losses(losses: Any, dim: int | None) -> Losses:
+    """A loss sequence for points of `dim` coordinates. A bare array stands for `Linear`."""
+    if not isinstance(losses, Losses):
+        losses = Linear(losses if _data.is_frame(losses) else _checks.real_array(losses, "losses"))
+        shape = losses._shape_given
+        if shape == (0,):
+            losses = Linear(np.empty((0, dim or 1)))
+        elif len(shape) == 0 or (len(shape) == 1 and dim != 1):
+            raise ValueError(f"losses must have shape (rounds, {dim or 'dim'}), not {shape}")
+    return losses._fitted(dim) if isinstance(losses, DataLosses) and dim else losses

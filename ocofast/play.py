@@ -1,0 +1,119 @@
+"""`run`: play a learner against a sequence of losses."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ocofast import _checks
+from ocofast._config import thread_count
+from ocofast._playing import Match, Sheet
+from ocofast.curves import Curve
+from ocofast.domains import Simplex
+from ocofast.learners.base import Learner
+from ocofast.losses import Losses, as_losses
+from ocofast.result import History, Result
+
+
+def run(
+    learner: Learner,
+    losses: Losses | ArrayLike | Iterable[Losses | ArrayLike],
+    *,
+    record: str = "losses",
+    checkpoints: ArrayLike | None = None,
+    sample: bool = False,
+    rng: Any = None,
+    threads: int | None = None,
+    progress: bool = False,
+) -> Result:
+    """Play every round of `losses`, advance the learner, and report on these rounds.
+
+    If the call fails or is interrupted, the learner is left as it was.
+
+    Parameters
+    ----------
+    learner : a learner, or a batch of them.
+    losses : a sequence from `ocofast.losses`; an array of linear losses, rounds x dim; or an
+        iterator of either, for data beyond memory.
+    record : `"totals"` keeps nothing per round, `"losses"` keeps the losses, predictions and
+        actions, and `"weights"` adds the points played.
+    checkpoints : the lengths of the prefixes whose regret goes into `regret_curve`.
+    sample : draw one expert from the weights each round, and charge that expert's loss.
+    rng : a seed or a NumPy `Generator`, for the draws.
+    threads : the most threads to use. It never changes the result.
+    progress : show a tqdm bar.
+
+    >>> from ocofast import FTL, Box
+    >>> result = run(FTL(Box(-1, 1)), [[0.5], [-1.0], [1.0], [-1.0]])
+    >>> result.total_loss, result.best.loss, result.regret
+    (3.0, -0.5, 3.5)
+    """
+    if not isinstance(learner, Learner):
+        raise TypeError(f"learner must be a learner such as Hedge(3), not {learner!r}")
+    domain = learner.domain
+    if _checks.flag(sample, "sample") and not (isinstance(domain, Simplex) and domain.radius == 1):
+        raise ValueError(f"sample=True draws experts, so it needs a unit Simplex, not {domain!r}")
+    options = {
+        "record": _checks.choice(record, "record", ("totals", "losses", "weights")),
+        "rng": _checks.generator(rng) if sample else None,
+        "threads": None if threads is None else thread_count(threads),
+    }
+    streamed = _is_stream(losses)
+    chunks: Any = losses if streamed else [as_losses(losses, domain.dim)]
+    curve = None if checkpoints is None else Curve(checkpoints, domain, learner._batch or 1)
+    if curve and not streamed:
+        curve.require_within(len(chunks[0]))
+    return learner._change(_play, learner, chunks, streamed, curve, options)
+
+
+def _is_stream(losses: Any) -> bool:
+    if type(losses) is np.ndarray:
+        return False
+    if isinstance(losses, list | tuple):
+        return any(isinstance(chunk, Losses) for chunk in losses[:1])
+    return isinstance(losses, Iterator) or (
+        isinstance(losses, Iterable) and not hasattr(losses, "__len__")
+    )
+
+
+def _play(
+    learner: Learner, chunks: Any, streamed: bool, curve: Curve | None, options: dict[str, Any]
+) -> Result:
+    match = Match(learner, **options)
+    domain, fresh = learner.domain, learner._rounds == 0
+    first_weights = learner.weights if math.isinf(domain.diameter) else None
+    history = History(domain, match.ledger, streamed)
+    if curve:
+        match.listeners, match.needs_losses = (curve.extend,), True
+
+    sheets = []
+    for chunk in chunks:
+        losses = match.matched(as_losses(chunk, domain.dim) if streamed else chunk)
+        sheet = match.play(losses)
+        history.add(losses, learner._work())
+        if match.record != "totals":
+            sheets.append(sheet)
+    if curve:
+        curve.require_within(match.rounds)
+    if not sheets:
+        sheets.append(match.play(as_losses([], domain.dim)))
+
+    bound = None
+    if match.rng is None:
+        bound = learner._bound(match.ledger.evidence, first_weights, fresh)
+    result = Result(_joined(sheets), history, curve, bound, match.rounds, learner._batch, match.names)
+    learner._names = match.names
+    return result
+
+
+def _joined(sheets: list[Sheet]) -> Sheet:
+    if len(sheets) == 1:
+        return sheets[0]
+    joined = Sheet()
+    for name in Sheet.__slots__:
+        parts = [getattr(sheet, name) for sheet in sheets]
+        if all(part is not None for part in parts):
+            setattr(joined, name, np.concatenate(parts, axis=1))
+    return joined

@@ -1,0 +1,141 @@
+"""What `run` returns."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ocofast._checks import Floats
+from ocofast._compiled import engine
+from ocofast._data import Names
+from ocofast._playing import Sheet, rounds_per_block
+from ocofast.curves import Curve
+from ocofast.domains import Domain
+from ocofast.hindsight import Best, Unbounded, best_linear, best_of_prefixes
+from ocofast.learners.base import Bound
+from ocofast.losses import Adversary, DataLosses, Linear, Losses
+
+
+class History:
+    """What is left of the data after a run, to find the best point from.
+
+    Linear losses leave their sums. Others are read again, once a checksum shows them unchanged.
+    """
+
+    def __init__(self, domain: Domain, ledger: engine.Ledger, streamed: bool) -> None:
+        self.domain, self.ledger, self._streamed = domain, ledger, streamed
+        self.linear = True
+        self._losses: Losses | None = None
+
+    def add(self, losses: Losses, work: int) -> None:
+        if not isinstance(losses, Linear | Adversary):
+            self.linear = False
+            self._losses, self._work = None if self._streamed else losses, work
+
+    def losses(self) -> Losses:
+        if self._losses is None:
+            raise ValueError(
+                "the best point needs a second look at losses that are not linear, but they came "
+                "from an iterator, which is spent: pass one sequence, memory-mapped if it is large"
+            )
+        if isinstance(self._losses, DataLosses):
+            again = engine.Ledger(1, self.domain.dim)
+            for _, block in self._losses._blocks(rounds_per_block(self.domain.dim, 1, self._work)):
+                again.observe(block)
+            if again.digest != self.ledger.digest:
+                raise ValueError(
+                    "the losses' data has changed since the run, so the best point can no longer "
+                    "be found: read result.regret before you overwrite it"
+                )
+        return self._losses
+
+
+class Result:
+    """What happened in one run. A field that was not recorded is None.
+
+    For a batch of B learners every field has a leading axis of B.
+
+    Attributes
+    ----------
+    rounds : how many were played.
+    total_loss : the learner's summed loss.
+    losses : its loss in each round.
+    predictions : `w . x` in each round, for losses that have a `y`.
+    weights : rounds x dim, the point played before each loss was seen.
+    actions : what was drawn in each round.
+    checkpoints : the lengths of the prefixes in `regret_curve`.
+    names : the coordinates' labels, if the learner has seen a data frame.
+    """
+
+    def __init__(
+        self,
+        sheet: Sheet,
+        history: History,
+        curve: Curve | None,
+        bound: Bound,
+        rounds: int,
+        batch: int | None,
+        names: Names | None,
+    ) -> None:
+        self._history, self._curve, self._bound, self._batch = history, curve, bound, batch
+        self.rounds, self.names = rounds, names
+        self.checkpoints = None if curve is None else curve.checkpoints
+        self.total_loss = self._shown(history.ledger.losses)
+        self.losses = self._shown(sheet.losses)
+        self.predictions = self._shown(sheet.predictions)
+        self.weights = self._shown(sheet.weights)
+        self.actions = self._shown(sheet.actions)
+        if self.actions is not None:
+            self.actions = self.actions.astype(np.intp)
+
+    def _shown(self, per_member: Floats | None) -> Any:
+        if per_member is None or self._batch:
+            return per_member
+        return per_member[0] if per_member.ndim > 1 else per_member.item()
+
+    def _for_each_member(self, shared: Floats) -> Any:
+        """Show an array whose leading axis is over the members, or 1 if they share it."""
+        return self._shown(np.broadcast_to(shared, (self._batch or 1, *shared.shape[1:])).copy())
+
+    @cached_property
+    def best(self) -> Best:
+        """The best fixed point in hindsight, found on first use."""
+        history = self._history
+        if history.linear:
+            found = best_linear(history.domain, history.ledger.column_sums)
+        else:
+            found = best_of_prefixes(history.domain, history.losses(), [self.rounds])
+        return Best(*map(self._for_each_member, found))
+
+    @property
+    def regret(self) -> Any:
+        """`total_loss - best.loss`, on the true losses."""
+        return self.total_loss - self.best.loss
+
+    @cached_property
+    def regret_curve(self) -> Any:
+        """The regret of each prefix whose length is in `checkpoints`, against its own best."""
+        history, curve = self._history, self._curve
+        if curve is None:
+            return None
+        if not history.linear:
+            best_losses = best_of_prefixes(history.domain, history.losses(), curve.checkpoints).loss
+        elif np.isinf(best_losses := curve.best_losses).any():
+            raise Unbounded(history.domain)
+        return self._shown(curve.learner_losses - best_losses)
+
+    @cached_property
+    def bound(self) -> Any:
+        """The learner's regret bound on this run's own data. None where it promises nothing."""
+        bound = self._bound
+        if callable(bound):
+            try:
+                bound = bound(self.best.point)
+            except Unbounded:
+                return None
+        if bound is None or not np.isfinite(bound).all():
+            return None
+        return self._for_each_member(np.atleast_1d(bound))
+
+    def __repr__(self) -> str:
+        return f"<Result: {self.rounds:,} rounds, total_loss={self.total_loss}>"

@@ -1,0 +1,177 @@
+# The state of a compiled learner, and its two calls that must be fast: `weights` and `update`.
+
+cdef enum:
+    SMALL_RECORD = 512  # entries; below this, releasing the GIL costs more than the round
+
+
+cdef class Core(Guard):
+    cdef Model model
+    cdef Projector projector
+    cdef cnp.ndarray memory
+    cdef double* records
+    cdef double* backup  # allocated by the first `update`
+    cdef Py_ssize_t members, point_at, scale_at
+    cdef bint batched
+    cdef dict places
+    cdef public Py_ssize_t _rounds
+
+    def __dealloc__(self):
+        free(self.backup)
+
+    def _allocate(self, str rule, Projector projector, batch, bint cumulative, dict fields):
+        """Lay out one record for each member, fill in `fields`, and decide on the first point."""
+        if self.memory is not None:
+            raise RuntimeError("a learner cannot be initialized twice")
+        cdef Py_ssize_t stride = padded(projector.domain.dim)
+        cdef Py_ssize_t next_number = 0, next_array = padded(len(fields))
+        cdef Field* field
+        self.model.field_count, self.places = 0, {}
+        for name in fields:
+            field = &self.model.fields[self.model.field_count]
+            field.in_pack, field.is_array = FIELDS[name]
+            field.in_record = next_array if field.is_array else next_number
+            next_array += stride if field.is_array else 0
+            next_number += not field.is_array
+            self.places[name] = self.model.field_count
+            self.model.field_count += 1
+        self.projector, self.model.domain = projector, projector.domain
+        self.model.rule, self.model.cumulative = <void*><size_t>RULES[rule], cumulative
+        self.model.record_size = next_array
+        self.point_at, self.scale_at = self.field("point").in_record, self.field("scale").in_record
+
+        self.batched, self.members = batch is not None, batch or 1
+        self.memory = zeros(1, self.members * self.model.record_size + PADDING)
+        self.records = aligned(data_of(self.memory))
+        for name, value in fields.items():
+            self.fill(name, value)
+        cdef Job job = plain_job(&self.model, self.records, self.members)
+        cdef Py_ssize_t outcome = play_members(&job, NULL, NULL, 1)
+        raise_if_broken(outcome)
+        if outcome != SUCCEEDED:
+            raise ValueError("the learner's first point overflows: check its parameters")
+
+    @cython.final
+    cdef const Field* field(self, str name) except NULL:
+        return &self.model.fields[<int>self.places[name]]
+
+    @cython.final
+    cdef int fill(self, str name, value) except -1:
+        cdef const Field* field = self.field(name)
+        cdef Py_ssize_t member
+        if not isinstance(value, float) or field.is_array and value != 0:
+            self._field(name)[...] = value
+        elif not field.is_array:
+            for member in range(self.members):
+                self.records[member * self.model.record_size + field.in_record] = value
+
+    def _field(self, str name):
+        """A view of one field of the state, with a leading axis over the members."""
+        cdef const Field* field = self.field(name)
+        cdef Py_ssize_t skip = self.records - data_of(self.memory)
+        records = self.memory[0, skip:skip + self.members * self.model.record_size]
+        records = records.reshape(self.members, -1)
+        if field.is_array:
+            return records[:, field.in_record:field.in_record + self.model.domain.dim]
+        return records[:, field.in_record]
+
+    @property
+    def _field_names(self):
+        return list(self.places)
+
+    def _snapshot(self):
+        return self._rounds, cnp.PyArray_NewCopy(self.memory, cnp.NPY_CORDER)
+
+    def _restore(self, snapshot):
+        self._rounds = snapshot[0]
+        cnp.PyArray_CopyInto(self.memory, snapshot[1])
+
+    @property
+    def weights(self):
+        """The point to play now, as a fresh array: B x dim for a batch of B."""
+        cdef cnp.npy_intp shape[2]
+        shape[0], shape[1] = self.members, self.model.domain.dim
+        cdef cnp.ndarray weights = cnp.PyArray_EMPTY(
+            1 + self.batched, &shape[1 - self.batched], cnp.NPY_DOUBLE, False
+        )
+        cdef bint entered = self.enter(False)
+        self.write_weights(data_of(weights))
+        if entered:
+            self.leave()
+        return weights
+
+    @cython.final
+    cdef void write_weights(self, double* out) noexcept nogil:
+        cdef Py_ssize_t member, dim = self.model.domain.dim
+        cdef const double* record
+        for member in range(self.members):
+            record = self.records + member * self.model.record_size
+            kernels.rescale(record + self.point_at, record[self.scale_at], out + member * dim, dim)
+
+    def update(self, gradient):
+        """Learn from one round: a gradient at `weights`, or a loss of one round.
+
+        A batch takes one gradient for all its members, or one each. If the round is refused,
+        the learner is unchanged.
+        """
+        cdef Py_ssize_t outcome
+        cdef const double* entries
+        if (
+            is_clean(gradient) and self.records
+            and cnp.PyArray_NDIM(gradient) == 1
+            and cnp.PyArray_DIM(gradient, 0) == self.model.domain.dim
+        ):
+            entries = data_of(gradient)
+            self.enter(True)
+            if self.members * self.model.record_size <= SMALL_RECORD:
+                outcome = self.step(entries)
+            else:
+                with nogil:
+                    outcome = self.step(entries)
+            self.leave()
+            raise_if_broken(outcome)
+            if outcome == SUCCEEDED:
+                return
+        self._update(gradient)  # converts the input, or says what is wrong with it
+
+    @cython.final
+    cdef Py_ssize_t step(self, const double* gradient) noexcept nogil:
+        """One round on a shared gradient, undone if it fails. The caller holds the lock."""
+        cdef size_t size = self.members * self.model.record_size * sizeof(double)
+        if not self.backup:
+            self.backup = <double*>malloc(size)
+            if not self.backup:
+                return OUT_OF_MEMORY
+        memcpy(self.backup, self.records, size)
+        cdef Job job = plain_job(&self.model, self.records, self.members)
+        job.x.data, job.rounds, job.age = <double*>gradient, 1, self._rounds
+        cdef Py_ssize_t member, outcome = SUCCEEDED
+        for member in range(self.members):
+            outcome = earliest(outcome, kernels.play(&job, member, 1))
+        if outcome == SUCCEEDED:
+            self._rounds += 1
+        else:
+            memcpy(self.records, self.backup, size)
+        return outcome
+
+    def _play_kernel(self, block, sheet, Ledger ledger, str feedback, noise, int threads):
+        """Play a block of clean data. Returns None, or the round that failed.
+
+        That is the block's length if the last update, or the total, overflowed.
+        """
+        cdef Job job = job_on(block)
+        job.model, job.records, job.members = &self.model, self.records, self.members
+        job.age, job.audited = self._rounds, True
+        job.feedback, job.noise = FEEDBACKS[feedback], grid_of(noise, 0)
+        job.losses, job.predictions = grid_of(sheet.losses, 0), grid_of(sheet.predictions, 0)
+        job.weights, job.actions = grid_of(sheet.weights, 1), grid_of(sheet.actions, 0)
+        ledger.expect(&job, block.x)
+        cdef cnp.ndarray tallies = zeros(self.members, sizeof(Tally) // sizeof(double))
+        job.tallies = <Tally*>data_of(tallies)
+        cdef Py_ssize_t outcome
+        with nogil:
+            outcome = play_job(&job, &ledger.survey, threads)
+        raise_if_broken(outcome)
+        if outcome != SUCCEEDED:
+            return outcome
+        self._rounds += job.rounds
+        return None if ledger.add_tallies(job.tallies) else job.rounds

@@ -1,0 +1,29 @@
+"""The bridge between Python objects and the kernels: state, locks, threads and schedules.
+
+It is compiled once, for the baseline processor, and holds no vector code.
+"""
+
+cimport cython
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals, PyErr_Occurred, PyErr_SetObject
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.math cimport NAN
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy, memset
+
+from jobs cimport *
+
+import importlib
+import os
+
+import numpy as np
+
+cnp.import_array()
+
+include "dispatch.pxi"
+include "threads.pxi"
+include "schedule.pxi"
+include "arrays.pxi"
+include "projector.pxi"
+include "ledger.pxi"
+include "core.pxi"

@@ -1,0 +1,81 @@
+# What a run keeps however long it is.
+
+
+cdef Job job_on(block) except *:
+    """The data of a block of losses, as a job without a learner. The block owns the arrays."""
+    cdef Job job = plain_job(NULL, NULL, 0)
+    cdef cnp.ndarray x = block.x
+    job.loss, job.quantile = LOSSES[block.kind], block.quantile
+    job.x, job.y, job.rounds = grid_of(x, 1), grid_of(block.y, 0), x.shape[x.ndim - 2]
+    return job
+
+
+@cython.final
+cdef class Ledger:
+    """Each member's total loss and evidence, and the column sums or checksum of the data."""
+
+    cdef Survey survey
+    cdef Py_ssize_t dim
+    cdef cnp.ndarray tallies, sums
+
+    def __init__(self, Py_ssize_t members, Py_ssize_t dim):
+        self.dim = dim
+        self.tallies = zeros(members, sizeof(Tally) // sizeof(double))
+
+    cdef int expect(self, const Job* job, cnp.ndarray x) except -1:
+        """Make room for the column sums: one row, or one for each member's own sequence."""
+        cdef Py_ssize_t sequences = x.shape[0] if x.ndim == 3 else 1
+        if job.loss != LINEAR or sequences == self.survey.sequences:
+            return 0
+        if self.survey.sequences:
+            raise ValueError("losses must be all shared or all one sequence for each member")
+        self.sums = zeros(sequences, 2 * padded(self.dim))
+        self.survey.sums, self.survey.sequences = data_of(self.sums), sequences
+
+    cdef bint add_tallies(self, const Tally* tallies) noexcept:
+        """Returns whether the totals are still finite."""
+        cdef Tally* totals = <Tally*>data_of(self.tallies)
+        cdef Py_ssize_t member
+        cdef bint finite = True
+        for member in range(self.tallies.shape[0]):
+            add_tally(&totals[member], &tallies[member])
+            finite &= totals[member].loss - totals[member].loss == 0
+        return finite
+
+    def add(self, losses, evidence):
+        """Enter rounds that no kernel played. Returns whether the totals are still finite."""
+        cdef cnp.ndarray tallies = np.zeros_like(self.tallies)
+        tallies[:, 0], tallies[:, 2] = losses, evidence
+        return self.add_tallies(<Tally*>data_of(tallies))
+
+    def observe(self, block):
+        """Survey a block that no kernel played."""
+        cdef Job job = job_on(block)
+        self.expect(&job, block.x)
+        with nogil:
+            take_survey(&job, self.dim, &self.survey)
+
+    @property
+    def losses(self):
+        cdef cnp.npy_intp member, members = self.tallies.shape[0]
+        cdef cnp.ndarray losses = cnp.PyArray_EMPTY(1, &members, cnp.NPY_DOUBLE, False)
+        cdef const Tally* totals = <Tally*>data_of(self.tallies)
+        for member in range(members):
+            data_of(losses)[member] = totals[member].loss + totals[member].residue
+        return losses
+
+    @property
+    def evidence(self):
+        return self.tallies[:, 2]
+
+    @property
+    def column_sums(self):
+        """sequences x dim, over the linear losses."""
+        if self.sums is None:
+            return np.zeros((1, self.dim))
+        return (self.sums[:, :padded(self.dim)] + self.sums[:, padded(self.dim):])[:, :self.dim]
+
+    @property
+    def digest(self):
+        """A checksum of the losses that are not linear."""
+        return self.survey.digest

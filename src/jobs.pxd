@@ -1,0 +1,95 @@
+# What the engine asks of the kernels. These structs hold no vectors, so they mean the same
+# under every instruction set.
+
+cdef enum:
+    PADDING = 8  # stored arrays are padded to a multiple of the widest vector
+    MAX_FIELDS = 12
+    GRIDS = 7
+    MAX_PACKS = 8  # in one call of `play`
+    SUCCEEDED = -1  # any other outcome of a kernel is the round or row that failed, or:
+    OUT_OF_MEMORY = -2
+
+cdef enum DomainKind:
+    REALS, BOX, BALL, SIMPLEX, L1_BALL, CUSTOM
+
+cdef enum LossKind:
+    LINEAR, SQUARED, ABSOLUTE, PINBALL, LOGISTIC, HINGE, LOG_WEALTH, SQUARED_DISTANCE
+
+cdef enum Feedback:
+    FULL  # play the point, and see the gradient there
+    SAMPLED  # play an expert drawn from the point, and see the gradient at the point
+
+cdef struct Domain:
+    DomainKind kind
+    Py_ssize_t dim
+    double radius
+    const double* lower  # padded with zeros
+    const double* upper
+    # A user's projection, in place. It leaves NaN when it fails.
+    void (*project)(void* context, double* point) noexcept nogil
+    void* context
+
+cdef struct Field:
+    # Where one piece of a learner's state lies in its record, and where the rules look for it.
+    Py_ssize_t in_record
+    Py_ssize_t in_pack
+    bint is_array
+
+cdef struct Model:
+    # A kind of learner. The state of each member of a batch is one record of doubles.
+    Domain domain
+    void* rule
+    bint cumulative  # on linear losses, the point depends on the past through its sum alone
+    Py_ssize_t record_size
+    int field_count
+    Field fields[MAX_FIELDS]
+
+cdef struct Grid:
+    # Entry (member, t) starts at data[member * member_step + t * round_step]. NULL if absent.
+    double* data
+    Py_ssize_t member_step
+    Py_ssize_t round_step
+
+cdef struct Tally:
+    double loss
+    double residue  # what rounding dropped from `loss`
+    double evidence  # the sum over rounds in the learner's regret bound
+
+cdef struct Job:
+    const Model* model
+    double* records
+    Py_ssize_t members
+    Py_ssize_t rounds
+    double age  # rounds played before this job
+    bint packed  # lanes hold members, not coordinates
+    bint audited  # the tallies' evidence is wanted
+    LossKind loss
+    double quantile
+    Feedback feedback
+    Grid x, y, noise  # all GRIDS grids stand together
+    Grid losses, predictions, weights, actions
+    Tally* tallies
+
+cdef struct Kernels:
+    int lanes
+    Py_ssize_t (*play)(const Job* job, Py_ssize_t first, Py_ssize_t count) noexcept nogil
+    Py_ssize_t (*project)(
+        const Domain* domain, const double* x, double* out, Py_ssize_t rows
+    ) noexcept nogil
+    void (*add_rows)(
+        const double* x, Py_ssize_t rows, Py_ssize_t dim, bint exact, double* sums, double* residues
+    ) noexcept nogil
+    void (*charge)(
+        LossKind kind, double quantile, const double* p, const double* y, Py_ssize_t count,
+        double* losses, double* slopes,
+    ) noexcept nogil
+    unsigned long long (*checksum)(const double* x, Py_ssize_t count) noexcept nogil
+    void (*rescale)(const double* x, double scale, double* out, Py_ssize_t count) noexcept nogil
+
+
+cdef inline Py_ssize_t padded(Py_ssize_t count) noexcept nogil:
+    return (count + PADDING - 1) // PADDING * PADDING
+
+
+cdef inline double* cell(Grid grid, Py_ssize_t member, Py_ssize_t t) noexcept nogil:
+    return grid.data + member * grid.member_step + t * grid.round_step

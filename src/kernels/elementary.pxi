@@ -1,0 +1,96 @@
+# Elementary functions on vectors. The polynomials are minimax fits, by Remez exchange.
+
+cdef extern from *:
+    const double LOG2_E "1.4426950408889634"
+    const double LN_2 "0.6931471805599453"
+    # Adding 1.5 * 2^52 rounds to an integer, and leaves it in the low bits of the sum.
+    const double ROUNDER "6755399441055744.0"
+
+
+cdef inline vec absolute(vec x) noexcept nogil:
+    return only(~as_bits(splat(-0.0)), x)
+
+
+cdef inline vec with_sign(vec magnitude, vec sign) noexcept nogil:
+    return as_vec(as_bits(magnitude) | (as_bits(sign) & as_bits(splat(-0.0))))
+
+
+cdef inline bits positive(vec x) noexcept nogil:
+    return less(splat(0), x)
+
+
+cdef inline vec positive_part(vec x) noexcept nogil:
+    return maximum(x, splat(0))
+
+
+cdef inline vec ratio(vec numerator, vec denominator) noexcept nogil:
+    """numerator / denominator, or 0 where the denominator is 0."""
+    return only(~equal(denominator, splat(0)), numerator / denominator)
+
+
+cdef inline bint any_not_finite(vec x) noexcept nogil:
+    return any_lane(~less(absolute(x), splat(INFINITY)))
+
+
+cdef inline void add_exactly(vec* total, vec* residue, vec x) noexcept nogil:
+    """Add x to total, and the rounding error of that sum to residue (Knuth's two-sum)."""
+    cdef vec before = total[0]
+    cdef vec after = before + x
+    cdef vec added = after - before
+    total[0] = after
+    residue[0] += (before - (after - added)) + (x - added)
+
+
+cdef inline vec exp2_product(vec a, vec b) noexcept nogil:
+    """2^(a b) for a b <= 1023, within 2 ulp. Results below 2^-1021 are 0, never subnormal.
+
+    The factors come apart because a fused multiply-add then reduces the exact product.
+    """
+    cdef vec rounded = a * b + ROUNDER
+    cdef vec r = a * b - (rounded - ROUNDER)
+    cdef vec r2 = r * r
+    cdef vec r4 = r2 * r2
+    # Estrin's scheme: the chain of dependent operations is half as long as Horner's.
+    cdef vec low = 0.24022650695910128 + 0.05550410866482017 * r + r2 * (
+        0.009618129107595354 + 0.001333355814676329 * r
+    )
+    cdef vec high = 0.0001540353045574224 + 1.5252733498928506e-05 * r + r2 * (
+        1.3215435897136975e-06 + 1.0178198514057572e-07 * r
+        + r2 * (7.07368663056934e-09 + 4.434789960308277e-10 * r)
+    )
+    cdef vec power = 1.0 + r * (LN_2 + r * (low + r4 * high))
+    return only(
+        less(splat(ROUNDER - 1021.5), rounded), as_vec(as_bits(power) + (as_bits(rounded) << 52))
+    )
+
+
+cdef inline vec exp(vec x) noexcept nogil:
+    """e^x, infinite from x = 709."""
+    return choose(less(x, splat(709)), exp2_product(x, splat(LOG2_E)), x * INFINITY)
+
+
+cdef inline vec log(vec x) noexcept nogil:
+    """ln x within 2 ulp, and NaN unless x is positive."""
+    cdef bits subnormal = less(x, splat(DBL_MIN))
+    cdef bits normal = as_bits(choose(subnormal, x * 18014398509481984.0, x))  # 2^54
+    # Split x into 2^exponent * (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
+    cdef bits one = as_bits(splat(1))
+    cdef bits biased = (normal + (one - as_bits(splat(0.7071067811865476)))) >> 52
+    cdef vec f = as_vec(normal - (biased << 52) + one) - 1.0
+    cdef vec exponent = as_vec(biased + as_bits(splat(ROUNDER))) - (ROUNDER + 1023)
+    exponent -= only(subnormal, splat(54))
+    # ln(1 + f) = 2 atanh(s) = 2 s + s z series(z), and 2 s = f - s f.
+    cdef vec s = f / (2.0 + f)
+    cdef vec z = s * s
+    cdef vec z2 = z * z
+    cdef vec series = 0.6666666666666723 + 0.399999999994755 * z + z2 * (
+        0.28571428730952253 + 0.22222199600466333 * z
+        + z2 * (0.18183516544168113 + 0.15315161305541466 * z + 0.14785740876472028 * z2)
+    )
+    return choose(positive(x), exponent * LN_2 + (f - s * (f - z * series)), splat(NAN))
+
+
+cdef inline vec log1p(vec x) noexcept nogil:
+    """ln(1 + x), for x between 0 and 1."""
+    cdef vec rounded = 1.0 + x
+    return log(rounded) + (x - (rounded - 1.0)) / rounded

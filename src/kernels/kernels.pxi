@@ -1,0 +1,33 @@
+# The kernels. setup.py compiles this file once for each instruction set; the engine imports one
+# of the results and calls it through `table`. Each layer uses only those above it.
+
+from cpython.pycapsule cimport PyCapsule_New
+from libc.float cimport DBL_EPSILON, DBL_MAX, DBL_MIN
+from libc.math cimport INFINITY, NAN
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcmp, memset
+
+from jobs cimport *
+from vector cimport *
+
+RULES = {}
+
+include "elementary.pxi"
+include "layout.pxi"
+include "survey.pxi"
+include "domains.pxi"
+include "losses.pxi"
+include "state.pxi"
+include "loop.pxi"
+include "feedback.pxi"
+include "rules/rates.pxi"
+include "rules/descent.pxi"
+include "rules/leaders.pxi"
+include "rules/hedge.pxi"
+
+cdef Kernels kernels = Kernels(
+    lanes=LANES, play=play_members, project=project_rows, add_rows=add_rows, checksum=checksum,
+    charge=charge_each, rescale=rescale,
+)
+table = PyCapsule_New(&kernels, "ocofast.kernels", NULL)
+FIELDS = field_offsets()

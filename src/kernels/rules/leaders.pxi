@@ -1,0 +1,136 @@
+# Follow the leader and follow the regularized leader: the point is a function of G, the sum of
+# the gradients.
+
+
+cdef inline void accumulate(Shape shape, Pack* pack, Round round) noexcept nogil:
+    """G += g. On a simplex the leader's sum is kept near zero, where differences are exact."""
+    cdef Running least = starting_at(INFINITY)
+    cdef vec* sums = pack.sums
+    cdef vec shift = pack.least
+    cdef Py_ssize_t i
+    for i in range(shape.size):
+        sums[i] = inside(shape, i, (sums[i] - shift) + gradient(shape, round, i))
+        feed(shape, &least, minimum, inside_or(shape, i, sums[i], INFINITY))
+    if pack.domain.kind == SIMPLEX:
+        pack.least = fold(shape, least, minimum)
+
+
+cdef inline void accumulate_adaptively(Shape shape, Pack* pack, Round round) noexcept nogil:
+    adapt_rate(shape, pack, round)
+    accumulate(shape, pack, round)
+
+
+cdef inline void audit_stability(Shape shape, Pack* pack, Round round) noexcept nogil:
+    """The bound's term g . (w_t - w_t+1)."""
+    pack.evidence += round.slope * (
+        round.prediction - pack.scale * dot(shape, pack.point, round.x)
+    )
+
+
+cdef inline void euclidean_leader(Shape shape, Pack* pack) noexcept nogil:
+    """w = project(start - eta G)"""
+    cdef Move move = Move(
+        base=pack.start, direction=as_row(shape, pack.past.sums), step=pack.eta,
+        offset=pack.past.least, unit=splat(1), centred=pack.start == NULL, warm=True,
+    )
+    pack.scale = project(shape, pack.domain, move, pack.point, pack.spare)
+
+
+cdef inline void entropic_leader_in_box(Shape shape, Pack* pack) noexcept nogil:
+    """w = clip(prior * exp(-eta G - 1))"""
+    cdef vec free_point
+    cdef Py_ssize_t i
+    for i in range(shape.size):
+        free_point = pack.start[i] * exp(-pack.eta * pack.past.sums[i] - 1.0)
+        pack.point[i] = clip(shape, pack.domain, i, only(positive(pack.start[i]), free_point))
+
+
+# The plain leader jumps at a tie, so its sums are kept exactly: then the order of the rounds
+# cannot make or break one.
+
+
+cdef inline void accumulate_exactly(Shape shape, Pack* pack, Round round) noexcept nogil:
+    cdef vec residue
+    cdef Py_ssize_t i
+    for i in range(shape.size):
+        residue = pack.residues[i]
+        add_exactly(&pack.sums[i], &residue, round.slope * entry(shape, round.x, i))
+        # Fold the residue back, so that equal sums are equal in both parts.
+        pack.residues[i] = splat(0)
+        add_exactly(&pack.sums[i], &pack.residues[i], residue)
+
+
+cdef inline vec share_among_best(Shape shape, Pack* pack, bint either_sign) noexcept nogil:
+    """Mark the coordinates whose vertex has the least loss, and return how many there are."""
+    cdef const vec* sums = pack.past.sums
+    cdef Running least = starting_at(INFINITY), counts = empty_sum()
+    cdef vec best, sign = splat(1)
+    cdef Py_ssize_t i
+    if either_sign:
+        best = -largest_magnitude(shape, as_row(shape, sums))
+    else:
+        best = smallest(shape, as_row(shape, sums), sign)
+    for i in range(shape.size):
+        if either_sign:
+            sign = only(~equal(sums[i], splat(0)), with_sign(splat(1), -sums[i]))
+        pack.point[i] = sign
+        pack.spare[i] = inside_or(
+            shape, i, (sign * sums[i] - best) + sign * pack.residues[i], INFINITY
+        )
+        feed(shape, &least, minimum, pack.spare[i])
+    best = fold(shape, least, minimum)
+    for i in range(shape.size):
+        pack.point[i] = only(equal(pack.spare[i], best), pack.point[i])
+        add(shape, &counts, absolute(pack.point[i]))
+    return total(shape, counts)
+
+
+cdef inline void plain_leader(Shape shape, Pack* pack) noexcept nogil:
+    """Of the points that minimize G . w, the one of least norm."""
+    cdef const Domain* domain = pack.domain
+    cdef const vec* sums = pack.past.sums
+    cdef vec unit, radius = splat(domain.radius)
+    cdef Py_ssize_t i
+    if domain.kind == BALL:
+        unit = unit_for(largest_magnitude(shape, as_row(shape, sums)))
+        for i in range(shape.size):
+            pack.point[i] = 0.0 - unit * sums[i]
+        pack.scale = ratio(radius, root(dot(shape, pack.point, as_row(shape, pack.point))))
+    elif domain.kind == BOX:
+        for i in range(shape.size):
+            pack.point[i] = clip(
+                shape, domain, i, only(~equal(sums[i], splat(0)), sums[i] * -INFINITY)
+            )
+    else:
+        pack.scale = ratio(radius, share_among_best(shape, pack, domain.kind == L1_BALL))
+
+
+cdef inline Py_ssize_t play_leader(Tile* tile, Learn learn, Decide decide) noexcept nogil:
+    return play(tile, Rule(before=NULL, learn=learn, decide=decide, after=audit_stability))
+
+
+cdef Py_ssize_t play_ftl(Tile* tile) noexcept nogil:
+    return play_leader(tile, accumulate_exactly, plain_leader)
+
+
+cdef Py_ssize_t play_ftrl(Tile* tile) noexcept nogil:
+    return play_leader(tile, accumulate, euclidean_leader)
+
+
+cdef Py_ssize_t play_adaptive_ftrl(Tile* tile) noexcept nogil:
+    return play_leader(tile, accumulate_adaptively, euclidean_leader)
+
+
+cdef Py_ssize_t play_box_entropy(Tile* tile) noexcept nogil:
+    return play_leader(tile, accumulate, entropic_leader_in_box)
+
+
+cdef Py_ssize_t play_adaptive_box_entropy(Tile* tile) noexcept nogil:
+    return play_leader(tile, accumulate_adaptively, entropic_leader_in_box)
+
+
+RULES["ftl"] = <size_t>play_ftl
+RULES["ftrl"] = <size_t>play_ftrl
+RULES["adaptive_ftrl"] = <size_t>play_adaptive_ftrl
+RULES["box_entropy"] = <size_t>play_box_entropy
+RULES["adaptive_box_entropy"] = <size_t>play_adaptive_box_entropy

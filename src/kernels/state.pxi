@@ -1,0 +1,108 @@
+# A learner's state as the rules see it, and how it comes from and returns to its records.
+
+cdef struct Pack:
+    # One learner (wide) or LANES of them (packed). A learner holds only the fields that its
+    # class names; the other arrays are NULL and the other numbers 0.
+    vec* point  # the weights are scale * point
+    vec* sums  # the summed gradients; on a simplex, up to a common shift
+    vec* residues  # what rounding dropped from the sums
+    vec* start  # the centre of the regularizer, or the prior
+    vec scale
+    vec least  # on a simplex, the smallest of the sums
+    vec eta
+    vec decay
+    vec reach  # an adaptive rate is reach / gradient_norm, or reach / mixability_gap
+    vec gradient_norm  # the root of the summed squared norms of the gradients
+    vec mixability_gap
+
+    # Not stored.
+    const Domain* domain
+    Pack* past  # the pack that keeps `sums` and `least` for this one; usually itself
+    vec* spare  # a scratch array
+    vec recent_loss, loss, residue, evidence
+    Py_ssize_t member  # the first in this pack
+    int members
+
+
+cdef dict field_offsets():
+    """For each stored field of a Pack: its offset, and whether it is an array."""
+    cdef Pack pack
+    cdef char* base = <char*>&pack
+    return {
+        "point": (<char*>&pack.point - base, True),
+        "sums": (<char*>&pack.sums - base, True),
+        "residues": (<char*>&pack.residues - base, True),
+        "start": (<char*>&pack.start - base, True),
+        "scale": (<char*>&pack.scale - base, False),
+        "least": (<char*>&pack.least - base, False),
+        "eta": (<char*>&pack.eta - base, False),
+        "decay": (<char*>&pack.decay - base, False),
+        "reach": (<char*>&pack.reach - base, False),
+        "gradient_norm": (<char*>&pack.gradient_norm - base, False),
+        "mixability_gap": (<char*>&pack.mixability_gap - base, False),
+    }
+
+
+cdef inline void offsets_of_lanes(Py_ssize_t step, int members, Py_ssize_t* out) noexcept nogil:
+    """Lanes beyond the last member repeat it."""
+    cdef int lane
+    for lane in range(LANES):
+        out[lane] = min(lane, members - 1) * step
+
+
+cdef vec* load_pack(Shape shape, const Job* job, Pack* pack, vec* scratch) noexcept nogil:
+    """A wide pack works in its record; a packed one takes from `scratch`. Returns what is left."""
+    cdef Py_ssize_t offsets[LANES]
+    cdef const Field* field
+    cdef double* stored
+    cdef char* slot
+    cdef int k
+    offsets_of_lanes(job.model.record_size, pack.members, offsets)
+    for k in range(job.model.field_count):
+        field = &job.model.fields[k]
+        stored = job.records + pack.member * job.model.record_size + field.in_record
+        slot = <char*>pack + field.in_pack
+        if not field.is_array:
+            (<vec*>slot)[0] = gather(stored, offsets)
+        elif shape.packed:
+            read_row(shape, stored, offsets, scratch)
+            (<vec**>slot)[0] = scratch
+            scratch += shape.size
+        else:
+            (<vec**>slot)[0] = <vec*>stored
+    return scratch
+
+
+cdef bint same_past(Shape shape, const Job* job, Pack* pack, Pack* other) noexcept nogil:
+    """Whether two packs have equal sums now and throughout the job, as in a sweep of rates."""
+    return (
+        job.model.cumulative and job.loss == LINEAR and job.x.member_step == 0
+        and not pack.residues
+        and not any_lane(~equal(pack.least, other.least))
+        and memcmp(pack.sums, other.sums, shape.size * sizeof(vec)) == 0
+    )
+
+
+cdef bint store_pack(Shape shape, const Job* job, Pack* pack) noexcept nogil:
+    """Returns whether the whole state is finite."""
+    cdef Py_ssize_t i, step = job.model.record_size
+    cdef bits faults = as_bits(splat(0))
+    cdef const Field* field
+    cdef double* stored
+    cdef vec* values
+    cdef int k, lane
+    pack.sums, pack.least = pack.past.sums, pack.past.least
+    for k in range(job.model.field_count):
+        field = &job.model.fields[k]
+        stored = job.records + pack.member * step + field.in_record
+        values = <vec*>(<char*>pack + field.in_pack)
+        if field.is_array:
+            values = (<vec**>values)[0]
+            if values != <vec*>stored:
+                write_rows(shape, values, splat(1), stored, step, pack.members)
+        else:
+            for lane in range(pack.members):
+                stored[lane * step] = lane_of(values[0], lane)
+        for i in range(shape.size if field.is_array else 1):
+            faults |= as_bits(values[i] - values[i])
+    return not any_not_finite(as_vec(faults))

@@ -1,0 +1,94 @@
+/* A vector of doubles, as wide as the instruction set that this unit is compiled for.
+ *
+ * Arithmetic comes from the GCC/Clang vector extensions. The few operations that they lack are
+ * here, and this is the only file that names an intrinsic. Everything has internal linkage, so
+ * the linker cannot mix units that were built with different flags.
+ */
+#ifndef OCOFAST_VECTOR_H
+#define OCOFAST_VECTOR_H
+
+#if defined(__AVX512F__)
+#define LANES 8
+#define X86(operation) _mm512_##operation
+#elif defined(__AVX2__)
+#define LANES 4
+#define X86(operation) _mm256_##operation
+#elif defined(__SSE2__)
+#define LANES 2
+#define X86(operation) _mm_##operation
+#else
+#define LANES 2
+#endif
+
+#ifdef X86
+#include <immintrin.h>
+#endif
+
+#define OPERATION static inline __attribute__((always_inline))
+#define EACH_LANE for (int lane = 0; lane < LANES; lane++)
+
+/* Aligned like their elements, so that any double* may be read as a vec*. */
+typedef double vec __attribute__((vector_size(8 * LANES), aligned(8)));
+typedef unsigned long long bits __attribute__((vector_size(8 * LANES), aligned(8)));
+
+OPERATION vec splat(double x) { return x - (vec){0}; }
+OPERATION double lane_of(vec v, int lane) { return v[lane]; }
+OPERATION bits as_bits(vec v) { return (bits)v; }
+OPERATION vec as_vec(bits b) { return (vec)b; }
+
+/* A comparison gives a mask: all ones in the lanes where it holds. NaN compares false. */
+OPERATION bits less(vec a, vec b) { return (bits)(a < b); }
+OPERATION bits at_most(vec a, vec b) { return (bits)(a <= b); }
+OPERATION bits equal(vec a, vec b) { return (bits)(a == b); }
+OPERATION vec only(bits mask, vec v) { return (vec)(mask & (bits)v); }
+OPERATION vec choose(bits mask, vec yes, vec no) {
+    return (vec)((mask & (bits)yes) | (~mask & (bits)no));
+}
+
+OPERATION vec gather(const double *source, const Py_ssize_t *offsets) {
+    vec v = {0};
+    EACH_LANE v[lane] = source[offsets[lane]];
+    return v;
+}
+
+/* Exchange each lane with the one `distance` away: one step of a butterfly reduction. */
+OPERATION vec exchange(vec v, int distance) {
+    vec swapped = v;
+    EACH_LANE swapped[lane] = v[(lane ^ distance) % LANES];
+    return swapped;
+}
+
+/* Like the x86 instructions, minimum and maximum return `b` when either side is NaN. */
+#ifdef X86
+OPERATION vec minimum(vec a, vec b) { return X86(min_pd)(a, b); }
+OPERATION vec maximum(vec a, vec b) { return X86(max_pd)(a, b); }
+OPERATION vec root(vec v) { return X86(sqrt_pd)(v); }
+#else
+OPERATION vec minimum(vec a, vec b) { return choose(less(a, b), a, b); }
+OPERATION vec maximum(vec a, vec b) { return choose(less(b, a), a, b); }
+OPERATION vec root(vec v) {
+    EACH_LANE v[lane] = __builtin_sqrt(v[lane]);
+    return v;
+}
+#endif
+
+/* load_masked touches no memory outside its mask, and leaves zeros there. */
+#if LANES == 8
+OPERATION __mmask8 lanes_in(bits mask) { return _mm512_movepi64_mask((__m512i)mask); }
+OPERATION int any_lane(bits mask) { return lanes_in(mask) != 0; }
+OPERATION vec load_masked(const double *source, bits mask) {
+    return _mm512_maskz_loadu_pd(lanes_in(mask), source);
+}
+#elif LANES == 4
+OPERATION int any_lane(bits mask) { return _mm256_movemask_pd((vec)mask) != 0; }
+OPERATION vec load_masked(const double *source, bits mask) {
+    return _mm256_maskload_pd(source, (__m256i)mask);
+}
+#else
+OPERATION int any_lane(bits mask) { return (mask[0] | mask[1]) != 0; }
+OPERATION vec load_masked(const double *source, bits mask) {
+    return (vec){mask[0] ? source[0] : 0.0, mask[1] ? source[1] : 0.0};
+}
+#endif
+
+#endif

@@ -1,0 +1,26 @@
+# Cython is told that a vector is a number, so a kernel is written like its scalar formula.
+# Compare vectors with the functions below: `a < b` would be one truth value, not one a lane.
+
+cdef extern from "vector.h" nogil:
+    enum: LANES
+    ctypedef double vec
+    ctypedef unsigned long long bits
+
+    vec splat(double x)
+    double lane_of(vec v, int lane)
+    bits as_bits(vec v)
+    vec as_vec(bits b)
+    bits less(vec a, vec b)
+    bits at_most(vec a, vec b)
+    bits equal(vec a, vec b)
+    vec only(bits mask, vec v)
+    vec choose(bits mask, vec yes, vec no)
+    vec gather(const double* source, const Py_ssize_t* offsets)
+    vec exchange(vec v, int distance)
+    vec minimum(vec a, vec b)
+    vec maximum(vec a, vec b)
+    vec root(vec v)
+    bint any_lane(bits mask)
+    vec load_masked(const double* source, bits mask)
+    void prefetch "__builtin_prefetch"(const void* address)
+    bint unlikely(bint condition)
