@@ -20,7 +20,7 @@ KERNEL_FLAGS = [
     "-ffp-contract=fast",
     "-fno-wrapv",
     "-fno-math-errno",
-    "-fno-trapping-math",
+    "--param=max-completely-peeled-insns=600",
     "-fno-tree-vectorize",
     "-Wno-maybe-uninitialized",
 ]

@@ -33,13 +33,14 @@ cdef struct Field:
     # Where one piece of a learner's state lies in its record, and where the rules look for it.
     Py_ssize_t in_record
     Py_ssize_t in_pack
-    bint is_array
+    int axes  # 0 for a number, 1 for a point, 2 for a dim x dim matrix
 
 cdef struct Model:
     # A kind of learner. The state of each member of a batch is one record of doubles.
     Domain domain
     void* rule
     bint cumulative  # on linear losses, the point depends on the past through its sum alone
+    bint packable  # several members may share a vector
     Py_ssize_t record_size
     int field_count
     Field fields[MAX_FIELDS]
@@ -60,7 +61,7 @@ cdef struct Job:
     double* records
     Py_ssize_t members
     Py_ssize_t rounds
-    double age  # rounds played before this job
+    Py_ssize_t age  # rounds played before this job
     bint packed  # lanes hold members, not coordinates
     bint audited  # the tallies' evidence is wanted
     LossKind loss

@@ -12,7 +12,7 @@ cdef class Core(Guard):
     cdef double* backup  # allocated by the first `update`
     cdef Py_ssize_t members, point_at, scale_at
     cdef bint batched
-    cdef dict places
+    cdef dict places, first_fields
     cdef public Py_ssize_t _rounds
 
     def __dealloc__(self):
@@ -26,12 +26,16 @@ cdef class Core(Guard):
         cdef Py_ssize_t next_number = 0, next_array = padded(len(fields))
         cdef Field* field
         self.model.field_count, self.places = 0, {}
+        self.model.packable = projector.domain.kind != CUSTOM
         for name in fields:
             field = &self.model.fields[self.model.field_count]
-            field.in_pack, field.is_array = FIELDS[name]
-            field.in_record = next_array if field.is_array else next_number
-            next_array += stride if field.is_array else 0
-            next_number += not field.is_array
+            field.in_pack, field.axes = FIELDS[name]
+            if field.axes == 0:
+                field.in_record, next_number = next_number, next_number + 1
+            else:
+                field.in_record = next_array
+                next_array += stride * (projector.domain.dim if field.axes == 2 else 1)
+            self.model.packable &= field.axes < 2
             self.places[name] = self.model.field_count
             self.model.field_count += 1
         self.projector, self.model.domain = projector, projector.domain
@@ -42,7 +46,13 @@ cdef class Core(Guard):
         self.batched, self.members = batch is not None, batch or 1
         self.memory = zeros(1, self.members * self.model.record_size + PADDING)
         self.records = aligned(data_of(self.memory))
-        for name, value in fields.items():
+        self.first_fields = fields
+        self.begin()
+
+    @cython.final
+    cdef int begin(self) except -1:
+        """Turn records of zeros into the state before the first round."""
+        for name, value in self.first_fields.items():
             self.fill(name, value)
         cdef Job job = plain_job(&self.model, self.records, self.members)
         cdef Py_ssize_t outcome = play_members(&job, NULL, NULL, 1)
@@ -58,9 +68,9 @@ cdef class Core(Guard):
     cdef int fill(self, str name, value) except -1:
         cdef const Field* field = self.field(name)
         cdef Py_ssize_t member
-        if not isinstance(value, float) or field.is_array and value != 0:
+        if not isinstance(value, float) or field.axes and value != 0:
             self._field(name)[...] = value
-        elif not field.is_array:
+        elif field.axes == 0:
             for member in range(self.members):
                 self.records[member * self.model.record_size + field.in_record] = value
 
@@ -70,20 +80,25 @@ cdef class Core(Guard):
         cdef Py_ssize_t skip = self.records - data_of(self.memory)
         records = self.memory[0, skip:skip + self.members * self.model.record_size]
         records = records.reshape(self.members, -1)
-        if field.is_array:
-            return records[:, field.in_record:field.in_record + self.model.domain.dim]
-        return records[:, field.in_record]
+        cdef Py_ssize_t dim = self.model.domain.dim
+        records = records[:, field.in_record:]
+        if field.axes == 2:
+            return records[:, :dim * padded(dim)].reshape(self.members, dim, -1)[:, :, :dim]
+        return records[:, :dim] if field.axes else records[:, 0]
 
     @property
     def _field_names(self):
         return list(self.places)
 
     def _snapshot(self):
-        return self._rounds, cnp.PyArray_NewCopy(self.memory, cnp.NPY_CORDER)
+        """A learner that has not played needs no copy: it can be begun again."""
+        return self._rounds, self.memory.copy() if self._rounds else None
 
     def _restore(self, snapshot):
-        self._rounds = snapshot[0]
-        cnp.PyArray_CopyInto(self.memory, snapshot[1])
+        self._rounds, saved = snapshot
+        self.memory[...] = 0 if saved is None else saved
+        if saved is None:
+            self.begin()
 
     @property
     def weights(self):

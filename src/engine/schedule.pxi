@@ -27,7 +27,7 @@ cdef bint packing_pays(const Job* job) noexcept nogil:
     return (
         job.members > 1 and job.rounds >= 4 and packed_cost < wide_cost
         and dim <= (MAX_PACKED_OWN if job.x.member_step else MAX_PACKED_SHARED)
-        and job.model.domain.kind != CUSTOM
+        and job.model.packable
     )
 
 
@@ -89,7 +89,7 @@ cdef Py_ssize_t count_spans(const Job* job) noexcept nogil:
     cdef Py_ssize_t dim = job.model.domain.dim
     if not (job.model.cumulative and job.loss == LINEAR and job.members < 8):
         return 0
-    if job.model.domain.kind == CUSTOM:
+    if not job.model.packable:
         return 0
     if dim <= MAX_PACKED_OWN:
         return min(job.rounds // 512, 4) * 16

@@ -13,13 +13,15 @@ cdef struct Move:
     vec offset  # zero except on a simplex, which ignores a common shift
     vec unit  # one except on a ball
     bint centred  # on a simplex: the largest entry is known to lie between 0 and the radius
-    bint warm  # on a simplex: the array that receives the answer holds a nearby one
+    # On a simplex, if not NULL: the array that receives the answer holds a nearby one, and this
+    # keeps the count of its positive entries, or 0 while that is not known.
+    vec* support
 
 
-cdef inline Move move_to(Row row) noexcept nogil:
+cdef inline Move move_to(Row row, vec offset) noexcept nogil:
     return Move(
-        base=NULL, direction=row, step=splat(-1), offset=splat(0), unit=splat(1),
-        centred=False, warm=False,
+        base=NULL, direction=row, step=splat(-1), offset=offset, unit=splat(1), centred=True,
+        support=NULL,
     )
 
 
@@ -32,50 +34,101 @@ cdef inline vec target(Shape shape, Move move, Py_ssize_t i) noexcept nogil:
 # radius. That threshold is the largest of (sum of z over S - radius) / size of S, over all sets S.
 
 
+cdef struct Shaved:
+    vec threshold, mass, count
+
+
 cdef inline vec threshold_of_few(Shape shape, const vec* z, vec radius) noexcept nogil:
-    """Try the best set of each size. Quadratic, but without a branch or a division to wait for."""
+    """Try the best set of each size. Quadratic, but without a branch or a division to wait for.
+
+    The loops have constant bounds, so they unroll and the sums stay in registers.
+    """
     cdef vec largest_sum[FEW + 1]  # of k entries among those seen, less the radius
     cdef vec threshold = splat(-INFINITY)
-    cdef Py_ssize_t i, k
+    cdef int i, k
     largest_sum[0] = -radius
-    for i in range(shape.size):
+    for i in range(FEW):
         largest_sum[i + 1] = largest_sum[i] + z[i]
         for k in range(i, 0, -1):
             largest_sum[k] = maximum(largest_sum[k], largest_sum[k - 1] + z[i])
-    for k in range(1, shape.size + 1):
-        threshold = maximum(threshold, largest_sum[k] * (1.0 / k))
+        if i + 1 == shape.size:
+            for k in range(1, i + 2):
+                threshold = maximum(threshold, largest_sum[k] * (1.0 / k))
+            break
     return threshold
 
 
-cdef inline vec shave(Shape shape, vec* z, vec cut, vec radius) noexcept nogil:
-    """Michelot's iteration, in place, from a cut at or below the threshold. Returns the sum left.
+cdef inline Shaved shave(Shape shape, vec* z, vec mass, vec count, vec radius) noexcept nogil:
+    """Michelot's iteration, in place, from the sum and size of any set. max(z) is at least 0.
 
     It is Newton's method on a convex function: each pass at least halves the excess or the
     support, so rounding limits the passes to about log2(dim) + 27. Two or three are usual.
     """
-    cdef Running masses, counts
-    cdef vec mass, count, previous_count = splat(INFINITY)
-    cdef bits unfinished
+    cdef vec cut = maximum((mass - radius) * (splat(1) / count), -radius)
+    cdef vec threshold = cut, previous_count = splat(INFINITY)
+    cdef Running masses
+    cdef bits counts, unfinished
     cdef Py_ssize_t i
     while True:
-        masses, counts = empty_sum(), empty_sum()
+        masses, counts = empty_sum(), as_bits(splat(0))
         for i in range(shape.size):
             z[i] = positive_part(z[i] - cut)
             add(shape, &masses, z[i])
-            add(shape, &counts, only(positive(z[i]), splat(1)))
-        mass, count = total(shape, masses), total(shape, counts)
+            counts = counted(counts, positive(z[i]))
+        mass, count = total(shape, masses), total_count(shape, counts)
         unfinished = less(radius * (1 + 4 * DBL_EPSILON), mass) & less(count, previous_count)
         if not any_lane(unfinished):
             break
         cut, previous_count = only(unfinished, (mass - radius) / count), count
-    return mass
+        threshold += cut
+    return Shaved(threshold=threshold, mass=mass, count=count)
 
 
-cdef inline vec onto_simplex(Shape shape, Move move, vec radius, vec* point) noexcept nogil:
+cdef inline vec onto_simplex_nearby(
+    Shape shape, Move move, vec top, vec radius, vec* point
+) noexcept nogil:
+    """Start from the support of the point in the array. Returns the new point's sum."""
+    cdef Running masses = empty_sum()
+    cdef bits counts = as_bits(splat(0))
+    cdef vec z
+    cdef Py_ssize_t i
+    if unlikely(not any_lane(positive(move.support[0]))):
+        for i in range(shape.size):
+            counts = counted(counts, positive(point[i]))
+        move.support[0] = total_count(shape, counts)
+    for i in range(shape.size):
+        z = target(shape, move, i) - top
+        add(shape, &masses, only(positive(point[i]), z))
+        point[i] = inside_or(shape, i, z, -INFINITY)
+    cdef Shaved shaved = shave(shape, point, total(shape, masses), move.support[0], radius)
+    move.support[0] = shaved.count
+    return shaved.mass
+
+
+cdef inline vec threshold_of_many(
+    Shape shape, Move move, vec top, vec radius, vec* spare
+) noexcept nogil:
+    """Only entries within the radius of the top can count, so iterate on a copy of those."""
+    cdef Running masses = empty_sum()
+    cdef bits near, counts = as_bits(splat(0))
+    cdef Py_ssize_t i, kept = 0
+    for i in range(shape.size):
+        spare[kept] = inside_or(shape, i, target(shape, move, i) - top, -INFINITY)
+        kept += any_lane(at_most(-radius, spare[kept]))
+    shape.size = kept
+    for i in range(kept):
+        near = at_most(-radius, spare[i])
+        add(shape, &masses, only(near, spare[i]))
+        counts = counted(counts, near)
+    return shave(shape, spare, total(shape, masses), total_count(shape, counts), radius).threshold
+
+
+cdef inline vec onto_simplex(
+    Shape shape, Move move, vec radius, vec* point, vec* spare
+) noexcept nogil:
     """Returns the sum of the point, which is the radius up to rounding."""
-    cdef Running tops = starting_at(-INFINITY), masses = empty_sum(), counts = empty_sum()
-    cdef vec z, cut, top = splat(0)
-    cdef bits guess
+    cdef Running tops = starting_at(-INFINITY), masses = empty_sum()
+    cdef vec threshold, top = splat(0)
     cdef Py_ssize_t i
     if not move.centred:  # near zero, differences keep their digits
         for i in range(shape.size):
@@ -85,19 +138,17 @@ cdef inline vec onto_simplex(Shape shape, Move move, vec radius, vec* point) noe
     if shape.packed and shape.size <= FEW:
         for i in range(shape.size):
             point[i] = target(shape, move, i) - top
-        cut = threshold_of_few(shape, point, radius)
+        threshold = threshold_of_few(shape, point, radius)
         for i in range(shape.size):
-            point[i] = positive_part(point[i] - cut)
+            point[i] = positive_part(point[i] - threshold)
         return radius
-
+    if move.support:
+        return onto_simplex_nearby(shape, move, top, radius, point)
+    threshold = threshold_of_many(shape, move, top, radius, spare)
     for i in range(shape.size):
-        z = inside_or(shape, i, target(shape, move, i) - top, -INFINITY)
-        guess = positive(point[i]) if move.warm else less(-radius, z)
-        point[i] = z
-        add(shape, &masses, only(guess, z))
-        add(shape, &counts, only(guess, splat(1)))
-    cut = maximum((total(shape, masses) - radius) / total(shape, counts), -radius)
-    return shave(shape, point, cut, radius)
+        point[i] = inside(shape, i, positive_part(target(shape, move, i) - top - threshold))
+        add(shape, &masses, point[i])
+    return total(shape, masses)
 
 
 cdef inline vec onto_ball(Shape shape, Move move, vec radius, vec* point) noexcept nogil:
@@ -107,7 +158,8 @@ cdef inline vec onto_ball(Shape shape, Move move, vec radius, vec* point) noexce
         point[i] = inside(shape, i, target(shape, move, i))
         add(shape, &squares, point[i] * point[i])
     cdef vec square = total(shape, squares)
-    cdef vec scale = minimum(radius / root(square), move.unit)
+    # radius / norm, in a form whose root and quotient need not wait for each other
+    cdef vec scale = minimum(root(square) * (radius / square), move.unit)
     cdef bits extreme = unsafe_square(square) | less(scale, splat(1e-30))
     if unlikely(any_lane(extreme)):
         return settle_in_ball(shape, move.unit, radius, point, extreme, scale)
@@ -139,13 +191,11 @@ cdef vec onto_l1_ball(Shape shape, vec radius, vec* point, vec* spare) noexcept 
     cdef bits outside = less(radius, total(shape, magnitudes))
     if not any_lane(outside):
         return splat(1)
-    cdef vec mass = onto_simplex(shape, move_to(as_row(shape, spare)), radius, spare)
-    cdef vec correction = ratio(radius, mass)
+    cdef Move move = move_to(as_row(shape, spare), largest_magnitude(shape, as_row(shape, spare)))
+    cdef vec correction = ratio(radius, onto_simplex(shape, move, radius, spare, spare + shape.size))
+    correction += move.offset - move.offset  # an overflow stays visible, as NaN
     for i in range(shape.size):
-        # Subtracting the point from itself keeps an overflow visible, as NaN.
-        point[i] = choose(outside, with_sign(correction * spare[i], point[i]), point[i]) + (
-            point[i] - point[i]
-        )
+        point[i] = choose(outside, with_sign(correction * spare[i], point[i]), point[i])
     return splat(1)
 
 
@@ -158,11 +208,12 @@ cdef inline vec clip(Shape shape, const Domain* box, Py_ssize_t i, vec v) noexce
 cdef inline vec project(
     Shape shape, const Domain* domain, Move move, vec* point, vec* spare
 ) noexcept nogil:
+    """`spare` has room for two points."""
     cdef vec mass, radius = splat(domain.radius)
     cdef Py_ssize_t i
     if domain.kind == SIMPLEX:
-        mass = onto_simplex(shape, move, radius, point)
-        return splat(1) if move.centred else ratio(radius, mass)
+        mass = onto_simplex(shape, move, radius, point, spare)
+        return splat(1) if move.centred and move.support else ratio(radius, mass)
     move.offset = splat(0)
     if domain.kind == BALL:
         return onto_ball(shape, move, radius, point)
@@ -182,14 +233,13 @@ cdef inline vec project(
 # Projecting a user's rows
 
 
-cdef inline bint is_projectable(Shape shape, const Domain* domain, Row row) noexcept nogil:
+cdef inline bint is_projectable(const Domain* domain, Summary row) noexcept nogil:
     """Entries are finite, except that a simplex takes -inf in all but one."""
-    cdef vec floor = splat(-INFINITY if domain.kind == SIMPLEX else -DBL_MAX)
-    cdef bits valid = equal(floor, floor)
-    cdef Py_ssize_t i
-    for i in range(shape.size):
-        valid &= at_most(floor, entry(shape, row, i))
-    return not (any_lane(~valid) or any_not_finite(smallest(shape, row, splat(-1))))
+    return not (
+        any_lane(~equal(row.square, row.square))
+        or any_not_finite(row.greatest)
+        or domain.kind != SIMPLEX and any_not_finite(row.least)
+    )
 
 
 cdef inline Py_ssize_t project_each(
@@ -199,15 +249,17 @@ cdef inline Py_ssize_t project_each(
     cdef Py_ssize_t first = 0, dim = shape.dim
     cdef int lane, problems
     cdef Row row
+    cdef Summary summary
     cdef vec scale
     while first < rows:
         problems = min(<Py_ssize_t>LANES, rows - first) if shape.packed else 1
         for lane in range(LANES):
             offsets[lane] = min(lane, problems - 1) * dim
-        row = read_row(shape, x + first * dim, offsets, scratch + 2 * shape.size)
-        if not is_projectable(shape, domain, row):
+        row = read_row(shape, x + first * dim, offsets, scratch + 3 * shape.size)
+        summary = summarize(shape, row, NULL, ranged=True)
+        if not is_projectable(domain, summary):
             return first
-        scale = project(shape, domain, move_to(row), scratch, scratch + shape.size)
+        scale = project(shape, domain, move_to(row, summary.greatest), scratch, scratch + shape.size)
         write_rows(shape, scratch, scale, out + first * dim, dim, problems)
         first += problems
     return SUCCEEDED
@@ -219,7 +271,7 @@ cdef Py_ssize_t project_rows(
     """On failure, returns a row at or shortly before the first that cannot be projected."""
     cdef Shape shape = shape_of(domain.dim, packed=domain.dim <= 3 * LANES + FEW)
     cdef void* memory
-    cdef vec* scratch = allocate(3 * shape.size, &memory)
+    cdef vec* scratch = allocate(4 * shape.size, &memory)
     cdef Py_ssize_t outcome
     if not scratch:
         return OUT_OF_MEMORY

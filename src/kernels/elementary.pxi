@@ -29,7 +29,7 @@ cdef inline vec ratio(vec numerator, vec denominator) noexcept nogil:
 
 
 cdef inline bint any_not_finite(vec x) noexcept nogil:
-    return any_lane(~less(absolute(x), splat(INFINITY)))
+    return any_lane(~equal(x - x, x - x))
 
 
 cdef inline void add_exactly(vec* total, vec* residue, vec x) noexcept nogil:
@@ -49,16 +49,14 @@ cdef inline vec exp2_product(vec a, vec b) noexcept nogil:
     cdef vec rounded = a * b + ROUNDER
     cdef vec r = a * b - (rounded - ROUNDER)
     cdef vec r2 = r * r
-    cdef vec r4 = r2 * r2
-    # Estrin's scheme: the chain of dependent operations is half as long as Horner's.
-    cdef vec low = 0.24022650695910128 + 0.05550410866482017 * r + r2 * (
-        0.009618129107595354 + 0.001333355814676329 * r
-    )
-    cdef vec high = 0.0001540353045574224 + 1.5252733498928506e-05 * r + r2 * (
-        1.3215435897136975e-06 + 1.0178198514057572e-07 * r
-        + r2 * (7.07368663056934e-09 + 4.434789960308277e-10 * r)
-    )
-    cdef vec power = 1.0 + r * (LN_2 + r * (low + r4 * high))
+    # Even and odd powers apart: two chains of dependent operations, each half as long.
+    cdef vec even = LN_2 + r2 * (0.05550410866482017 + r2 * (0.001333355814676329 + r2 * (
+        1.5252733498928506e-05 + r2 * (1.0178198514057572e-07 + r2 * 4.434789960308277e-10)
+    )))
+    cdef vec odd = 0.24022650695910128 + r2 * (0.009618129107595354 + r2 * (
+        0.0001540353045574224 + r2 * (1.3215435897136975e-06 + r2 * 7.07368663056934e-09)
+    ))
+    cdef vec power = 1.0 + r * (even + r * odd)
     return only(
         less(splat(ROUNDER - 1021.5), rounded), as_vec(as_bits(power) + (as_bits(rounded) << 52))
     )
@@ -67,6 +65,19 @@ cdef inline vec exp2_product(vec a, vec b) noexcept nogil:
 cdef inline vec exp(vec x) noexcept nogil:
     """e^x, infinite from x = 709."""
     return choose(less(x, splat(709)), exp2_product(x, splat(LOG2_E)), x * INFINITY)
+
+
+cdef inline vec exp_series(vec x, int degree) noexcept nogil:
+    """Taylor's polynomial for e^x. The degree is a constant, so the loops leave no trace."""
+    cdef double coefficient = 1
+    cdef int k
+    for k in range(2, degree + 1):
+        coefficient /= k
+    cdef vec series = splat(coefficient)
+    for k in range(degree, 1, -1):
+        coefficient *= k
+        series = series * x + (coefficient if k > 2 else 1.0)
+    return series * x + 1.0
 
 
 cdef inline vec log(vec x) noexcept nogil:

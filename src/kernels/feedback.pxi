@@ -25,9 +25,10 @@ cdef vec sampled_loss(
     cdef Py_ssize_t i
     for i in range(shape.size):
         pack.spare[i] = only(equal(coordinates(shape, i), expert), splat(1))
-    round.x = x
+    round.x, round.y = x, y
     cdef vec loss = face(
-        shape, job, job.loss, pack.spare, splat(pack.domain.radius), y, pack.spare, &round
+        shape, job, job.loss, pack, pack.spare, splat(pack.domain.radius),
+        summary_on(shape, pack, x, NULL), pack.spare, &round,
     )
     write_numbers(shape, job.actions, pack, t, expert)
     write_numbers(shape, job.predictions, pack, t, round.prediction)

@@ -23,6 +23,12 @@ cdef struct Running:
     # A reduction under way. Terms go to the accumulators in turn, so none waits for the last.
     vec a, b, c, d
 
+cdef struct Summary:
+    # What one pass over a row finds. The compiler drops the parts that a rule does not use.
+    vec product  # with a point
+    vec square  # the squared norm; NaN if any entry is
+    vec least, greatest
+
 cdef double[8] LANE_NUMBERS = [0, 1, 2, 3, 4, 5, 6, 7]
 
 
@@ -39,7 +45,7 @@ cdef inline Shape shape_of(Py_ssize_t dim, bint packed) noexcept nogil:
 
 
 cdef inline bint is_whole(Shape shape, Py_ssize_t i) noexcept nogil:
-    return shape.packed or i < shape.size - 1
+    return shape.packed or likely(i + 1 != shape.size)
 
 
 cdef inline vec inside(Shape shape, Py_ssize_t i, vec v) noexcept nogil:
@@ -173,13 +179,36 @@ cdef inline vec dot(Shape shape, const vec* point, Row row) noexcept nogil:
     return total(shape, products)
 
 
-cdef inline vec smallest(Shape shape, Row row, vec factor) noexcept nogil:
-    """The least entry of factor * row."""
-    cdef Running least = starting_at(INFINITY)
+cdef inline Summary summarize(Shape shape, Row row, const vec* point, bint ranged) noexcept nogil:
+    """Without a point the product is 0. Unless `ranged`, so are the least and greatest entry."""
+    cdef Running products = empty_sum(), squares = empty_sum()
+    cdef Running least = starting_at(INFINITY), greatest = starting_at(-INFINITY)
+    cdef vec x
     cdef Py_ssize_t i
+    shape.chains = min(shape.chains, 2)  # the reductions already fill each other's waits
     for i in range(shape.size):
-        feed(shape, &least, minimum, inside_or(shape, i, factor * entry(shape, row, i), INFINITY))
-    return fold(shape, least, minimum)
+        x = entry(shape, row, i)
+        add(shape, &squares, x * x)
+        if point:
+            add(shape, &products, point[i] * x)
+        if ranged:
+            feed(shape, &least, minimum, inside_or(shape, i, x, INFINITY))
+            feed(shape, &greatest, maximum, inside_or(shape, i, x, -INFINITY))
+    return Summary(
+        product=total(shape, products),
+        square=total(shape, squares),
+        least=fold(shape, least, minimum) if ranged else splat(0),
+        greatest=fold(shape, greatest, maximum) if ranged else splat(0),
+    )
+
+
+cdef inline bits counted(bits counts, bits mask) noexcept nogil:
+    """Add one in the lanes of the mask, which as an integer is -1 there."""
+    return counts - mask
+
+
+cdef inline vec total_count(Shape shape, bits counts) noexcept nogil:
+    return fold_lanes(shape, plus, as_vec(counts + as_bits(splat(ROUNDER))) - ROUNDER)
 
 
 cdef inline vec largest_magnitude(Shape shape, Row row) noexcept nogil:

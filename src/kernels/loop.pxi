@@ -7,18 +7,21 @@ cdef struct Round:
     # What a rule learns from: the gradient slope * x.
     Row x
     vec slope
+    vec square  # the squared norm of x
     vec offset  # on a simplex, the entry of x at which the gradient is least; otherwise 0
-    vec prediction
-    double t  # from 1, over the learner's life
+    vec spread  # on a simplex, the greatest entry of the gradient less the least
+    vec prediction, y
+    Py_ssize_t t  # from 1, over the learner's life
 
 ctypedef void (*Learn)(Shape, Pack*, Round) noexcept nogil
 ctypedef void (*Decide)(Shape, Pack*) noexcept nogil
 
 cdef struct Rule:
-    # Any part but `decide` may be NULL.
+    # The parts of a round, in their order. Those that a rule does not need are NULL.
     Learn before  # add to the evidence for the regret bound, at the point that was played
     Learn learn  # take in the gradient
     Decide decide  # set point and scale from the rest of the state
+    Learn advance  # a shortcut to the same point, from the last one
     Learn after  # add to the evidence, at the next point
 
 cdef struct Tile:
@@ -30,6 +33,10 @@ cdef struct Tile:
     vec* staging  # two scratch arrays
 
 ctypedef Py_ssize_t (*Player)(Tile*) noexcept nogil
+
+
+cdef inline Rule rule_of(Learn learn, Decide decide) noexcept nogil:
+    return Rule(before=NULL, learn=learn, decide=decide, advance=NULL, after=NULL)
 
 
 cdef inline vec gradient(Shape shape, Round round, Py_ssize_t i) noexcept nogil:
@@ -55,29 +62,41 @@ cdef inline void write_numbers(
             cell(grid, pack.member + lane, t)[0] = lane_of(values, lane)
 
 
+cdef inline Summary summary_on(Shape shape, Pack* pack, Row x, const vec* point) noexcept nogil:
+    if pack.domain.kind == SIMPLEX:
+        return summarize(shape, x, point, ranged=True)
+    return summarize(shape, x, point, ranged=False)
+
+
 cdef inline vec face(
-    Shape shape, const Job* job, LossKind loss, const vec* point, vec scale, vec y, vec* staging,
-    Round* round,
+    Shape shape, const Job* job, LossKind loss, Pack* pack, const vec* point, vec scale,
+    Summary summary, vec* staging, Round* round,
 ) noexcept nogil:
-    """Return the loss of scale * point on round.x, and make `round` the gradient there."""
+    """Return the loss of scale * point on round.x, and make `round` the gradient there.
+
+    Packs may share a row, so they bring its summary. A wide row is summarized here, in the pass
+    that reads it first.
+    """
     cdef Charge charge
     cdef Py_ssize_t i
     if loss == SQUARED_DISTANCE:
         for i in range(shape.size):
             staging[i] = scale * point[i] - entry(shape, round.x, i)
-        round.x, round.slope = as_row(shape, staging), splat(1)
-        return 0.5 * dot(shape, staging, round.x)
-    round.prediction = scale * dot(shape, point, round.x)
-    charge = charge_at(loss, job.quantile, round.prediction, y)
-    round.slope = charge.slope
+        round.x = as_row(shape, staging)
+    if shape.packed and loss != SQUARED_DISTANCE:
+        summary.product = dot(shape, point, round.x)
+    else:
+        summary = summary_on(shape, pack, round.x, point)
+    round.prediction = scale * summary.product
+    if loss == SQUARED_DISTANCE:
+        charge = Charge(loss=0.5 * summary.square, slope=splat(1))
+    else:
+        charge = charge_at(loss, job.quantile, round.prediction, round.y)
+    round.slope, round.square, round.offset = charge.slope, summary.square, summary.least
+    if loss != LINEAR:
+        round.offset = choose(positive(charge.slope), summary.least, summary.greatest)
+    round.spread = absolute(charge.slope) * (summary.greatest - summary.least)
     return charge.loss
-
-
-cdef inline vec offset_of(Shape shape, Pack* pack, Row x, vec slope) noexcept nogil:
-    if pack.domain.kind != SIMPLEX:
-        return splat(0)
-    cdef vec sign = with_sign(splat(1), slope)
-    return sign * smallest(shape, x, sign)
 
 
 cdef inline Py_ssize_t play_rounds(
@@ -89,9 +108,11 @@ cdef inline Py_ssize_t play_rounds(
     cdef Pack* pack
     cdef Round round
     cdef Row x
-    cdef vec loss, y = splat(0), offset = splat(0)
+    cdef Summary summary
+    cdef vec loss
     cdef bint own_rows = job.x.member_step != 0
     cdef int k
+    round.y = splat(0)
     for k in range(tile.count):
         offsets_of_lanes(job.x.member_step, tile.packs[k].members, offsets[k])
 
@@ -103,22 +124,22 @@ cdef inline Py_ssize_t play_rounds(
                     shape, cell(job.x, pack.member, t), &offsets[k][0] if own_rows else NULL,
                     tile.staging,
                 )
-                if loss_kind == LINEAR:
-                    offset = offset_of(shape, pack, x, splat(1))
-                elif job.y.data:
-                    y = read_numbers(shape, job.y, pack, t)
+                if shape.packed:
+                    summary = summary_on(shape, pack, x, NULL)
+                if loss_kind != LINEAR and job.y.data:
+                    round.y = read_numbers(shape, job.y, pack, t)
 
-            round = Round(x=x, slope=splat(1), offset=offset, prediction=y, t=job.age + t + 1)
+            round.x, round.t = x, job.age + t + 1
             loss = face(
-                shape, &job, loss_kind, pack.point, pack.scale, y, tile.staging + shape.size, &round
+                shape, &job, loss_kind, pack, pack.point, pack.scale, summary,
+                tile.staging + shape.size, &round,
             )
             if loss_kind != LINEAR:
-                round.offset = offset_of(shape, pack, round.x, round.slope)
                 write_numbers(shape, job.predictions, pack, t, round.prediction)
             if unlikely(any_not_finite(loss)):
                 return t
             if feedback != FULL:
-                loss = sampled_loss(shape, tile.job, pack, t, x, y)
+                loss = sampled_loss(shape, tile.job, pack, t, x, round.y)
             pack.recent_loss += loss
             write_numbers(shape, job.losses, pack, t, loss)
             if job.weights.data:
@@ -129,9 +150,12 @@ cdef inline Py_ssize_t play_rounds(
 
             if rule.before and job.audited:
                 rule.before(shape, pack, round)
-            if pack.past == pack:
+            if rule.learn and pack.past == pack:
                 rule.learn(shape, pack, round)
-            rule.decide(shape, pack)
+            if rule.advance:
+                rule.advance(shape, pack, round)
+            elif rule.decide:
+                rule.decide(shape, pack)
             if rule.after and job.audited:
                 rule.after(shape, pack, round)
 
@@ -161,13 +185,15 @@ cdef inline Py_ssize_t play(Tile* tile, Rule rule) noexcept nogil:
     cdef Shape shape = tile.shape
     cdef int k
     if tile.job.rounds == 0:
-        for k in range(tile.count):
+        for k in range(tile.count if rule.decide else 0):
             rule.decide(shape, &tile.packs[k])
         return SUCCEEDED
     if tile.job.feedback != FULL:
         return play_rounds(tile, shape, rule, tile.job.feedback, tile.job.loss)
+    if shape.packed and shape.size <= FEW:
+        return play_shape(tile, fixed(shape, packed=True, chains=1), rule)
     if shape.packed:
-        return play_shape(tile, fixed(shape, packed=True, chains=2), rule)
+        return play_shape(tile, fixed(shape, packed=True, chains=4), rule)
     if shape.size == 1:
         shape.size = 1
         return play_shape(tile, fixed(shape, packed=False, chains=1), rule)
@@ -183,13 +209,13 @@ cdef Py_ssize_t play_members(const Job* job, Py_ssize_t first, Py_ssize_t count)
     cdef Pack packs[MAX_PACKS]
     cdef Tile tile
     tile.job, tile.shape, tile.packs, tile.count = job, shape, packs, (count + width - 1) // width
-    cdef Py_ssize_t arrays = 3 + (tile.count * job.model.field_count if job.packed else 0)
+    cdef Py_ssize_t arrays = 4 + (tile.count * job.model.field_count if job.packed else 0)
     cdef void* memory
     tile.staging = allocate(arrays * shape.size, &memory)
     if not tile.staging:
         return OUT_OF_MEMORY
 
-    cdef vec* scratch = tile.staging + 3 * shape.size
+    cdef vec* scratch = tile.staging + 4 * shape.size
     cdef Pack* pack
     memset(packs, 0, tile.count * sizeof(Pack))
     for k in range(tile.count):

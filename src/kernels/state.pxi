@@ -7,6 +7,7 @@ cdef struct Pack:
     vec* sums  # the summed gradients; on a simplex, up to a common shift
     vec* residues  # what rounding dropped from the sums
     vec* start  # the centre of the regularizer, or the prior
+    vec* inverse  # a matrix, whose rows are padded: see `matrix_row`
     vec scale
     vec least  # on a simplex, the smallest of the sums
     vec eta
@@ -18,29 +19,42 @@ cdef struct Pack:
     # Not stored.
     const Domain* domain
     Pack* past  # the pack that keeps `sums` and `least` for this one; usually itself
-    vec* spare  # a scratch array
+    vec* spare  # scratch, with room for two points
+    vec support  # on a simplex, the count of positive weights, or 0 if it is not known
     vec recent_loss, loss, residue, evidence
     Py_ssize_t member  # the first in this pack
     int members
 
 
 cdef dict field_offsets():
-    """For each stored field of a Pack: its offset, and whether it is an array."""
+    """For each stored field of a Pack: its offset, and its number of axes."""
     cdef Pack pack
     cdef char* base = <char*>&pack
     return {
-        "point": (<char*>&pack.point - base, True),
-        "sums": (<char*>&pack.sums - base, True),
-        "residues": (<char*>&pack.residues - base, True),
-        "start": (<char*>&pack.start - base, True),
-        "scale": (<char*>&pack.scale - base, False),
-        "least": (<char*>&pack.least - base, False),
-        "eta": (<char*>&pack.eta - base, False),
-        "decay": (<char*>&pack.decay - base, False),
-        "reach": (<char*>&pack.reach - base, False),
-        "gradient_norm": (<char*>&pack.gradient_norm - base, False),
-        "mixability_gap": (<char*>&pack.mixability_gap - base, False),
+        "point": (<char*>&pack.point - base, 1),
+        "sums": (<char*>&pack.sums - base, 1),
+        "residues": (<char*>&pack.residues - base, 1),
+        "start": (<char*>&pack.start - base, 1),
+        "inverse": (<char*>&pack.inverse - base, 2),
+        "scale": (<char*>&pack.scale - base, 0),
+        "least": (<char*>&pack.least - base, 0),
+        "eta": (<char*>&pack.eta - base, 0),
+        "decay": (<char*>&pack.decay - base, 0),
+        "reach": (<char*>&pack.reach - base, 0),
+        "gradient_norm": (<char*>&pack.gradient_norm - base, 0),
+        "mixability_gap": (<char*>&pack.mixability_gap - base, 0),
     }
+
+
+cdef inline vec* matrix_row(Shape shape, vec* matrix, Py_ssize_t row) noexcept nogil:
+    """A learner that holds a matrix is always wide."""
+    return matrix + row * (padded(shape.dim) // LANES)
+
+
+cdef inline Py_ssize_t vectors_in(Shape shape, const Field* field) noexcept nogil:
+    if field.axes == 2:
+        return shape.dim * (padded(shape.dim) // LANES)
+    return shape.size if field.axes else 1
 
 
 cdef inline void offsets_of_lanes(Py_ssize_t step, int members, Py_ssize_t* out) noexcept nogil:
@@ -62,7 +76,7 @@ cdef vec* load_pack(Shape shape, const Job* job, Pack* pack, vec* scratch) noexc
         field = &job.model.fields[k]
         stored = job.records + pack.member * job.model.record_size + field.in_record
         slot = <char*>pack + field.in_pack
-        if not field.is_array:
+        if field.axes == 0:
             (<vec*>slot)[0] = gather(stored, offsets)
         elif shape.packed:
             read_row(shape, stored, offsets, scratch)
@@ -96,13 +110,13 @@ cdef bint store_pack(Shape shape, const Job* job, Pack* pack) noexcept nogil:
         field = &job.model.fields[k]
         stored = job.records + pack.member * step + field.in_record
         values = <vec*>(<char*>pack + field.in_pack)
-        if field.is_array:
+        if field.axes:
             values = (<vec**>values)[0]
             if values != <vec*>stored:
                 write_rows(shape, values, splat(1), stored, step, pack.members)
         else:
             for lane in range(pack.members):
                 stored[lane * step] = lane_of(values[0], lane)
-        for i in range(shape.size if field.is_array else 1):
+        for i in range(vectors_in(shape, field)):
             faults |= as_bits(values[i] - values[i])
     return not any_not_finite(as_vec(faults))

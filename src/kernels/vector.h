@@ -25,7 +25,6 @@
 #endif
 
 #define OPERATION static inline __attribute__((always_inline))
-#define EACH_LANE for (int lane = 0; lane < LANES; lane++)
 
 /* Aligned like their elements, so that any double* may be read as a vec*. */
 typedef double vec __attribute__((vector_size(8 * LANES), aligned(8)));
@@ -41,22 +40,48 @@ OPERATION bits less(vec a, vec b) { return (bits)(a < b); }
 OPERATION bits at_most(vec a, vec b) { return (bits)(a <= b); }
 OPERATION bits equal(vec a, vec b) { return (bits)(a == b); }
 OPERATION vec only(bits mask, vec v) { return (vec)(mask & (bits)v); }
-OPERATION vec choose(bits mask, vec yes, vec no) {
+OPERATION vec blend_bits(bits mask, vec yes, vec no) {
     return (vec)((mask & (bits)yes) | (~mask & (bits)no));
 }
 
 OPERATION vec gather(const double *source, const Py_ssize_t *offsets) {
     vec v = {0};
-    EACH_LANE v[lane] = source[offsets[lane]];
+    for (int lane = 0; lane < LANES; lane++) v[lane] = source[offsets[lane]];
     return v;
 }
 
-/* Exchange each lane with the one `distance` away: one step of a butterfly reduction. */
-OPERATION vec exchange(vec v, int distance) {
-    vec swapped = v;
-    EACH_LANE swapped[lane] = v[(lane ^ distance) % LANES];
-    return swapped;
+/* choose:      `yes` in the lanes of the mask, and `no` in the others.
+ * load_masked: touches no memory outside the mask, and leaves zeros there.
+ * exchange:    swaps each lane with the one 1, 2 or 4 away: a step of a butterfly reduction.
+ */
+#if LANES == 8
+OPERATION __mmask8 lanes_in(bits mask) { return _mm512_movepi64_mask((__m512i)mask); }
+OPERATION int any_lane(bits mask) { return lanes_in(mask) != 0; }
+OPERATION vec choose(bits mask, vec yes, vec no) { return blend_bits(mask, yes, no); }
+OPERATION vec load_masked(const double *source, bits mask) {
+    return _mm512_maskz_loadu_pd(lanes_in(mask), source);
 }
+OPERATION vec exchange(vec v, int distance) {
+    if (distance == 1) return _mm512_permute_pd(v, 0x55);
+    return distance == 2 ? _mm512_permutex_pd(v, 0x4E) : _mm512_shuffle_f64x2(v, v, 0x4E);
+}
+#elif LANES == 4
+OPERATION int any_lane(bits mask) { return _mm256_movemask_pd((vec)mask) != 0; }
+OPERATION vec choose(bits mask, vec yes, vec no) { return _mm256_blendv_pd(no, yes, (vec)mask); }
+OPERATION vec load_masked(const double *source, bits mask) {
+    return _mm256_maskload_pd(source, (__m256i)mask);
+}
+OPERATION vec exchange(vec v, int distance) {
+    return distance == 1 ? _mm256_permute_pd(v, 0x5) : _mm256_permute2f128_pd(v, v, 0x1);
+}
+#else
+OPERATION int any_lane(bits mask) { return (mask[0] | mask[1]) != 0; }
+OPERATION vec choose(bits mask, vec yes, vec no) { return blend_bits(mask, yes, no); }
+OPERATION vec load_masked(const double *source, bits mask) {
+    return (vec){mask[0] ? source[0] : 0.0, mask[1] ? source[1] : 0.0};
+}
+OPERATION vec exchange(vec v, int distance) { return (vec){v[1], v[0]}; }
+#endif
 
 /* Like the x86 instructions, minimum and maximum return `b` when either side is NaN. */
 #ifdef X86
@@ -66,29 +91,7 @@ OPERATION vec root(vec v) { return X86(sqrt_pd)(v); }
 #else
 OPERATION vec minimum(vec a, vec b) { return choose(less(a, b), a, b); }
 OPERATION vec maximum(vec a, vec b) { return choose(less(b, a), a, b); }
-OPERATION vec root(vec v) {
-    EACH_LANE v[lane] = __builtin_sqrt(v[lane]);
-    return v;
-}
-#endif
-
-/* load_masked touches no memory outside its mask, and leaves zeros there. */
-#if LANES == 8
-OPERATION __mmask8 lanes_in(bits mask) { return _mm512_movepi64_mask((__m512i)mask); }
-OPERATION int any_lane(bits mask) { return lanes_in(mask) != 0; }
-OPERATION vec load_masked(const double *source, bits mask) {
-    return _mm512_maskz_loadu_pd(lanes_in(mask), source);
-}
-#elif LANES == 4
-OPERATION int any_lane(bits mask) { return _mm256_movemask_pd((vec)mask) != 0; }
-OPERATION vec load_masked(const double *source, bits mask) {
-    return _mm256_maskload_pd(source, (__m256i)mask);
-}
-#else
-OPERATION int any_lane(bits mask) { return (mask[0] | mask[1]) != 0; }
-OPERATION vec load_masked(const double *source, bits mask) {
-    return (vec){mask[0] ? source[0] : 0.0, mask[1] ? source[1] : 0.0};
-}
+OPERATION vec root(vec v) { return (vec){__builtin_sqrt(v[0]), __builtin_sqrt(v[1])}; }
 #endif
 
 #endif

@@ -23,4 +23,5 @@ cdef extern from "vector.h" nogil:
     bint any_lane(bits mask)
     vec load_masked(const double* source, bits mask)
     void prefetch "__builtin_prefetch"(const void* address)
+    bint likely(bint condition)
     bint unlikely(bint condition)

@@ -1,6 +1,9 @@
 # Exponential weights. The state is the summed losses, never the weights, so an expert whose
 # weight has underflowed can still come back.
 
+cdef enum:
+    ROUNDS_BETWEEN_REFRESHES = 32
+
 
 cdef inline vec exponentiate(Shape shape, Pack* pack, vec* out) noexcept nogil:
     """Write prior * exp(-eta (G - min G)), and return its sum."""
@@ -20,6 +23,35 @@ cdef inline vec exponentiate(Shape shape, Pack* pack, vec* out) noexcept nogil:
 
 cdef inline void softmax(Shape shape, Pack* pack) noexcept nogil:
     pack.scale = splat(pack.domain.radius) / exponentiate(shape, pack, pack.point)
+
+
+cdef inline void tilt(Shape shape, Pack* pack, Round round, int degree) noexcept nogil:
+    """w *= exp(-eta g), with g centred on 0."""
+    cdef Running masses = empty_sum()
+    cdef vec* point = pack.point
+    cdef vec rate = -pack.eta * round.slope, lift = 0.5 * pack.eta * round.spread
+    cdef vec exponent
+    cdef Py_ssize_t i
+    for i in range(shape.size):
+        exponent = inside(shape, i, rate * (entry(shape, round.x, i) - round.offset) + lift)
+        point[i] *= exp_series(exponent, degree)
+        add(shape, &masses, point[i])
+    pack.scale = splat(pack.domain.radius) / total(shape, masses)
+
+
+cdef inline void advance_softmax(Shape shape, Pack* pack, Round round) noexcept nogil:
+    """A small step needs only a few terms of the series for exp: each limit below is where the
+    first term left out reaches half an ulp. Rounding cannot build up, and no weight is lost
+    for long, because the weights regularly come from the sums again."""
+    cdef vec step = pack.eta * round.spread
+    if round.t % ROUNDS_BETWEEN_REFRESHES == 0 or any_lane(~less(step, splat(0.65))):
+        softmax(shape, pack)
+    elif any_lane(less(splat(0.13), step)):
+        tilt(shape, pack, round, 12)
+    elif any_lane(less(splat(0.012), step)):
+        tilt(shape, pack, round, 8)
+    else:
+        tilt(shape, pack, round, 5)
 
 
 cdef inline void audit_second_moment(Shape shape, Pack* pack, Round round) noexcept nogil:
@@ -55,17 +87,19 @@ cdef inline void learn_mixability(Shape shape, Pack* pack, Round round) noexcept
 
 
 cdef Py_ssize_t play_hedge(Tile* tile) noexcept nogil:
-    return play(
-        tile, Rule(before=audit_second_moment, learn=accumulate, decide=softmax, after=NULL)
-    )
-
-
-cdef Py_ssize_t play_adahedge(Tile* tile) noexcept nogil:
-    return play(tile, Rule(before=NULL, learn=learn_mixability, decide=softmax, after=NULL))
+    cdef Rule rule = rule_of(accumulate, softmax)
+    rule.advance, rule.before = advance_softmax, audit_second_moment
+    return play(tile, rule)
 
 
 cdef Py_ssize_t play_simplex_entropy(Tile* tile) noexcept nogil:
-    return play_leader(tile, accumulate, softmax)
+    cdef Rule rule = rule_of(accumulate, softmax)
+    rule.advance, rule.after = advance_softmax, audit_stability
+    return play(tile, rule)
+
+
+cdef Py_ssize_t play_adahedge(Tile* tile) noexcept nogil:
+    return play(tile, rule_of(learn_mixability, softmax))
 
 
 RULES["hedge"] = <size_t>play_hedge

@@ -31,7 +31,8 @@ cdef inline void euclidean_leader(Shape shape, Pack* pack) noexcept nogil:
     """w = project(start - eta G)"""
     cdef Move move = Move(
         base=pack.start, direction=as_row(shape, pack.past.sums), step=pack.eta,
-        offset=pack.past.least, unit=splat(1), centred=pack.start == NULL, warm=True,
+        offset=pack.past.least, unit=splat(1), centred=pack.start == NULL,
+        support=&pack.support,
     )
     pack.scale = project(shape, pack.domain, move, pack.point, pack.spare)
 
@@ -69,7 +70,7 @@ cdef inline vec share_among_best(Shape shape, Pack* pack, bint either_sign) noex
     if either_sign:
         best = -largest_magnitude(shape, as_row(shape, sums))
     else:
-        best = smallest(shape, as_row(shape, sums), sign)
+        best = summarize(shape, as_row(shape, sums), NULL, ranged=True).least
     for i in range(shape.size):
         if either_sign:
             sign = only(~equal(sums[i], splat(0)), with_sign(splat(1), -sums[i]))
@@ -106,7 +107,9 @@ cdef inline void plain_leader(Shape shape, Pack* pack) noexcept nogil:
 
 
 cdef inline Py_ssize_t play_leader(Tile* tile, Learn learn, Decide decide) noexcept nogil:
-    return play(tile, Rule(before=NULL, learn=learn, decide=decide, after=audit_stability))
+    cdef Rule rule = rule_of(learn, decide)
+    rule.after = audit_stability
+    return play(tile, rule)
 
 
 cdef Py_ssize_t play_ftl(Tile* tile) noexcept nogil:
