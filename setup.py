@@ -19,8 +19,11 @@ KERNEL_FLAGS = [
     "-g0",
     "-ffp-contract=fast",
     "-fno-wrapv",
+    "-funroll-loops",
+    "--param=max-unroll-times=2",
+    "-fno-tree-loop-distribute-patterns",
     "-fno-math-errno",
-    "--param=max-completely-peeled-insns=600",
+    "--param=max-completely-peeled-insns=1500",
     "-fno-tree-vectorize",
     "-Wno-maybe-uninitialized",
 ]

@@ -14,3 +14,24 @@ from ocofast.learners.hedge import Hedge
 from ocofast.learners.leaders import FTL, FTRL
 from ocofast.play import run
 from ocofast.result import Result
+
+__all__ = [
+    "FTL",
+    "FTRL",
+    "OGD",
+    "Ball",
+    "Best",
+    "Box",
+    "ConvexSet",
+    "Domain",
+    "Hedge",
+    "L1Ball",
+    "Learner",
+    "Reals",
+    "Result",
+    "Simplex",
+    "__version__",
+    "losses",
+    "run",
+    "show_config",
+]

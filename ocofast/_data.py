@@ -65,8 +65,10 @@ def rows_of(table: Any, start: int, stop: int, name: str) -> Floats:
 
 def _is_clean(sequences: Any) -> bool:
     """Whether each member's sequence is clean by itself, wherever the next one starts."""
-    return sequences.dtype == np.float64 and sequences.flags.aligned and (
-        sequences[:1].flags.c_contiguous and sequences.strides[0] > 0
+    return (
+        sequences.dtype == np.float64
+        and sequences.flags.aligned
+        and (sequences[:1].flags.c_contiguous and sequences.strides[0] > 0)
     )
 
 

@@ -142,7 +142,9 @@ class Match:
         """The learner plays the tangent at its point, but is charged the function's value."""
         learner = self.learner
         points = np.atleast_2d(learner.weights)
-        values, gradients = map(np.array, zip(*(losses._evaluate(t, w) for w in points), strict=True))
+        values, gradients = map(
+            np.array, zip(*(losses._evaluate(t, w) for w in points), strict=True)
+        )
         block = Block("linear", gradients[:, None] if learner._batch else gradients)
         tangent = Match(learner, rng=self.rng, threads=1)
         tangent.rounds = self.rounds

@@ -103,7 +103,9 @@ def _play(
     bound = None
     if match.rng is None:
         bound = learner._bound(match.ledger.evidence, first_weights, fresh)
-    result = Result(_joined(sheets), history, curve, bound, match.rounds, learner._batch, match.names)
+    result = Result(
+        _joined(sheets), history, curve, bound, match.rounds, learner._batch, match.names
+    )
     learner._names = match.names
     return result
 

@@ -41,6 +41,7 @@ cdef struct Model:
     void* rule
     bint cumulative  # on linear losses, the point depends on the past through its sum alone
     bint packable  # several members may share a vector
+    bint thresholds  # each round projects onto a simplex
     Py_ssize_t record_size
     int field_count
     Field fields[MAX_FIELDS]
@@ -70,6 +71,7 @@ cdef struct Job:
     Grid x, y, noise  # all GRIDS grids stand together
     Grid losses, predictions, weights, actions
     Tally* tallies
+    unsigned long long* digest  # receives a checksum of x, if not NULL: see `digests_itself`
 
 cdef struct Kernels:
     int lanes
@@ -84,7 +86,7 @@ cdef struct Kernels:
         LossKind kind, double quantile, const double* p, const double* y, Py_ssize_t count,
         double* losses, double* slopes,
     ) noexcept nogil
-    unsigned long long (*checksum)(const double* x, Py_ssize_t count) noexcept nogil
+    unsigned long long (*digest)(const double* x, Py_ssize_t rows, Py_ssize_t dim) noexcept nogil
     void (*rescale)(const double* x, double scale, double* out, Py_ssize_t count) noexcept nogil
 
 
@@ -94,3 +96,11 @@ cdef inline Py_ssize_t padded(Py_ssize_t count) noexcept nogil:
 
 cdef inline double* cell(Grid grid, Py_ssize_t member, Py_ssize_t t) noexcept nogil:
     return grid.data + member * grid.member_step + t * grid.round_step
+
+
+cdef inline bint digests_itself(const Job* job) noexcept nogil:
+    """Whether the round loop reads each row of x once, as it stands, and so can checksum it."""
+    return (
+        job.members == 1 and not job.packed and job.feedback == FULL
+        and job.loss != LINEAR and job.loss != SQUARED_DISTANCE
+    )

@@ -13,7 +13,7 @@ from ocofast._checks import Floats, PerMember
 from ocofast._compiled import engine
 from ocofast._data import Block
 from ocofast._playing import Match, Sheet
-from ocofast.domains import Domain
+from ocofast.domains import Domain, Simplex
 from ocofast.losses import Linear, Losses, as_losses
 
 FORMAT_VERSION = 1
@@ -157,12 +157,19 @@ class KernelLearner(engine.Core, Learner):
     """A learner whose rule is a compiled kernel, and whose state is the kernel's fields."""
 
     def _start(
-        self, rule: str, *, cumulative: bool = False, numbers: dict[str, PerMember], **arrays: Any
+        self,
+        rule: str,
+        *,
+        numbers: dict[str, PerMember],
+        cumulative: bool = False,
+        projects: bool = False,
+        **arrays: Any,
     ) -> None:
         """Allocate the state. Any of the `numbers` that is an array makes this a batch.
 
         A `cumulative` rule depends on linear losses through their sum alone, which lets the
-        engine play many stretches of one sequence at once.
+        engine play many stretches of one sequence at once. A rule that `projects` each round
+        remembers where the last projection ended.
         """
         sizes = {name: len(value) for name, value in numbers.items() if type(value) is np.ndarray}
         if sizes:
@@ -170,8 +177,12 @@ class KernelLearner(engine.Core, Learner):
                 raise ValueError(f"the rates of a batch must have one length, not {sizes}")
             self._batch = max(sizes.values())
         fields = {"point": 0.0, "scale": 1.0, **numbers, **arrays}
+        if projects and isinstance(self.domain, Simplex):
+            fields["threshold"] = 0.0
         entries = (self._batch or 1) * (self.domain.dim + 8) * len(arrays.keys() | {"point"})
-        _checks.fits_in_memory(2 * entries, "this learner, with the copy that undoes a failed call,")
+        _checks.fits_in_memory(
+            2 * entries, "this learner, with the copy that undoes a failed call,"
+        )
         self._allocate(rule, self.domain._projector, self._batch, cumulative, fields)
 
     def _play(self, block: Block, sheet: Sheet, match: Match) -> int | None:

@@ -51,7 +51,7 @@ class OGD(KernelLearner):
         else:
             reach = bounded_diameter(domain, "OGD") / math.sqrt(2)
             rule, numbers = "adaptive_ogd", {"eta": 0.0, "reach": reach, "gradient_norm": 0.0}
-        self._start(rule, numbers=numbers, point=first_point(domain, self.start))
+        self._start(rule, numbers=numbers, projects=True, point=first_point(domain, self.start))
 
     def _bound(self, evidence: Floats, first_weights: Floats | None, fresh: bool) -> Bound:
         diameter, eta, fixed = self.domain.diameter, self.eta, not np.any(self.decay)

@@ -88,7 +88,8 @@ class FTRL(KernelLearner):
             numbers |= {"reach": self._reach(), "gradient_norm": 0.0}
         else:
             numbers["eta"] = self.eta
-        self._start(rule, cumulative=self.eta is not None, numbers=numbers, sums=0.0, **arrays)
+        fixed = self.eta is not None
+        self._start(rule, numbers=numbers, cumulative=fixed, projects=True, sums=0.0, **arrays)
 
     def _reach(self) -> float:
         """The default rate times the norm of the gradients: it balances the bound's two terms."""

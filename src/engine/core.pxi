@@ -26,6 +26,7 @@ cdef class Core(Guard):
         cdef Py_ssize_t next_number = 0, next_array = padded(len(fields))
         cdef Field* field
         self.model.field_count, self.places = 0, {}
+        self.model.thresholds = "threshold" in fields
         self.model.packable = projector.domain.kind != CUSTOM
         for name in fields:
             field = &self.model.fields[self.model.field_count]

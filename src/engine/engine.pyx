@@ -5,7 +5,7 @@ It is compiled once, for the baseline processor, and holds no vector code.
 
 cimport cython
 cimport numpy as cnp
-from cpython.exc cimport PyErr_CheckSignals, PyErr_Occurred, PyErr_SetObject
+from cpython.exc cimport PyErr_Occurred, PyErr_SetObject
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.math cimport NAN
 from libc.stdlib cimport free, malloc
@@ -15,6 +15,7 @@ from jobs cimport *
 
 import importlib
 import os
+import time
 
 import numpy as np
 

@@ -1,7 +1,7 @@
 # A domain, as the kernels see it.
 
 cdef enum:
-    ENTRIES_PER_PROJECTION_TASK = 16384
+    ENTRIES_PER_PROJECTION_TASK = 8192
 
 cdef struct Projection:
     const Domain* domain
@@ -56,9 +56,8 @@ cdef class Projector:
     def project(self, cnp.ndarray x, cnp.ndarray out, int threads):
         """Project the clean rows of x into `out`, and return whether all were valid points."""
         cdef Py_ssize_t outcome, dim = self.domain.dim, rows = cnp.PyArray_SIZE(x) // dim
-        cdef Projection job = Projection(
-            &self.domain, data_of(x), data_of(out), rows, max(1, ENTRIES_PER_PROJECTION_TASK // dim)
-        )
+        cdef Py_ssize_t rows_per_task = max(1, padded(ENTRIES_PER_PROJECTION_TASK // dim))
+        cdef Projection job = Projection(&self.domain, data_of(x), data_of(out), rows, rows_per_task)
         with nogil:
             outcome = run_tasks(
                 project_task, &job, (rows + job.rows_per_task - 1) // job.rows_per_task,

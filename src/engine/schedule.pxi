@@ -17,15 +17,17 @@ cdef struct Plan:
     const Job* job
     Py_ssize_t tile  # members in a task
     Survey* survey  # if any, it is the second task
-    const Job* warm_up  # if any, each task plays it first
+    const Job* past  # if any, each task warms up on it
 
 
 cdef bint packing_pays(const Job* job) noexcept nogil:
     cdef Py_ssize_t dim = job.model.domain.dim, lanes = kernels.lanes
     cdef Py_ssize_t packed_cost = (job.members + lanes - 1) // lanes * (dim + 2)
     cdef Py_ssize_t wide_cost = job.members * ((dim + lanes - 1) // lanes + 4)
+    # A short simplex is projected without folding lanes, which repays leaving them empty.
+    cdef bint pays = packed_cost < wide_cost if job.members > 1 else job.model.thresholds and dim <= 6
     return (
-        job.members > 1 and job.rounds >= 4 and packed_cost < wide_cost
+        pays and job.rounds >= 4
         and dim <= (MAX_PACKED_OWN if job.x.member_step else MAX_PACKED_SHARED)
         and job.model.packable
     )
@@ -36,23 +38,36 @@ cdef Py_ssize_t members_per_task(const Job* job, int threads) noexcept nogil:
     cdef Py_ssize_t width = kernels.lanes if job.packed else 1
     cdef Py_ssize_t packs = min(
         <Py_ssize_t>MAX_PACKS if job.x.member_step == 0 else 2,
-        3500 // (job.model.domain.dim * width),
+        2400 // (job.model.domain.dim * width),
         job.members // (width * 2 * threads) if threads > 1 else job.members,
     )
     return max(1, packs) * width
+
+
+cdef void add_digest(const Job* job, unsigned long long of_x, Survey* survey) noexcept nogil:
+    survey.digest = 31 * survey.digest + of_x
+    if job.y.data:
+        survey.digest = 31 * survey.digest + kernels.digest(job.y.data, 1, job.rounds)
 
 
 cdef void take_survey(const Job* job, Py_ssize_t dim, Survey* survey) noexcept nogil:
     cdef Py_ssize_t k, stride = padded(dim)
     cdef double* sums
     if job.loss != LINEAR:
-        survey.digest = 31 * survey.digest + kernels.checksum(job.x.data, job.rounds * dim)
-        if job.y.data:
-            survey.digest = 31 * survey.digest + kernels.checksum(job.y.data, job.rounds)
+        add_digest(job, kernels.digest(job.x.data, job.rounds, dim), survey)
         return
     for k in range(survey.sequences):
         sums = survey.sums + 2 * k * stride
         kernels.add_rows(cell(job.x, k, 0), job.rounds, dim, False, sums, sums + stride)
+
+
+cdef Py_ssize_t warm_up(const Job* job, Job past, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+    """Make some members of a job copies of the one record of `past`, and play its rounds."""
+    cdef Py_ssize_t member, size = job.model.record_size
+    for member in range(first, first + count):
+        memcpy(job.records + member * size, past.records, size * sizeof(double))
+    past.records, past.packed = job.records, job.packed
+    return kernels.play(&past, first, count)
 
 
 cdef Py_ssize_t play_task(void* context, Py_ssize_t index) noexcept nogil:
@@ -62,16 +77,14 @@ cdef Py_ssize_t play_task(void* context, Py_ssize_t index) noexcept nogil:
         return SUCCEEDED
     cdef Py_ssize_t first = (index - (plan.survey != NULL and index > 1)) * plan.tile
     cdef Py_ssize_t count = min(plan.tile, plan.job.members - first)
-    if plan.warm_up and kernels.play(plan.warm_up, first, count) != SUCCEEDED:
+    if plan.past and warm_up(plan.job, plan.past[0], first, count) != SUCCEEDED:
         return 0
     return kernels.play(plan.job, first, count)
 
 
-cdef Py_ssize_t play_members(Job* job, Survey* survey, Job* warm_up, int threads) noexcept nogil:
+cdef Py_ssize_t play_members(Job* job, Survey* survey, Job* past, int threads) noexcept nogil:
     job.packed = packing_pays(job)
-    if warm_up:
-        warm_up.packed = job.packed
-    cdef Plan plan = Plan(job, members_per_task(job, threads), survey, warm_up)
+    cdef Plan plan = Plan(job, members_per_task(job, threads), survey, past)
     cdef Py_ssize_t tasks = (job.members + plan.tile - 1) // plan.tile + (survey != NULL)
     return run_tasks(play_task, &plan, tasks, threads)
 
@@ -99,6 +112,7 @@ cdef Py_ssize_t count_spans(const Job* job) noexcept nogil:
 cdef Py_ssize_t sum_span(void* context, Py_ssize_t index) noexcept nogil:
     cdef const Spans* spans = <Spans*>context
     cdef double* sums = spans.sums + 2 * (index + 1) * padded(spans.dim)
+    memset(sums, 0, 2 * padded(spans.dim) * sizeof(double))
     kernels.add_rows(
         spans.x + index * spans.length * spans.dim, spans.length, spans.dim, True,
         sums, sums + padded(spans.dim),
@@ -139,7 +153,7 @@ cdef Py_ssize_t play_spans(Job* job, Py_ssize_t count, double* survey, int threa
     if not memory:
         return OUT_OF_MEMORY
     cdef Spans spans = Spans(job.x.data, length, dim, aligned(memory))
-    memset(spans.sums, 0, 2 * (count + 1) * stride * sizeof(double))
+    memset(spans.sums, 0, 2 * stride * sizeof(double))
     run_tasks(sum_span, &spans, count, threads)
     cdef double* sums
     for k in range(2, count + 1):  # now entry k holds the sum of all rounds before span k
@@ -150,12 +164,10 @@ cdef Py_ssize_t play_spans(Job* job, Py_ssize_t count, double* survey, int threa
     batch.members, batch.rounds = count, length
     batch.records = spans.sums + 2 * (count + 1) * stride
     batch.tallies = <Tally*>(batch.records + count * size)
-    for k in range(count):
-        memcpy(batch.records + k * size, job.records, size * sizeof(double))
-    cdef Job warm_up = plain_job(job.model, batch.records, count)
-    warm_up.x, warm_up.rounds = Grid(spans.sums, 2 * stride, stride), 2
+    cdef Job past = plain_job(job.model, job.records, count)
+    past.x, past.rounds = Grid(spans.sums, 2 * stride, stride), 2
 
-    cdef Py_ssize_t outcome = play_members(&batch, NULL, &warm_up, threads)
+    cdef Py_ssize_t outcome = play_members(&batch, NULL, &past, threads)
     cdef Job rest = part_of(job, 0, count * length, 0)
     if outcome == SUCCEEDED:
         memcpy(job.records, batch.records + (count - 1) * size, size * sizeof(double))
@@ -191,6 +203,13 @@ cdef Py_ssize_t play_job(Job* job, Survey* survey, int threads) noexcept nogil:
     cdef Py_ssize_t dim = job.model.domain.dim
     threads = useful_threads(&job.model.domain, <double>job.members * job.rounds * dim, threads)
     cdef Py_ssize_t member, spans = count_spans(job), outcome = SUCCEEDED
+    cdef unsigned long long digest = 0
+    job.packed = packing_pays(job)
+    if digests_itself(job):
+        job.digest = &digest
+        outcome = play_members(job, NULL, NULL, 1)
+        add_digest(job, digest, survey)
+        return outcome
     if not spans:
         return play_members(job, survey, NULL, threads)
     cdef Job single

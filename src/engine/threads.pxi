@@ -1,10 +1,8 @@
-# Threads and locks, on CPython's portable primitives. No thread outlives its call, so `fork`
-# finds nothing half-started.
+# Threads and locks, on CPython's portable primitives.
 
 cdef extern from "pythread.h" nogil:
     ctypedef void* PyThread_type_lock
     PyThread_type_lock PyThread_allocate_lock()
-    void PyThread_free_lock(PyThread_type_lock lock)
     bint PyThread_acquire_lock(PyThread_type_lock lock, bint wait)
     int PyThread_acquire_lock_timed(PyThread_type_lock lock, long long microseconds, bint signals)
     void PyThread_release_lock(PyThread_type_lock lock)
@@ -15,23 +13,44 @@ cdef extern from "pythread.h" nogil:
 cdef extern from * nogil:
     """
     #define take_ticket(counter) __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED)
+    #define switch_state(state, before, after) __sync_bool_compare_and_swap(state, before, after)
     """
     Py_ssize_t take_ticket(Py_ssize_t* counter)
+    bint switch_state(unsigned long* state, unsigned long before, unsigned long after)
+    void release "__sync_lock_release"(unsigned long* state)
 
 cdef enum:
-    MAX_THREADS = 256
-    WORK_PER_THREAD = 50000  # entries; less does not repay starting a thread
-    EAGER_POLLS = 5000  # about as long as it takes to wake a sleeping thread
+    MAX_HELPERS = 255
+    WORK_PER_THREAD = 30000  # entries; less does not repay waking a thread
+    EAGER_POLLS = 5000  # before sleeping: about the time between two blocks of a run
+    PATIENCE = 20000  # microseconds of sleep, after which an idle helper ends
+
+cdef enum:
+    ABSENT, IDLE, HIRED
 
 ctypedef Py_ssize_t (*Task)(void* context, Py_ssize_t index) noexcept nogil
 
-cdef struct Worker:
+cdef struct Tasks:
     Task task
     void* context
-    Py_ssize_t count
-    Py_ssize_t* next_index
+    Py_ssize_t count, next_index
+
+cdef struct Helper:
+    # Kept between calls, because the system often queues a new thread behind its busy parent.
+    unsigned long state
+    PyThread_type_lock start, finish  # signals: releasing one sends it
+    Tasks* tasks
     Py_ssize_t outcome
-    PyThread_type_lock running
+
+cdef Helper helpers[MAX_HELPERS]
+
+
+def forget_helpers():
+    memset(helpers, 0, sizeof(helpers))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=forget_helpers)
 
 
 cdef inline Py_ssize_t earliest(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
@@ -39,45 +58,71 @@ cdef inline Py_ssize_t earliest(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
     return a if <size_t>a < <size_t>b else b
 
 
-cdef void work(void* argument) noexcept nogil:
-    cdef Worker* worker = <Worker*>argument
-    cdef Py_ssize_t index = take_ticket(worker.next_index)
-    while index < worker.count:
-        worker.outcome = earliest(worker.outcome, worker.task(worker.context, index))
-        index = take_ticket(worker.next_index)
-    if worker.running:
-        PyThread_release_lock(worker.running)
+cdef Py_ssize_t work_through(Tasks* tasks) noexcept nogil:
+    cdef Py_ssize_t outcome = SUCCEEDED, index = take_ticket(&tasks.next_index)
+    while index < tasks.count:
+        outcome = earliest(outcome, tasks.task(tasks.context, index))
+        index = take_ticket(&tasks.next_index)
+    return outcome
 
 
-cdef void join(PyThread_type_lock running) noexcept nogil:
-    cdef int polls = 0
-    while not PyThread_acquire_lock(running, polls >= EAGER_POLLS):
-        polls += 1
-    PyThread_free_lock(running)
+cdef bint receive(PyThread_type_lock signal) noexcept nogil:
+    for _ in range(EAGER_POLLS):
+        if PyThread_acquire_lock(signal, False):
+            return True
+    return PyThread_acquire_lock_timed(signal, PATIENCE, False) == 1
+
+
+cdef void serve(void* argument) noexcept nogil:
+    cdef Helper* helper = <Helper*>argument
+    while True:
+        if receive(helper.start):
+            helper.outcome = work_through(helper.tasks)
+            PyThread_release_lock(helper.finish)
+        elif switch_state(&helper.state, IDLE, ABSENT):
+            break
+
+
+cdef bint prepare(PyThread_type_lock* signal) noexcept nogil:
+    if not signal[0]:
+        signal[0] = PyThread_allocate_lock()
+        return signal[0] and PyThread_acquire_lock(signal[0], False)
+    return True
+
+
+cdef bint hire(Helper* helper) noexcept nogil:
+    if switch_state(&helper.state, IDLE, HIRED):
+        return True
+    if not switch_state(&helper.state, ABSENT, HIRED):
+        return False
+    if prepare(&helper.start) and prepare(&helper.finish):
+        if PyThread_start_new_thread(serve, helper) != PYTHREAD_INVALID_THREAD_ID:
+            return True
+    switch_state(&helper.state, HIRED, ABSENT)
+    return False
 
 
 cdef Py_ssize_t run_tasks(Task task, void* context, Py_ssize_t count, int threads) noexcept nogil:
     """Run task(context, 0), ..., task(context, count - 1), and return the earliest failure.
 
-    The caller works too, so a thread that cannot be started costs only time.
+    The caller works too, so a helper that is busy, late or cannot be started costs only time.
     """
-    cdef Worker workers[MAX_THREADS]
-    cdef Py_ssize_t next_index = 0
-    cdef int k
-    threads = max(1, min(threads, count, <int>MAX_THREADS))
-    for k in range(threads):
-        workers[k] = Worker(task, context, count, &next_index, SUCCEEDED, NULL)
-        workers[k].running = PyThread_allocate_lock() if k else NULL
-        if workers[k].running:
-            PyThread_acquire_lock(workers[k].running, True)
-            if PyThread_start_new_thread(work, &workers[k]) == PYTHREAD_INVALID_THREAD_ID:
-                PyThread_release_lock(workers[k].running)
-    work(&workers[0])
-    for k in range(1, threads):
-        if workers[k].running:
-            join(workers[k].running)
-            workers[0].outcome = earliest(workers[0].outcome, workers[k].outcome)
-    return workers[0].outcome
+    cdef Tasks tasks = Tasks(task, context, count, 0)
+    cdef Helper* hired[MAX_HELPERS]
+    cdef int k, crew = 0
+    for k in range(min(threads - 1, count - 1, <int>MAX_HELPERS)):
+        if hire(&helpers[k]):
+            hired[crew], helpers[k].tasks = &helpers[k], &tasks
+            PyThread_release_lock(helpers[k].start)
+            crew += 1
+    cdef Py_ssize_t outcome = work_through(&tasks)
+    for k in range(crew):
+        if not PyThread_acquire_lock(hired[k].start, False):  # too late to take the signal back
+            while not receive(hired[k].finish):
+                pass
+            outcome = earliest(outcome, hired[k].outcome)
+        switch_state(&hired[k].state, HIRED, IDLE)
+    return outcome
 
 
 cdef int useful_threads(const Domain* domain, double entries, int threads) noexcept nogil:
@@ -87,39 +132,40 @@ cdef int useful_threads(const Domain* domain, double entries, int threads) noexc
 
 
 cdef class Guard:
-    """A learner's lock. The thread that holds it may read the learner again, but not change it."""
+    """A learner's lock. The thread that holds it may read the learner again, but not change it.
 
-    cdef PyThread_type_lock lock
+    It is one atomic word, because `update` cannot afford more. Waiting is by short sleeps, which
+    Ctrl-C can end.
+    """
+
     cdef unsigned long owner
+    cdef int waiting
 
-    def __cinit__(self):
-        self.lock = PyThread_allocate_lock()
-        if not self.lock:
-            raise MemoryError()
-
-    def __dealloc__(self):
-        if self.lock:
-            PyThread_free_lock(self.lock)
+    @cython.final
+    cdef inline bint try_enter(self) noexcept nogil:
+        return switch_state(&self.owner, 0, PyThread_get_thread_ident())
 
     @cython.final
     cdef bint enter(self, bint to_change) except -1:
         """Returns whether the lock was taken, and so must be released by `leave`."""
-        cdef bint acquired = PyThread_acquire_lock(self.lock, False)
-        if not acquired and self.owner == PyThread_get_thread_ident():
+        if not self.waiting and self.try_enter():  # a newcomer does not overtake
+            return True
+        if self.owner == PyThread_get_thread_ident():
             if to_change:
                 raise RuntimeError("a callback cannot change the learner that is being played")
             return False
-        while not acquired:
-            PyErr_CheckSignals()
-            with nogil:
-                acquired = PyThread_acquire_lock_timed(self.lock, 20_000, False) == 1
-        self.owner = PyThread_get_thread_ident()
-        return True
+        self.waiting += 1
+        try:
+            while True:
+                time.sleep(1e-5)
+                if self.try_enter():
+                    return True
+        finally:
+            self.waiting -= 1
 
     @cython.final
-    cdef void leave(self) noexcept nogil:
-        self.owner = 0
-        PyThread_release_lock(self.lock)
+    cdef inline void leave(self) noexcept nogil:
+        release(&self.owner)
 
     def _read(self, function):
         """Call function() while no other thread changes the learner."""

@@ -4,24 +4,25 @@
 cdef enum:
     FEW = 12  # up to this dimension, packed simplices find their threshold without iterating
 
+cdef struct Hint:
+    # Of the last projection onto a simplex.
+    vec support  # the count of positive entries, or 0 if that is not known
+    vec threshold
+
 cdef struct Move:
-    # The point to project, unit * (base - step * (direction - offset)), formed inside the
+    # The point to project, base - step * (direction - offset), formed inside the
     # projection's first pass. `base` may be the array that receives the answer.
     const vec* base  # NULL for the origin
     Row direction
     vec step
     vec offset  # zero except on a simplex, which ignores a common shift
-    vec unit  # one except on a ball
     bint centred  # on a simplex: the largest entry is known to lie between 0 and the radius
-    # On a simplex, if not NULL: the array that receives the answer holds a nearby one, and this
-    # keeps the count of its positive entries, or 0 while that is not known.
-    vec* support
+    Hint* hint  # on a simplex, if the array that receives the answer holds a nearby one
 
 
 cdef inline Move move_to(Row row, vec offset) noexcept nogil:
     return Move(
-        base=NULL, direction=row, step=splat(-1), offset=offset, unit=splat(1), centred=True,
-        support=NULL,
+        base=NULL, direction=row, step=splat(-1), offset=offset, centred=True, hint=NULL
     )
 
 
@@ -38,7 +39,7 @@ cdef struct Shaved:
     vec threshold, mass, count
 
 
-cdef inline vec threshold_of_few(Shape shape, const vec* z, vec radius) noexcept nogil:
+cdef inline vec threshold_of_few(const vec* z, Py_ssize_t size, vec radius) noexcept nogil:
     """Try the best set of each size. Quadratic, but without a branch or a division to wait for.
 
     The loops have constant bounds, so they unroll and the sums stay in registers.
@@ -46,15 +47,20 @@ cdef inline vec threshold_of_few(Shape shape, const vec* z, vec radius) noexcept
     cdef vec largest_sum[FEW + 1]  # of k entries among those seen, less the radius
     cdef vec threshold = splat(-INFINITY)
     cdef int i, k
-    largest_sum[0] = -radius
+    for k in range(FEW + 1):
+        largest_sum[k] = -radius
     for i in range(FEW):
-        largest_sum[i + 1] = largest_sum[i] + z[i]
-        for k in range(i, 0, -1):
-            largest_sum[k] = maximum(largest_sum[k], largest_sum[k - 1] + z[i])
-        if i + 1 == shape.size:
-            for k in range(1, i + 2):
-                threshold = maximum(threshold, largest_sum[k] * (1.0 / k))
+        if i == size:
             break
+        for k in range(FEW, 0, -1):
+            if k == i + 1:
+                largest_sum[k] = largest_sum[k - 1] + z[i]
+            elif k <= i:
+                largest_sum[k] = maximum(largest_sum[k], largest_sum[k - 1] + z[i])
+    for k in range(1, FEW + 1):
+        if k > size:
+            break
+        threshold = maximum(threshold, largest_sum[k] * (1.0 / k))
     return threshold
 
 
@@ -87,21 +93,25 @@ cdef inline Shaved shave(Shape shape, vec* z, vec mass, vec count, vec radius) n
 cdef inline vec onto_simplex_nearby(
     Shape shape, Move move, vec top, vec radius, vec* point
 ) noexcept nogil:
-    """Start from the support of the point in the array. Returns the new point's sum."""
+    """Start from a guess at the support. Returns the new point's sum.
+
+    Among many entries the threshold changes little from round to round. Among few the support
+    does, and then its size is known ahead of its sum.
+    """
     cdef Running masses = empty_sum()
-    cdef bits counts = as_bits(splat(0))
-    cdef vec z
+    cdef bits guess, counts = as_bits(splat(0))
+    cdef vec z, threshold = move.hint.threshold
     cdef Py_ssize_t i
-    if unlikely(not any_lane(positive(move.support[0]))):
-        for i in range(shape.size):
-            counts = counted(counts, positive(point[i]))
-        move.support[0] = total_count(shape, counts)
     for i in range(shape.size):
-        z = target(shape, move, i) - top
-        add(shape, &masses, only(positive(point[i]), z))
-        point[i] = inside_or(shape, i, z, -INFINITY)
-    cdef Shaved shaved = shave(shape, point, total(shape, masses), move.support[0], radius)
-    move.support[0] = shaved.count
+        z = inside_or(shape, i, target(shape, move, i) - top, -INFINITY)
+        guess = less(threshold, z) if shape.is_long else positive(point[i])
+        add(shape, &masses, only(guess, z))
+        counts = counted(counts, guess)
+        point[i] = z
+    if shape.is_long or unlikely(not any_lane(positive(move.hint.support))):
+        move.hint.support = total_count(shape, counts)
+    cdef Shaved shaved = shave(shape, point, total(shape, masses), move.hint.support, radius)
+    move.hint[0] = Hint(support=shaved.count, threshold=shaved.threshold)
     return shaved.mass
 
 
@@ -138,11 +148,11 @@ cdef inline vec onto_simplex(
     if shape.packed and shape.size <= FEW:
         for i in range(shape.size):
             point[i] = target(shape, move, i) - top
-        threshold = threshold_of_few(shape, point, radius)
+        threshold = threshold_of_few(point, shape.size, radius)
         for i in range(shape.size):
             point[i] = positive_part(point[i] - threshold)
         return radius
-    if move.support:
+    if move.hint:
         return onto_simplex_nearby(shape, move, top, radius, point)
     threshold = threshold_of_many(shape, move, top, radius, spare)
     for i in range(shape.size):
@@ -151,18 +161,15 @@ cdef inline vec onto_simplex(
     return total(shape, masses)
 
 
-cdef inline vec onto_ball(Shape shape, Move move, vec radius, vec* point) noexcept nogil:
-    cdef Running squares = empty_sum()
-    cdef Py_ssize_t i
-    for i in range(shape.size):
-        point[i] = inside(shape, i, target(shape, move, i))
-        add(shape, &squares, point[i] * point[i])
-    cdef vec square = total(shape, squares)
+cdef inline vec scale_into_ball(
+    Shape shape, vec* point, vec unit, vec square, vec radius
+) noexcept nogil:
+    """The scale that projects unit * point, given the point's squared norm or else NaN."""
     # radius / norm, in a form whose root and quotient need not wait for each other
-    cdef vec scale = minimum(root(square) * (radius / square), move.unit)
+    cdef vec scale = minimum(root(square) * (radius / square), unit)
     cdef bits extreme = unsafe_square(square) | less(scale, splat(1e-30))
     if unlikely(any_lane(extreme)):
-        return settle_in_ball(shape, move.unit, radius, point, extreme, scale)
+        return settle_in_ball(shape, unit, radius, point, extreme, scale)
     return scale
 
 
@@ -170,8 +177,8 @@ cdef vec settle_in_ball(
     Shape shape, vec unit, vec radius, vec* point, bits extreme, vec other_scale
 ) noexcept nogil:
     """Project unit * point where `extreme`, in the array itself and at any magnitude."""
-    cdef vec tame = unit_for(largest_magnitude(shape, as_row(shape, point)))
-    cdef vec tame_norm = root(square_norm(shape, as_row(shape, point), tame))
+    cdef vec tame = unit_for(largest_magnitude(shape, point))
+    cdef vec tame_norm = root(square_norm(shape, point, tame))
     cdef bits outside = less(radius, tame_norm * unit / tame)
     cdef vec settled
     cdef Py_ssize_t i
@@ -191,7 +198,7 @@ cdef vec onto_l1_ball(Shape shape, vec radius, vec* point, vec* spare) noexcept 
     cdef bits outside = less(radius, total(shape, magnitudes))
     if not any_lane(outside):
         return splat(1)
-    cdef Move move = move_to(as_row(shape, spare), largest_magnitude(shape, as_row(shape, spare)))
+    cdef Move move = move_to(spare, largest_magnitude(shape, spare))
     cdef vec correction = ratio(radius, onto_simplex(shape, move, radius, spare, spare + shape.size))
     correction += move.offset - move.offset  # an overflow stays visible, as NaN
     for i in range(shape.size):
@@ -209,14 +216,18 @@ cdef inline vec project(
     Shape shape, const Domain* domain, Move move, vec* point, vec* spare
 ) noexcept nogil:
     """`spare` has room for two points."""
+    cdef Running squares = empty_sum()
     cdef vec mass, radius = splat(domain.radius)
     cdef Py_ssize_t i
     if domain.kind == SIMPLEX:
         mass = onto_simplex(shape, move, radius, point, spare)
-        return splat(1) if move.centred and move.support else ratio(radius, mass)
+        return splat(1) if move.centred and move.hint else ratio(radius, mass)
     move.offset = splat(0)
     if domain.kind == BALL:
-        return onto_ball(shape, move, radius, point)
+        for i in range(shape.size):
+            point[i] = target(shape, move, i)
+            add(shape, &squares, point[i] * point[i])
+        return scale_into_ball(shape, point, splat(1), total(shape, squares), radius)
     if domain.kind == BOX:
         for i in range(shape.size):
             point[i] = clip(shape, domain, i, target(shape, move, i))
@@ -233,7 +244,7 @@ cdef inline vec project(
 # Projecting a user's rows
 
 
-cdef inline bint is_projectable(const Domain* domain, Summary row) noexcept nogil:
+cdef inline bint is_projectable(const Domain* domain, Extent row) noexcept nogil:
     """Entries are finite, except that a simplex takes -inf in all but one."""
     return not (
         any_lane(~equal(row.square, row.square))
@@ -249,17 +260,17 @@ cdef inline Py_ssize_t project_each(
     cdef Py_ssize_t first = 0, dim = shape.dim
     cdef int lane, problems
     cdef Row row
-    cdef Summary summary
+    cdef Extent extent
     cdef vec scale
     while first < rows:
         problems = min(<Py_ssize_t>LANES, rows - first) if shape.packed else 1
         for lane in range(LANES):
             offsets[lane] = min(lane, problems - 1) * dim
         row = read_row(shape, x + first * dim, offsets, scratch + 3 * shape.size)
-        summary = summarize(shape, row, NULL, ranged=True)
-        if not is_projectable(domain, summary):
+        extent = extent_of(shape, row)
+        if not is_projectable(domain, extent):
             return first
-        scale = project(shape, domain, move_to(row, summary.greatest), scratch, scratch + shape.size)
+        scale = project(shape, domain, move_to(row, extent.greatest), scratch, scratch + shape.size)
         write_rows(shape, scratch, scale, out + first * dim, dim, problems)
         first += problems
     return SUCCEEDED
@@ -269,7 +280,8 @@ cdef Py_ssize_t project_rows(
     const Domain* domain, const double* x, double* out, Py_ssize_t rows
 ) noexcept nogil:
     """On failure, returns a row at or shortly before the first that cannot be projected."""
-    cdef Shape shape = shape_of(domain.dim, packed=domain.dim <= 3 * LANES + FEW)
+    cdef bint packed = domain.kind != CUSTOM and domain.dim <= (128 if rows >= LANES else FEW)
+    cdef Shape shape = shape_of(domain.dim, packed)
     cdef void* memory
     cdef vec* scratch = allocate(4 * shape.size, &memory)
     cdef Py_ssize_t outcome

@@ -28,7 +28,7 @@ cdef vec sampled_loss(
     round.x, round.y = x, y
     cdef vec loss = face(
         shape, job, job.loss, pack, pack.spare, splat(pack.domain.radius),
-        summary_on(shape, pack, x, NULL), pack.spare, &round,
+        summary_on(shape, pack, x, NULL, NULL).extent, pack.spare, NULL, &round,
     )
     write_numbers(shape, job.actions, pack, t, expert)
     write_numbers(shape, job.predictions, pack, t, round.prediction)

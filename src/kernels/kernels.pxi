@@ -5,7 +5,7 @@ from cpython.pycapsule cimport PyCapsule_New
 from libc.float cimport DBL_EPSILON, DBL_MAX, DBL_MIN
 from libc.math cimport INFINITY, NAN
 from libc.stdlib cimport free, malloc
-from libc.string cimport memcmp, memset
+from libc.string cimport memcmp, memcpy, memset
 
 from jobs cimport *
 from vector cimport *
@@ -26,7 +26,7 @@ include "rules/leaders.pxi"
 include "rules/hedge.pxi"
 
 cdef Kernels kernels = Kernels(
-    lanes=LANES, play=play_members, project=project_rows, add_rows=add_rows, checksum=checksum,
+    lanes=LANES, play=play_members, project=project_rows, add_rows=add_rows, digest=digest_rows,
     charge=charge_each, rescale=rescale,
 )
 table = PyCapsule_New(&kernels, "ocofast.kernels", NULL)

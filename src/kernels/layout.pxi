@@ -9,36 +9,42 @@
 
 cdef struct Shape:
     bint packed
-    int chains  # independent accumulators in a reduction: 1, 2 or 4
+    bint is_long  # a reduction has enough terms to repay two accumulators
     Py_ssize_t dim
     Py_ssize_t size  # vectors in a point
     bits tail  # wide only: the lanes of the last vector that are coordinates
 
-cdef struct Row:
-    # A read-only point. A user's row is not padded, so its last vector is kept apart.
-    const vec* body
-    vec last
+# A read-only point. A user's row is not padded, so read it through `entry`.
+ctypedef const vec* Row
 
 cdef struct Running:
     # A reduction under way. Terms go to the accumulators in turn, so none waits for the last.
-    vec a, b, c, d
+    vec a, b
 
-cdef struct Summary:
-    # What one pass over a row finds. The compiler drops the parts that a rule does not use.
-    vec product  # with a point
-    vec square  # the squared norm; NaN if any entry is
+cdef struct Extent:
+    # Of a row x. The least and greatest entry are found on a simplex only, and are otherwise 0.
+    vec square  # norm(x)^2; NaN if any entry is
     vec least, greatest
 
-cdef double[8] LANE_NUMBERS = [0, 1, 2, 3, 4, 5, 6, 7]
+cdef struct Products:
+    # Of a row x and a point w.
+    vec wx
+    vec wxx  # on a simplex only
+    vec ww  # elsewhere only
 
+cdef struct Checksum:
+    # Fletcher's two running sums. The second notices entries that swap places.
+    bits first, second
 
-cdef inline vec lane_numbers() noexcept nogil:
-    return (<vec*>LANE_NUMBERS)[0]
+cdef struct Summary:
+    # All that one pass over a row can find. The compiler drops what a rule does not use.
+    Extent extent
+    Products products
 
 
 cdef inline Shape shape_of(Py_ssize_t dim, bint packed) noexcept nogil:
     cdef Shape shape
-    shape.packed, shape.chains, shape.dim = packed, 2, dim
+    shape.packed, shape.is_long, shape.dim = packed, True, dim
     shape.size = dim if packed else (dim + LANES - 1) // LANES
     shape.tail = less(lane_numbers(), splat(dim - (shape.size - 1) * LANES))
     return shape
@@ -68,27 +74,64 @@ cdef inline vec shared_entry(Shape shape, const double* values, Py_ssize_t i) no
 
 
 cdef inline vec entry(Shape shape, Row row, Py_ssize_t i) noexcept nogil:
-    return row.body[i] if is_whole(shape, i) else row.last
+    return row[i] if is_whole(shape, i) else load_masked(<const double*>&row[i], shape.tail)
 
 
-cdef inline Row as_row(Shape shape, const vec* point) noexcept nogil:
-    return Row(body=point, last=point[shape.size - 1])
+cdef inline void transpose(vec* square) noexcept nogil:
+    """LANES vectors, by swapping ever larger blocks across the diagonal."""
+    cdef bits upper
+    cdef vec first
+    cdef int level, distance, i
+    for level in range(3):
+        distance = 1 << level
+        upper = less(exchange(lane_numbers(), distance), lane_numbers())
+        for i in range(LANES if distance < LANES else 0):
+            if not i & distance:
+                first = square[i]
+                square[i] = choose(upper, exchange(square[i + distance], distance), first)
+                square[i + distance] = choose(upper, square[i + distance], exchange(first, distance))
 
 
 cdef inline Row read_row(
     Shape shape, const double* x, const Py_ssize_t* lane_offsets, vec* staging
 ) noexcept nogil:
     """One row for each lane, transposed into `staging`. Without offsets all lanes share a row."""
-    cdef Py_ssize_t i
+    cdef vec square[LANES]
+    cdef Py_ssize_t i, squares = shape.size // LANES
+    cdef int lane
     if not shape.packed:
-        return Row(body=<const vec*>x, last=load_masked(x + (shape.size - 1) * LANES, shape.tail))
-    if lane_offsets:
-        for i in range(shape.size):
-            staging[i] = gather(x + i, lane_offsets)
-    else:
+        return <Row>x
+    if not lane_offsets:
         for i in range(shape.size):
             staging[i] = splat(x[i])
-    return as_row(shape, staging)
+        return staging
+    for i in range(squares):
+        for lane in range(LANES):
+            square[lane] = (<Row>(x + lane_offsets[lane]))[i]
+        transpose(square)
+        for lane in range(LANES):
+            staging[i * LANES + lane] = square[lane]
+    for i in range(squares * LANES, shape.size):
+        staging[i] = gather(x + i, lane_offsets)
+    return staging
+
+
+cdef void write_packed_rows(
+    const vec* point, vec scale, Py_ssize_t dim, double* out, Py_ssize_t lane_step, int problems
+) noexcept nogil:
+    cdef vec square[LANES]
+    cdef Py_ssize_t i, squares = dim // LANES if problems == LANES else 0
+    cdef int lane
+    for i in range(squares):
+        for lane in range(LANES):
+            square[lane] = scale * point[i * LANES + lane]
+        transpose(square)
+        for lane in range(LANES):
+            (<vec*>(out + lane * lane_step))[i] = square[lane]
+    for i in range(squares * LANES, dim):
+        for lane in range(LANES):
+            if lane < problems:
+                out[lane * lane_step + i] = lane_of(scale * point[i], lane)
 
 
 cdef inline void write_rows(
@@ -98,15 +141,15 @@ cdef inline void write_rows(
     cdef Py_ssize_t i, last = shape.size - 1
     cdef int lane
     if shape.packed:
-        for lane in range(problems):
-            for i in range(shape.size):
-                out[lane * lane_step + i] = lane_of(scale, lane) * (<double*>&point[i])[lane]
-    else:
+        write_packed_rows(point, scale, shape.dim, out, lane_step, problems)
+    elif shape.dim >= LANES:
         for i in range(last):
             (<vec*>out)[i] = scale * point[i]
-        for lane in range(LANES):
-            if last * LANES + lane < shape.dim:
-                out[last * LANES + lane] = lane_of(scale * point[last], lane)
+        i = shape.dim - LANES  # the last vector overlaps the one before
+        (<vec*>(out + i))[0] = scale * (<const vec*>(<const double*>point + i))[0]
+    else:
+        for lane in range(shape.dim):
+            out[lane] = lane_of(scale, 0) * (<const double*>point)[lane]
 
 
 cdef inline vec* allocate(Py_ssize_t vectors, void** to_free) noexcept nogil:
@@ -126,7 +169,7 @@ cdef inline vec plus(vec a, vec b) noexcept nogil:
 
 
 cdef inline Running starting_at(double neutral) noexcept nogil:
-    return Running(a=splat(neutral), b=splat(neutral), c=splat(neutral), d=splat(neutral))
+    return Running(a=splat(neutral), b=splat(neutral))
 
 
 cdef inline Running empty_sum() noexcept nogil:
@@ -135,12 +178,7 @@ cdef inline Running empty_sum() noexcept nogil:
 
 cdef inline void feed(Shape shape, Running* running, Combine combine, vec term) noexcept nogil:
     cdef vec combined = combine(term, running.a)
-    if shape.chains == 1:
-        running.a = combined
-    elif shape.chains == 2:
-        running[0] = Running(a=running.b, b=combined, c=running.c, d=running.d)
-    else:
-        running[0] = Running(a=running.b, b=running.c, c=running.d, d=combined)
+    running[0] = Running(a=running.b, b=combined) if shape.is_long else Running(combined, running.b)
 
 
 cdef inline vec fold_lanes(Shape shape, Combine combine, vec v) noexcept nogil:
@@ -155,12 +193,7 @@ cdef inline vec fold_lanes(Shape shape, Combine combine, vec v) noexcept nogil:
 
 
 cdef inline vec fold(Shape shape, Running running, Combine combine) noexcept nogil:
-    cdef vec v = running.a
-    if shape.chains > 1:
-        v = combine(v, running.b)
-    if shape.chains > 2:
-        v = combine(v, combine(running.c, running.d))
-    return fold_lanes(shape, combine, v)
+    return fold_lanes(shape, combine, combine(running.a, running.b) if shape.is_long else running.a)
 
 
 cdef inline void add(Shape shape, Running* running, vec term) noexcept nogil:
@@ -179,27 +212,45 @@ cdef inline vec dot(Shape shape, const vec* point, Row row) noexcept nogil:
     return total(shape, products)
 
 
-cdef inline Summary summarize(Shape shape, Row row, const vec* point, bint ranged) noexcept nogil:
-    """Without a point the product is 0. Unless `ranged`, so are the least and greatest entry."""
-    cdef Running products = empty_sum(), squares = empty_sum()
+cdef inline void check_in(Checksum* checksum, vec x) noexcept nogil:
+    checksum.first += as_bits(x) ^ (as_bits(x) >> 31)  # or two changes of sign would cancel
+    checksum.second += checksum.first
+
+
+cdef inline Summary summarize(
+    Shape shape, Row row, const vec* point, bint on_simplex, Checksum* checksum
+) noexcept nogil:
+    cdef Running xx = empty_sum(), wx = empty_sum(), wxx = empty_sum(), ww = empty_sum()
     cdef Running least = starting_at(INFINITY), greatest = starting_at(-INFINITY)
-    cdef vec x
+    cdef Summary summary
+    cdef vec x, w
     cdef Py_ssize_t i
-    shape.chains = min(shape.chains, 2)  # the reductions already fill each other's waits
     for i in range(shape.size):
         x = entry(shape, row, i)
-        add(shape, &squares, x * x)
-        if point:
-            add(shape, &products, point[i] * x)
-        if ranged:
+        add(shape, &xx, x * x)
+        if not shape.packed:
+            prefetch(&row[i] + 4096 // sizeof(vec))  # so that memory works through the other passes
+        if checksum:
+            check_in(checksum, x)
+        w = point[i] if point else splat(0)
+        add(shape, &wx, w * x)
+        if on_simplex:
+            add(shape, &wxx, w * (x * x))
             feed(shape, &least, minimum, inside_or(shape, i, x, INFINITY))
             feed(shape, &greatest, maximum, inside_or(shape, i, x, -INFINITY))
-    return Summary(
-        product=total(shape, products),
-        square=total(shape, squares),
-        least=fold(shape, least, minimum) if ranged else splat(0),
-        greatest=fold(shape, greatest, maximum) if ranged else splat(0),
+        else:
+            add(shape, &ww, w * w)
+    summary.products = Products(wx=total(shape, wx), wxx=total(shape, wxx), ww=total(shape, ww))
+    summary.extent = Extent(
+        square=total(shape, xx),
+        least=fold(shape, least, minimum) if on_simplex else splat(0),
+        greatest=fold(shape, greatest, maximum) if on_simplex else splat(0),
     )
+    return summary
+
+
+cdef inline Extent extent_of(Shape shape, Row row) noexcept nogil:
+    return summarize(shape, row, NULL, True, NULL).extent
 
 
 cdef inline bits counted(bits counts, bits mask) noexcept nogil:

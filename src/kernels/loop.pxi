@@ -10,6 +10,7 @@ cdef struct Round:
     vec square  # the squared norm of x
     vec offset  # on a simplex, the entry of x at which the gradient is least; otherwise 0
     vec spread  # on a simplex, the greatest entry of the gradient less the least
+    Products products  # of x and the unscaled point
     vec prediction, y
     Py_ssize_t t  # from 1, over the learner's life
 
@@ -62,40 +63,44 @@ cdef inline void write_numbers(
             cell(grid, pack.member + lane, t)[0] = lane_of(values, lane)
 
 
-cdef inline Summary summary_on(Shape shape, Pack* pack, Row x, const vec* point) noexcept nogil:
+cdef inline Summary summary_on(
+    Shape shape, Pack* pack, Row x, const vec* point, Checksum* checksum
+) noexcept nogil:
     if pack.domain.kind == SIMPLEX:
-        return summarize(shape, x, point, ranged=True)
-    return summarize(shape, x, point, ranged=False)
+        return summarize(shape, x, point, True, checksum)
+    return summarize(shape, x, point, False, checksum)
 
 
 cdef inline vec face(
     Shape shape, const Job* job, LossKind loss, Pack* pack, const vec* point, vec scale,
-    Summary summary, vec* staging, Round* round,
+    Extent extent, vec* staging, Checksum* checksum, Round* round,
 ) noexcept nogil:
     """Return the loss of scale * point on round.x, and make `round` the gradient there.
 
-    Packs may share a row, so they bring its summary. A wide row is summarized here, in the pass
+    Packs may share a row, so they bring its extent. That of a wide row is found here, in the pass
     that reads it first.
     """
+    cdef Summary summary
     cdef Charge charge
     cdef Py_ssize_t i
     if loss == SQUARED_DISTANCE:
         for i in range(shape.size):
             staging[i] = scale * point[i] - entry(shape, round.x, i)
-        round.x = as_row(shape, staging)
+        round.x = staging
     if shape.packed and loss != SQUARED_DISTANCE:
-        summary.product = dot(shape, point, round.x)
+        round.products = summary_on(shape, pack, round.x, point, NULL).products
     else:
-        summary = summary_on(shape, pack, round.x, point)
-    round.prediction = scale * summary.product
+        summary = summary_on(shape, pack, round.x, point, checksum)
+        round.products, extent = summary.products, summary.extent
+    round.prediction = scale * round.products.wx
     if loss == SQUARED_DISTANCE:
-        charge = Charge(loss=0.5 * summary.square, slope=splat(1))
+        charge = Charge(loss=0.5 * extent.square, slope=splat(1))
     else:
         charge = charge_at(loss, job.quantile, round.prediction, round.y)
-    round.slope, round.square, round.offset = charge.slope, summary.square, summary.least
+    round.slope, round.square, round.offset = charge.slope, extent.square, extent.least
     if loss != LINEAR:
-        round.offset = choose(positive(charge.slope), summary.least, summary.greatest)
-    round.spread = absolute(charge.slope) * (summary.greatest - summary.least)
+        round.offset = choose(positive(charge.slope), extent.least, extent.greatest)
+    round.spread = absolute(charge.slope) * (extent.greatest - extent.least)
     return charge.loss
 
 
@@ -108,10 +113,12 @@ cdef inline Py_ssize_t play_rounds(
     cdef Pack* pack
     cdef Round round
     cdef Row x
-    cdef Summary summary
+    cdef Extent extent
     cdef vec loss
     cdef bint own_rows = job.x.member_step != 0
     cdef int k
+    cdef bint checked = loss_kind != LINEAR and feedback == FULL and not shape.packed
+    cdef Checksum checksum = empty_checksum()
     round.y = splat(0)
     for k in range(tile.count):
         offsets_of_lanes(job.x.member_step, tile.packs[k].members, offsets[k])
@@ -125,14 +132,14 @@ cdef inline Py_ssize_t play_rounds(
                     tile.staging,
                 )
                 if shape.packed:
-                    summary = summary_on(shape, pack, x, NULL)
+                    extent = summary_on(shape, pack, x, NULL, NULL).extent
                 if loss_kind != LINEAR and job.y.data:
                     round.y = read_numbers(shape, job.y, pack, t)
 
             round.x, round.t = x, job.age + t + 1
             loss = face(
-                shape, &job, loss_kind, pack, pack.point, pack.scale, summary,
-                tile.staging + shape.size, &round,
+                shape, &job, loss_kind, pack, pack.point, pack.scale, extent,
+                tile.staging + shape.size, &checksum if checked else NULL, &round,
             )
             if loss_kind != LINEAR:
                 write_numbers(shape, job.predictions, pack, t, round.prediction)
@@ -161,6 +168,8 @@ cdef inline Py_ssize_t play_rounds(
 
             if (t + 1) % TALLY_ROUNDS == 0:
                 settle_losses(pack)
+    if checked and job.digest:
+        job.digest[0] = digest_of(checksum)
     return SUCCEEDED
 
 
@@ -169,8 +178,8 @@ cdef inline void settle_losses(Pack* pack) noexcept nogil:
     pack.recent_loss = splat(0)
 
 
-cdef inline Shape fixed(Shape shape, bint packed, int chains) noexcept nogil:
-    shape.packed, shape.chains = packed, chains
+cdef inline Shape fixed(Shape shape, bint packed, bint is_long) noexcept nogil:
+    shape.packed, shape.is_long = packed, is_long
     return shape
 
 
@@ -191,15 +200,15 @@ cdef inline Py_ssize_t play(Tile* tile, Rule rule) noexcept nogil:
     if tile.job.feedback != FULL:
         return play_rounds(tile, shape, rule, tile.job.feedback, tile.job.loss)
     if shape.packed and shape.size <= FEW:
-        return play_shape(tile, fixed(shape, packed=True, chains=1), rule)
+        return play_shape(tile, fixed(shape, packed=True, is_long=False), rule)
     if shape.packed:
-        return play_shape(tile, fixed(shape, packed=True, chains=4), rule)
+        return play_shape(tile, fixed(shape, packed=True, is_long=True), rule)
     if shape.size == 1:
         shape.size = 1
-        return play_shape(tile, fixed(shape, packed=False, chains=1), rule)
+        return play_shape(tile, fixed(shape, packed=False, is_long=False), rule)
     if shape.size <= 6:
-        return play_shape(tile, fixed(shape, packed=False, chains=1), rule)
-    return play_shape(tile, fixed(shape, packed=False, chains=4), rule)
+        return play_shape(tile, fixed(shape, packed=False, is_long=False), rule)
+    return play_shape(tile, fixed(shape, packed=False, is_long=True), rule)
 
 
 cdef Py_ssize_t play_members(const Job* job, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
@@ -211,7 +220,10 @@ cdef Py_ssize_t play_members(const Job* job, Py_ssize_t first, Py_ssize_t count)
     tile.job, tile.shape, tile.packs, tile.count = job, shape, packs, (count + width - 1) // width
     cdef Py_ssize_t arrays = 4 + (tile.count * job.model.field_count if job.packed else 0)
     cdef void* memory
-    tile.staging = allocate(arrays * shape.size, &memory)
+    cdef vec on_stack[64]
+    tile.staging, memory = on_stack, NULL
+    if arrays * shape.size > 64:
+        tile.staging = allocate(arrays * shape.size, &memory)
     if not tile.staging:
         return OUT_OF_MEMORY
 

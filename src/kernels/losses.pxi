@@ -69,9 +69,8 @@ cdef void charge_each(
 ) noexcept nogil:
     """The loss and slope of many rounds whose predictions are known. The outputs are padded."""
     cdef Shape shape = shape_of(count, packed=False)
-    cdef Row predictions = read_row(shape, p, NULL, NULL), targets = read_row(shape, y, NULL, NULL)
     cdef Charge charge
     cdef Py_ssize_t i
     for i in range(shape.size):
-        charge = charge_at(kind, quantile, entry(shape, predictions, i), entry(shape, targets, i))
+        charge = charge_at(kind, quantile, entry(shape, <Row>p, i), entry(shape, <Row>y, i))
         (<vec*>losses)[i], (<vec*>slopes)[i] = charge.loss, charge.slope

@@ -15,12 +15,12 @@ cdef struct Pack:
     vec reach  # an adaptive rate is reach / gradient_norm, or reach / mixability_gap
     vec gradient_norm  # the root of the summed squared norms of the gradients
     vec mixability_gap
+    Hint hint  # only its threshold is stored
 
     # Not stored.
     const Domain* domain
     Pack* past  # the pack that keeps `sums` and `least` for this one; usually itself
     vec* spare  # scratch, with room for two points
-    vec support  # on a simplex, the count of positive weights, or 0 if it is not known
     vec recent_loss, loss, residue, evidence
     Py_ssize_t member  # the first in this pack
     int members
@@ -38,6 +38,7 @@ cdef dict field_offsets():
         "inverse": (<char*>&pack.inverse - base, 2),
         "scale": (<char*>&pack.scale - base, 0),
         "least": (<char*>&pack.least - base, 0),
+        "threshold": (<char*>&pack.hint.threshold - base, 0),
         "eta": (<char*>&pack.eta - base, 0),
         "decay": (<char*>&pack.decay - base, 0),
         "reach": (<char*>&pack.reach - base, 0),

@@ -11,15 +11,15 @@ cdef void add_rows(
     """
     cdef Shape shape = shape_of(dim, packed=False)
     cdef Py_ssize_t first, count, i, t
-    cdef const double* source
+    cdef Py_ssize_t ahead = 16 * dim if dim <= 256 else 64  # this order defeats the hardware's guess
     cdef vec term, column, residue, plain
     for first in range(0, rows, 8):
         count = min(8, rows - first)
         for i in range(shape.size):
             column, residue, plain = (<vec*>sums)[i], (<vec*>residues)[i], splat(0)
             for t in range(first, first + count):
-                source = x + t * dim + i * LANES
-                term = (<vec*>source)[0] if is_whole(shape, i) else load_masked(source, shape.tail)
+                term = entry(shape, <Row>(x + t * dim), i)
+                prefetch(x + t * dim + i * LANES + ahead)
                 if exact:
                     add_exactly(&column, &residue, term)
                 else:
@@ -28,21 +28,30 @@ cdef void add_rows(
             (<vec*>sums)[i], (<vec*>residues)[i] = column, residue
 
 
-cdef unsigned long long checksum(const double* x, Py_ssize_t count) noexcept nogil:
-    """Fletcher's two running sums, the second of which notices entries that swap places."""
-    cdef Shape shape = shape_of(count, packed=False)
-    cdef Row row = read_row(shape, x, NULL, NULL)
-    cdef bits word, first = as_bits(splat(0)), second = first
+cdef inline Checksum empty_checksum() noexcept nogil:
+    cdef Checksum checksum
+    checksum.first = checksum.second = as_bits(splat(0))
+    return checksum
+
+
+cdef unsigned long long digest_of(Checksum checksum) noexcept nogil:
+    cdef unsigned long long words[2 * LANES]
     cdef unsigned long long digest = 0
-    cdef Py_ssize_t i
-    for i in range(shape.size):
-        word = as_bits(entry(shape, row, i))
-        first += word ^ (word >> 31)  # or an even number of changes of sign would cancel
-        second += first
-    for i in range(LANES):
-        digest = (digest + (<unsigned long long*>&first)[i]) * 0x9E3779B97F4A7C15ULL
-        digest = (digest + (<unsigned long long*>&second)[i]) * 0x9E3779B97F4A7C15ULL
+    cdef int i
+    memcpy(words, &checksum, sizeof(words))
+    for i in range(2 * LANES):
+        digest = (digest + words[i]) * 0x9E3779B97F4A7C15ULL
     return digest
+
+
+cdef unsigned long long digest_rows(const double* x, Py_ssize_t rows, Py_ssize_t dim) noexcept nogil:
+    """What the round loop finds for a single learner on these rows."""
+    cdef Shape shape = shape_of(dim, packed=False)
+    cdef Checksum checksum = empty_checksum()
+    cdef Py_ssize_t t
+    for t in range(rows):
+        summarize(shape, <Row>(x + t * dim), NULL, False, &checksum)
+    return digest_of(checksum)
 
 
 cdef void rescale(const double* x, double scale, double* out, Py_ssize_t count) noexcept nogil:

@@ -31,6 +31,10 @@ typedef double vec __attribute__((vector_size(8 * LANES), aligned(8)));
 typedef unsigned long long bits __attribute__((vector_size(8 * LANES), aligned(8)));
 
 OPERATION vec splat(double x) { return x - (vec){0}; }
+OPERATION vec lane_numbers(void) {
+    static const double numbers[8] = {0, 1, 2, 3, 4, 5, 6, 7};
+    return *(const vec *)numbers;
+}
 OPERATION double lane_of(vec v, int lane) { return v[lane]; }
 OPERATION bits as_bits(vec v) { return (bits)v; }
 OPERATION vec as_vec(bits b) { return (vec)b; }

@@ -7,6 +7,7 @@ cdef extern from "vector.h" nogil:
     ctypedef unsigned long long bits
 
     vec splat(double x)
+    vec lane_numbers()
     double lane_of(vec v, int lane)
     bits as_bits(vec v)
     vec as_vec(bits b)

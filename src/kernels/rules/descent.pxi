@@ -1,14 +1,29 @@
 # Projected online gradient descent: w <- project(w - eta_t g).
 
 
+cdef inline void descend_in_ball(Shape shape, Pack* pack, Round round, vec eta) noexcept nogil:
+    """The new norm follows from products that are already known, so its root is under way while
+    the point is written. A row whose square is out of range gets a pass of its own."""
+    cdef vec* point = pack.point
+    cdef vec step = round.slope * (eta / pack.scale)
+    cdef vec square = round.products.ww + step * (step * round.square - 2.0 * round.products.wx)
+    cdef Py_ssize_t i
+    for i in range(shape.size):
+        point[i] -= step * entry(shape, round.x, i)
+    if unlikely(any_lane(unsafe_square(round.square))):
+        square = splat(NAN)
+    pack.scale = scale_into_ball(shape, point, pack.scale, square, splat(pack.domain.radius))
+
+
 cdef inline void descend(Shape shape, Pack* pack, Round round, vec eta) noexcept nogil:
     cdef Move move = Move(
         base=pack.point, direction=round.x, step=eta * round.slope, offset=round.offset,
-        unit=pack.scale, centred=True, support=&pack.support,
+        centred=True, hint=&pack.hint,
     )
     if pack.domain.kind == BALL:
-        move.step = round.slope * (eta / pack.scale)
-    pack.scale = project(shape, pack.domain, move, pack.point, pack.spare)
+        descend_in_ball(shape, pack, round, eta)
+    else:
+        pack.scale = project(shape, pack.domain, move, pack.point, pack.spare)
 
 
 cdef inline void descend_on_schedule(Shape shape, Pack* pack, Round round) noexcept nogil:

@@ -44,10 +44,10 @@ cdef inline void advance_softmax(Shape shape, Pack* pack, Round round) noexcept 
     first term left out reaches half an ulp. Rounding cannot build up, and no weight is lost
     for long, because the weights regularly come from the sums again."""
     cdef vec step = pack.eta * round.spread
-    if round.t % ROUNDS_BETWEEN_REFRESHES == 0 or any_lane(~less(step, splat(0.65))):
+    if round.t % ROUNDS_BETWEEN_REFRESHES == 0 or any_lane(~less(step, splat(1.05))):
         softmax(shape, pack)
     elif any_lane(less(splat(0.13), step)):
-        tilt(shape, pack, round, 12)
+        tilt(shape, pack, round, 14)
     elif any_lane(less(splat(0.012), step)):
         tilt(shape, pack, round, 8)
     else:
@@ -57,14 +57,15 @@ cdef inline void advance_softmax(Shape shape, Pack* pack, Round round) noexcept 
 cdef inline void audit_second_moment(Shape shape, Pack* pack, Round round) noexcept nogil:
     """The bound's term eta / 2 * w . l^2, with l shifted up to zero if any of it is negative."""
     cdef Running moments = empty_sum()
-    cdef vec shifted, shift = only(less(round.slope * round.offset, splat(0)), round.offset)
+    cdef bits negative = less(round.slope * round.offset, splat(0))
+    cdef vec shifted, moment = round.products.wxx
     cdef Py_ssize_t i
-    for i in range(shape.size):
-        shifted = entry(shape, round.x, i) - shift
-        add(shape, &moments, pack.point[i] * shifted * shifted)
-    pack.evidence += total(shape, moments) * (
-        0.5 * pack.eta * pack.scale * round.slope * round.slope
-    )
+    if any_lane(negative):
+        for i in range(shape.size):
+            shifted = entry(shape, round.x, i) - only(negative, round.offset)
+            add(shape, &moments, pack.point[i] * shifted * shifted)
+        moment = total(shape, moments)
+    pack.evidence += moment * (0.5 * pack.eta * pack.scale * round.slope * round.slope)
 
 
 cdef inline void learn_mixability(Shape shape, Pack* pack, Round round) noexcept nogil:

@@ -30,9 +30,8 @@ cdef inline void audit_stability(Shape shape, Pack* pack, Round round) noexcept 
 cdef inline void euclidean_leader(Shape shape, Pack* pack) noexcept nogil:
     """w = project(start - eta G)"""
     cdef Move move = Move(
-        base=pack.start, direction=as_row(shape, pack.past.sums), step=pack.eta,
-        offset=pack.past.least, unit=splat(1), centred=pack.start == NULL,
-        support=&pack.support,
+        base=pack.start, direction=pack.past.sums, step=pack.eta,
+        offset=pack.past.least, centred=pack.start == NULL, hint=&pack.hint,
     )
     pack.scale = project(shape, pack.domain, move, pack.point, pack.spare)
 
@@ -68,9 +67,9 @@ cdef inline vec share_among_best(Shape shape, Pack* pack, bint either_sign) noex
     cdef vec best, sign = splat(1)
     cdef Py_ssize_t i
     if either_sign:
-        best = -largest_magnitude(shape, as_row(shape, sums))
+        best = -largest_magnitude(shape, sums)
     else:
-        best = summarize(shape, as_row(shape, sums), NULL, ranged=True).least
+        best = extent_of(shape, sums).least
     for i in range(shape.size):
         if either_sign:
             sign = only(~equal(sums[i], splat(0)), with_sign(splat(1), -sums[i]))
@@ -93,10 +92,10 @@ cdef inline void plain_leader(Shape shape, Pack* pack) noexcept nogil:
     cdef vec unit, radius = splat(domain.radius)
     cdef Py_ssize_t i
     if domain.kind == BALL:
-        unit = unit_for(largest_magnitude(shape, as_row(shape, sums)))
+        unit = unit_for(largest_magnitude(shape, sums))
         for i in range(shape.size):
             pack.point[i] = 0.0 - unit * sums[i]
-        pack.scale = ratio(radius, root(dot(shape, pack.point, as_row(shape, pack.point))))
+        pack.scale = ratio(radius, root(dot(shape, pack.point, pack.point)))
     elif domain.kind == BOX:
         for i in range(shape.size):
             pack.point[i] = clip(

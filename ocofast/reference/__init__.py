@@ -1,0 +1,31 @@
+"""The textbook, executable: every learner in plain Python, with the same names and signatures.
+
+It is written to be read, and the kernels are tested against it. It takes lists and single rates,
+checks nothing, and takes no care with extreme numbers.
+
+>>> learner = Hedge(2, eta=1.0)
+>>> run(learner, losses.Linear([[0.0, 1.0], [1.0, 0.0]])).losses[0], learner.weights
+(0.5, [0.5, 0.5])
+"""
+
+from ocofast.reference import losses
+from ocofast.reference.convex import FTL, FTRL, OGD
+from ocofast.reference.domains import Ball, Box, ConvexSet, L1Ball, Reals, Simplex
+from ocofast.reference.experts import Hedge
+from ocofast.reference.protocol import Learner, run
+
+__all__ = [
+    "FTL",
+    "FTRL",
+    "OGD",
+    "Ball",
+    "Box",
+    "ConvexSet",
+    "Hedge",
+    "L1Ball",
+    "Learner",
+    "Reals",
+    "Simplex",
+    "losses",
+    "run",
+]

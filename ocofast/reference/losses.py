@@ -1,0 +1,77 @@
+"""Losses. Each constructor returns a list of functions that give a point's loss and gradient."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeAlias
+
+from ocofast.reference.vectors import Vector, dot, plus, scaled, sign
+
+Loss: TypeAlias = Callable[[Vector], tuple[float, Vector]]
+Rows: TypeAlias = Sequence[Vector]
+
+
+def _of_prediction(
+    charge: Callable[[float, float], tuple[float, float]], x: Rows, y: Vector | None = None
+) -> list[Loss]:
+    """`charge(p, y)` gives the loss of the prediction p = w . x, and its slope."""
+
+    def loss(t: int, w: Vector) -> tuple[float, Vector]:
+        value, slope = charge(dot(w, x[t]), 0.0 if y is None else y[t])
+        return value, scaled(slope, x[t])
+
+    return Function(loss, len(x))
+
+
+def Linear(x: Rows) -> list[Loss]:
+    return _of_prediction(lambda p, _: (p, 1.0), x)
+
+
+def Squared(x: Rows, y: Vector) -> list[Loss]:
+    return _of_prediction(lambda p, y: ((p - y) ** 2, 2 * (p - y)), x, y)
+
+
+def Absolute(x: Rows, y: Vector) -> list[Loss]:
+    return _of_prediction(lambda p, y: (abs(p - y), sign(p - y)), x, y)
+
+
+def Pinball(x: Rows, y: Vector, quantile: float) -> list[Loss]:
+    def charge(p: float, y: float) -> tuple[float, float]:
+        slope = 1 - quantile if p > y else -quantile
+        return slope * (p - y), slope
+
+    return _of_prediction(charge, x, y)
+
+
+def Logistic(x: Rows, y: Vector) -> list[Loss]:
+    def charge(p: float, y: float) -> tuple[float, float]:
+        return math.log1p(math.exp(-y * p)), -y / (1 + math.exp(y * p))
+
+    return _of_prediction(charge, x, [1 if label > 0 else -1 for label in y])
+
+
+def Hinge(x: Rows, y: Vector) -> list[Loss]:
+    def charge(p: float, y: float) -> tuple[float, float]:
+        return (1 - y * p, -y) if y * p < 1 else (0.0, 0.0)
+
+    return _of_prediction(charge, x, [1 if label > 0 else -1 for label in y])
+
+
+def LogWealth(x: Rows) -> list[Loss]:
+    return _of_prediction(lambda p, _: (-math.log(p), -1 / p), x)
+
+
+def SquaredDistance(x: Rows) -> list[Loss]:
+    def loss(t: int, w: Vector) -> tuple[float, Vector]:
+        difference = plus(w, x[t], -1)
+        return dot(difference, difference) / 2, difference
+
+    return Function(loss, len(x))
+
+
+def Function(f: Callable[[int, Vector], tuple[float, Vector]], rounds: int) -> list[Loss]:
+    return [partial(f, t) for t in range(rounds)]
+
+
+def Adversary(f: Callable[[int, Vector], Vector], rounds: int) -> list[Loss]:
+    return Function(lambda t, w: Linear([f(t, w)])[0](w), rounds)
