@@ -3,8 +3,8 @@
 
 cdef enum:
     PADDING = 8  # stored arrays are padded to a multiple of the widest vector
-    MAX_FIELDS = 12
-    GRIDS = 7
+    MAX_FIELDS = 16
+    GRIDS = 10
     MAX_PACKS = 8  # in one call of `play`
     SUCCEEDED = -1  # any other outcome of a kernel is the round or row that failed, or:
     OUT_OF_MEMORY = -2
@@ -14,10 +14,16 @@ cdef enum DomainKind:
 
 cdef enum LossKind:
     LINEAR, SQUARED, ABSOLUTE, PINBALL, LOGISTIC, HINGE, LOG_WEALTH, SQUARED_DISTANCE
+    GIVEN  # y itself: what a bandit is told of its action
 
 cdef enum Feedback:
     FULL  # play the point, and see the gradient there
+    SPARSE  # the same, on rows of which only the non-zeros are given
     SAMPLED  # play an expert drawn from the point, and see the gradient at the point
+    ARM  # play an expert drawn from the point, and see its loss alone
+    PROBE  # play near the point, and see the loss there alone
+    FORECAST_GRADIENTS  # combine the forecasts of those awake, and see the linearized regrets
+    FORECAST_LOSSES  # the same, and see the true regrets
 
 cdef struct Domain:
     DomainKind kind
@@ -47,10 +53,18 @@ cdef struct Model:
     Field fields[MAX_FIELDS]
 
 cdef struct Grid:
-    # Entry (member, t) starts at data[member * member_step + t * round_step]. NULL if absent.
+    # Entry (k, t) starts at data[k * member_step + t * round_step]. NULL if absent. In a grid of
+    # inputs k is the member's sequence, and in one of outputs the member itself.
     double* data
     Py_ssize_t member_step
     Py_ssize_t round_step
+
+cdef struct SparseRows:
+    # Round t has the entries starts[t] to starts[t + 1], whose columns ascend.
+    const Py_ssize_t* starts
+    const int* columns
+    const double* values
+    Py_ssize_t longest
 
 cdef struct Tally:
     double loss
@@ -68,8 +82,13 @@ cdef struct Job:
     LossKind loss
     double quantile
     Feedback feedback
-    Grid x, y, noise  # all GRIDS grids stand together
-    Grid losses, predictions, weights, actions
+    double lowest_loss, highest_loss  # that a bandit may be told
+    Py_ssize_t sharers  # so many neighbouring members play one sequence
+    Grid x, y, noise, awake, means  # all GRIDS grids stand together
+    Grid losses, predictions, weights, actions, mean_losses
+    SparseRows sparse
+    bint may_rescale  # a sparse round may rewrite coordinates that its row does not touch
+    Py_ssize_t* idle_rounds  # counts the forecasts that taught nothing
     Tally* tallies
     unsigned long long* digest  # receives a checksum of x, if not NULL: see `digests_itself`
 
@@ -87,6 +106,10 @@ cdef struct Kernels:
         double* losses, double* slopes,
     ) noexcept nogil
     unsigned long long (*digest)(const double* x, Py_ssize_t rows, Py_ssize_t dim) noexcept nogil
+    void (*mix_rows)(
+        const double* matrix, Py_ssize_t rows, Py_ssize_t stride, const double* weights,
+        Py_ssize_t columns, double* out,
+    ) noexcept nogil
     void (*rescale)(const double* x, double scale, double* out, Py_ssize_t count) noexcept nogil
 
 

@@ -12,6 +12,8 @@ cdef class Core(Guard):
     cdef double* backup  # allocated by the first `update`
     cdef Py_ssize_t members, point_at, scale_at
     cdef bint batched
+    cdef list journal  # None outside a call that can be undone
+    cdef Py_ssize_t journal_size
     cdef dict places, first_fields
     cdef public Py_ssize_t _rounds
 
@@ -91,15 +93,53 @@ cdef class Core(Guard):
     def _field_names(self):
         return list(self.places)
 
+    # A failed call is undone from a journal. Each block first saves what it may change, which for
+    # sparse rounds is only the coordinates that they touch.
+
     def _snapshot(self):
-        """A learner that has not played needs no copy: it can be begun again."""
-        return self._rounds, self.memory.copy() if self._rounds else None
+        self.journal, self.journal_size = [], 0
+        return self._rounds, self.journal
 
     def _restore(self, snapshot):
-        self._rounds, saved = snapshot
-        self.memory[...] = 0 if saved is None else saved
-        if saved is None:
-            self.begin()
+        self._rounds, journal = snapshot
+        self.undo(journal)
+
+    def _commit(self):
+        self.journal = None
+
+    @cython.final
+    cdef int undo(self, list journal) except -1:
+        while journal:
+            places, values = journal.pop()
+            self.memory[0, places] = 0 if values is None else values
+            if values is None:
+                self.begin()
+
+    @cython.final
+    cdef bint all_is_saved(self) except -1:
+        return self.journal is None or bool(self.journal) and self.journal_size >= self.memory.size
+
+    def _save_all(self):
+        """A learner that has not played needs no copy: it can be begun again."""
+        if not self.all_is_saved():
+            self.journal.append((..., self.memory[0].copy() if self._rounds else None))
+            self.journal_size = self.memory.size
+
+    @cython.final
+    cdef int save_columns(self, cnp.ndarray columns) except -1:
+        cdef Py_ssize_t count = len(columns) * self.model.field_count * self.members
+        if self.all_is_saved() or not self._rounds or self.journal_size + 4 * count > self.memory.size:
+            self._save_all()
+            return 0
+        in_record = np.concatenate([
+            np.add(columns, self.model.fields[k].in_record, dtype=np.intp)
+            if self.model.fields[k].axes else [self.model.fields[k].in_record]
+            for k in range(self.model.field_count)
+        ])
+        first = self.records - data_of(self.memory)
+        places = (first + self.model.record_size * np.arange(self.members))[:, None] + in_record
+        self.journal.append((places, self.memory[0, places]))
+        self.journal_size += 2 * places.size
 
     @property
     def weights(self):
@@ -169,25 +209,43 @@ cdef class Core(Guard):
             memcpy(self.records, self.backup, size)
         return outcome
 
-    def _play_kernel(self, block, sheet, Ledger ledger, str feedback, noise, int threads):
+    def _play_kernel(self, block, sheet, match, str feedback, noise=None, loss_range=(0, 1)):
         """Play a block of clean data. Returns None, or the round that failed.
 
         That is the block's length if the last update, or the total, overflowed.
         """
         cdef Job job = job_on(block)
+        cdef Ledger ledger = match.ledger
+        cdef Py_ssize_t outcome, idle_rounds = 0
+        cdef int threads = match.threads(block)
         job.model, job.records, job.members = &self.model, self.records, self.members
-        job.age, job.audited = self._rounds, True
-        job.feedback, job.noise = FEEDBACKS[feedback], grid_of(noise, 0)
+        job.age, job.audited, job.idle_rounds = self._rounds, True, &idle_rounds
+        job.lowest_loss, job.highest_loss = loss_range
+        job.sharers = self.members // block.x.shape[0] if job.x.member_step else 1
+        job.noise, job.means = grid_of(noise, feedback == "probe"), grid_of(block.means, 1)
         job.losses, job.predictions = grid_of(sheet.losses, 0), grid_of(sheet.predictions, 0)
-        job.weights, job.actions = grid_of(sheet.weights, 1), grid_of(sheet.actions, 0)
-        ledger.expect(&job, block.x)
+        job.weights = grid_of(sheet.weights, 1)
+        job.actions = grid_of(sheet.actions, feedback == "probe")
+        job.mean_losses = grid_of(sheet.mean_losses, 0)
+        ledger.expect(&job, block.x.shape)
+        if job.feedback == SPARSE:
+            self.save_columns(block.x.columns)
+        else:
+            job.feedback = FEEDBACKS[feedback]
+            self._save_all()
+
         cdef cnp.ndarray tallies = zeros(self.members, sizeof(Tally) // sizeof(double))
-        job.tallies = <Tally*>data_of(tallies)
-        cdef Py_ssize_t outcome
+        job.tallies, job.may_rescale = <Tally*>data_of(tallies), self.all_is_saved()
         with nogil:
             outcome = play_job(&job, &ledger.survey, threads)
+        if outcome >= 0 and not job.may_rescale:  # perhaps it only needed to
+            self.undo([self.journal.pop()])
+            self._save_all()
+            job.may_rescale = True
+            with nogil:
+                outcome = play_members(&job, NULL, NULL, threads)
         raise_if_broken(outcome)
         if outcome != SUCCEEDED:
             return outcome
-        self._rounds += job.rounds
+        self._rounds += job.rounds - idle_rounds
         return None if ledger.add_tallies(job.tallies) else job.rounds

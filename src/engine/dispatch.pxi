@@ -31,6 +31,9 @@ cdef dict DOMAINS = {
 cdef dict LOSSES = {
     "linear": LINEAR, "squared": SQUARED, "absolute": ABSOLUTE, "pinball": PINBALL,
     "logistic": LOGISTIC, "hinge": HINGE, "log_wealth": LOG_WEALTH,
-    "squared_distance": SQUARED_DISTANCE,
+    "squared_distance": SQUARED_DISTANCE, "given": GIVEN,
 }
-cdef dict FEEDBACKS = {"full": FULL, "sampled": SAMPLED}
+cdef dict FEEDBACKS = {
+    "full": FULL, "sampled": SAMPLED, "arm": ARM, "probe": PROBE,
+    "forecast_gradients": FORECAST_GRADIENTS, "forecast_losses": FORECAST_LOSSES,
+}

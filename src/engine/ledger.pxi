@@ -4,9 +4,14 @@
 cdef Job job_on(block) except *:
     """The data of a block of losses, as a job without a learner. The block owns the arrays."""
     cdef Job job = plain_job(NULL, NULL, 0)
-    cdef cnp.ndarray x = block.x
-    job.loss, job.quantile = LOSSES[block.kind], block.quantile
-    job.x, job.y, job.rounds = grid_of(x, 1), grid_of(block.y, 0), x.shape[x.ndim - 2]
+    job.loss, job.quantile, job.y = LOSSES[block.kind], block.quantile, grid_of(block.y, 0)
+    job.rounds = block.rounds
+    cdef Sparse sparse
+    if isinstance(block.x, Sparse):
+        sparse = block.x
+        job.feedback, job.sparse = SPARSE, sparse.rows
+    else:
+        job.x, job.awake = grid_of(block.x, 1), grid_of(block.awake, 1)
     return job
 
 
@@ -16,16 +21,17 @@ cdef class Ledger:
 
     cdef Survey survey
     cdef Py_ssize_t dim
+    cdef bint keeps_sums
     cdef cnp.ndarray tallies, sums
 
-    def __init__(self, Py_ssize_t members, Py_ssize_t dim):
-        self.dim = dim
+    def __init__(self, Py_ssize_t members, Py_ssize_t dim, bint keeps_sums=True):
+        self.dim, self.keeps_sums = dim, keeps_sums
         self.tallies = zeros(members, sizeof(Tally) // sizeof(double))
 
-    cdef int expect(self, const Job* job, cnp.ndarray x) except -1:
+    cdef int expect(self, const Job* job, tuple shape) except -1:
         """Make room for the column sums: one row, or one for each member's own sequence."""
-        cdef Py_ssize_t sequences = x.shape[0] if x.ndim == 3 else 1
-        if job.loss != LINEAR or sequences == self.survey.sequences:
+        cdef Py_ssize_t sequences = shape[0] if len(shape) == 3 else 1
+        if job.loss != LINEAR or not self.keeps_sums or sequences == self.survey.sequences:
             return 0
         if self.survey.sequences:
             raise ValueError("losses must be all shared or all one sequence for each member")
@@ -51,7 +57,7 @@ cdef class Ledger:
     def observe(self, block):
         """Survey a block that no kernel played."""
         cdef Job job = job_on(block)
-        self.expect(&job, block.x)
+        self.expect(&job, block.x.shape)
         with nogil:
             take_survey(&job, self.dim, &self.survey)
 

@@ -4,7 +4,7 @@
 # only who runs which task, so it never changes a bit.
 
 cdef enum:
-    MAX_PACKED_SHARED = 256  # beyond these dimensions, packs outgrow the first-level cache
+    MAX_PACKED = 256  # beyond these dimensions, packs outgrow the first-level cache
     MAX_PACKED_OWN = 40  # or transposing their rows costs more than folding lanes
 
 cdef struct Survey:
@@ -20,6 +20,10 @@ cdef struct Plan:
     const Job* past  # if any, each task warms up on it
 
 
+cdef inline bint has_own_rows(const Job* job) noexcept nogil:
+    return job.x.member_step != 0 and job.sharers < PADDING
+
+
 cdef bint packing_pays(const Job* job) noexcept nogil:
     cdef Py_ssize_t dim = job.model.domain.dim, lanes = kernels.lanes
     cdef Py_ssize_t packed_cost = (job.members + lanes - 1) // lanes * (dim + 2)
@@ -28,8 +32,8 @@ cdef bint packing_pays(const Job* job) noexcept nogil:
     cdef bint pays = packed_cost < wide_cost if job.members > 1 else job.model.thresholds and dim <= 6
     return (
         pays and job.rounds >= 4
-        and dim <= (MAX_PACKED_OWN if job.x.member_step else MAX_PACKED_SHARED)
-        and job.model.packable
+        and dim <= (MAX_PACKED_OWN if has_own_rows(job) and job.feedback == FULL else MAX_PACKED)
+        and job.model.packable and job.feedback in (FULL, SAMPLED, ARM)
     )
 
 
@@ -37,7 +41,7 @@ cdef Py_ssize_t members_per_task(const Job* job, int threads) noexcept nogil:
     """As many packs as the cache holds together, while leaving each thread a few tasks."""
     cdef Py_ssize_t width = kernels.lanes if job.packed else 1
     cdef Py_ssize_t packs = min(
-        <Py_ssize_t>MAX_PACKS if job.x.member_step == 0 else 2,
+        1 if job.feedback == SPARSE else 2 if has_own_rows(job) else <Py_ssize_t>MAX_PACKS,
         2400 // (job.model.domain.dim * width),
         job.members // (width * 2 * threads) if threads > 1 else job.members,
     )
@@ -50,9 +54,34 @@ cdef void add_digest(const Job* job, unsigned long long of_x, Survey* survey) no
         survey.digest = 31 * survey.digest + kernels.digest(job.y.data, 1, job.rounds)
 
 
+cdef void survey_sparse(const Job* job, Py_ssize_t dim, Survey* survey) noexcept nogil:
+    cdef const SparseRows* rows = &job.sparse
+    cdef Py_ssize_t k, first = rows.starts[0], last = rows.starts[job.rounds]
+    cdef unsigned long long places = 0, order = 0
+    if job.loss == LINEAR:
+        for k in range(first, last if survey.sums else first):
+            add_exactly(survey.sums + rows.columns[k], padded(dim), rows.values[k])
+        return
+    for k in range(first, last):
+        places += rows.columns[k]
+        order += places
+    order += kernels.digest(<const double*>rows.starts, 1, job.rounds + 1)
+    add_digest(job, order + kernels.digest(rows.values + first, 1, last - first), survey)
+
+
+cdef inline void add_exactly(double* total, Py_ssize_t to_residue, double x) noexcept nogil:
+    cdef double before = total[0]
+    total[0] += x
+    cdef double added = total[0] - before
+    total[to_residue] += (before - (total[0] - added)) + (x - added)
+
+
 cdef void take_survey(const Job* job, Py_ssize_t dim, Survey* survey) noexcept nogil:
     cdef Py_ssize_t k, stride = padded(dim)
     cdef double* sums
+    if job.feedback == SPARSE:
+        survey_sparse(job, dim, survey)
+        return
     if job.loss != LINEAR:
         add_digest(job, kernels.digest(job.x.data, job.rounds, dim), survey)
         return
@@ -102,7 +131,7 @@ cdef Py_ssize_t count_spans(const Job* job) noexcept nogil:
     cdef Py_ssize_t dim = job.model.domain.dim
     if not (job.model.cumulative and job.loss == LINEAR and job.members < 8):
         return 0
-    if not job.model.packable:
+    if not job.model.packable or job.feedback not in (FULL, SAMPLED) or job.sharers > 1:
         return 0
     if dim <= MAX_PACKED_OWN:
         return min(job.rounds // 512, 4) * 16
@@ -129,17 +158,15 @@ cdef Job part_of(const Job* job, Py_ssize_t member, Py_ssize_t t, Py_ssize_t ste
         if grids[k].data:
             grids[k].data = cell(grids[k], member, t)
             grids[k].member_step = step * grids[k].round_step
-    part.members, part.rounds = 1, job.rounds - t
+    part.sharers, part.members, part.rounds = 1, 1, job.rounds - t
     part.records += member * job.model.record_size
     part.tallies += member
     return part
 
 
 cdef void add_tally(Tally* total, const Tally* part) noexcept nogil:
-    cdef double before = total.loss
-    total.loss += part.loss
-    cdef double added = total.loss - before
-    total.residue += (before - (total.loss - added)) + (part.loss - added) + part.residue
+    add_exactly(&total.loss, &total.residue - &total.loss, part.loss)
+    total.residue += part.residue
     total.evidence += part.evidence
 
 
@@ -194,14 +221,17 @@ cdef inline Job plain_job(const Model* model, double* records, Py_ssize_t member
     cdef Job job
     memset(&job, 0, sizeof(Job))
     job.model, job.records, job.members = model, records, members
-    job.loss, job.feedback = LINEAR, FULL
+    job.loss, job.feedback, job.sharers = LINEAR, FULL, 1
     return job
 
 
 cdef Py_ssize_t play_job(Job* job, Survey* survey, int threads) noexcept nogil:
     """Play a job, and write its tallies. These start as zeros."""
     cdef Py_ssize_t dim = job.model.domain.dim
-    threads = useful_threads(&job.model.domain, <double>job.members * job.rounds * dim, threads)
+    cdef double entries = <double>job.rounds * dim
+    if job.feedback == SPARSE:
+        entries = job.sparse.starts[job.rounds] - job.sparse.starts[0]
+    threads = useful_threads(&job.model.domain, job.members * entries, threads)
     cdef Py_ssize_t member, spans = count_spans(job), outcome = SUCCEEDED
     cdef unsigned long long digest = 0
     job.packed = packing_pays(job)

@@ -189,5 +189,10 @@ cdef class Guard:
             except BaseException:
                 self._restore(snapshot)
                 raise
+            finally:
+                self._commit()
         finally:
             self.leave()
+
+    def _commit(self):
+        """Drop whatever was kept to undo the call."""

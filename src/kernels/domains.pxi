@@ -161,13 +161,21 @@ cdef inline vec onto_simplex(
     return total(shape, masses)
 
 
+cdef inline vec scale_for_ball(vec unit, vec square, vec radius) noexcept nogil:
+    # radius / norm, in a form whose root and quotient need not wait for each other
+    return minimum(root(square) * (radius / square), unit)
+
+
+cdef inline bits is_extreme(vec square, vec scale) noexcept nogil:
+    return unsafe_square(square) | less(scale, splat(1e-100))
+
+
 cdef inline vec scale_into_ball(
     Shape shape, vec* point, vec unit, vec square, vec radius
 ) noexcept nogil:
     """The scale that projects unit * point, given the point's squared norm or else NaN."""
-    # radius / norm, in a form whose root and quotient need not wait for each other
-    cdef vec scale = minimum(root(square) * (radius / square), unit)
-    cdef bits extreme = unsafe_square(square) | less(scale, splat(1e-30))
+    cdef vec scale = scale_for_ball(unit, square, radius)
+    cdef bits extreme = is_extreme(square, scale)
     if unlikely(any_lane(extreme)):
         return settle_in_ball(shape, unit, radius, point, extreme, scale)
     return scale

@@ -32,6 +32,11 @@ cdef inline bint any_not_finite(vec x) noexcept nogil:
     return any_lane(~equal(x - x, x - x))
 
 
+cdef inline vec beyond_rounding(vec difference, vec magnitude) noexcept nogil:
+    """The difference of two numbers of this magnitude, or 0 if it is only a few ulp."""
+    return only(~at_most(absolute(difference), 4 * DBL_EPSILON * magnitude), difference)
+
+
 cdef inline void add_exactly(vec* total, vec* residue, vec x) noexcept nogil:
     """Add x to total, and the rounding error of that sum to residue (Knuth's two-sum)."""
     cdef vec before = total[0]
@@ -105,3 +110,8 @@ cdef inline vec log1p(vec x) noexcept nogil:
     """ln(1 + x), for x between 0 and 1."""
     cdef vec rounded = 1.0 + x
     return log(rounded) + (x - (rounded - 1.0)) / rounded
+
+
+cdef vec decay_factor(vec decay, double t) noexcept nogil:
+    """1 / t^decay. It is not inlined, or the compiler would take the logarithm in every round."""
+    return exp2_product(decay, -LOG2_E * log(splat(t)))

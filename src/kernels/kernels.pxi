@@ -18,16 +18,22 @@ include "survey.pxi"
 include "domains.pxi"
 include "losses.pxi"
 include "state.pxi"
-include "loop.pxi"
+include "round.pxi"
 include "feedback.pxi"
+include "sparse.pxi"
+include "loop.pxi"
 include "rules/rates.pxi"
 include "rules/descent.pxi"
 include "rules/leaders.pxi"
 include "rules/hedge.pxi"
+include "rules/regrets.pxi"
+include "rules/bandits.pxi"
+include "rules/coordinates.pxi"
+include "rules/newton.pxi"
 
 cdef Kernels kernels = Kernels(
     lanes=LANES, play=play_members, project=project_rows, add_rows=add_rows, digest=digest_rows,
-    charge=charge_each, rescale=rescale,
+    charge=charge_each, mix_rows=mix_rows, rescale=rescale,
 )
 table = PyCapsule_New(&kernels, "ocofast.kernels", NULL)
 FIELDS = field_offsets()

@@ -63,18 +63,13 @@ cdef inline vec inside_or(Shape shape, Py_ssize_t i, vec v, double filler) noexc
     return v if is_whole(shape, i) else choose(shape.tail, v, splat(filler))
 
 
-cdef inline vec coordinates(Shape shape, Py_ssize_t i) noexcept nogil:
-    """The index of the coordinate in each lane of vector i."""
-    return splat(i) if shape.packed else lane_numbers() + <double>(i * LANES)
+cdef inline vec entry(Shape shape, Row row, Py_ssize_t i) noexcept nogil:
+    return row[i] if is_whole(shape, i) else load_masked(<const double*>&row[i], shape.tail)
 
 
 cdef inline vec shared_entry(Shape shape, const double* values, Py_ssize_t i) noexcept nogil:
-    """Vector i of a padded array that all problems have in common."""
-    return splat(values[i]) if shape.packed else (<const vec*>values)[i]
-
-
-cdef inline vec entry(Shape shape, Row row, Py_ssize_t i) noexcept nogil:
-    return row[i] if is_whole(shape, i) else load_masked(<const double*>&row[i], shape.tail)
+    """Vector i of a row that all problems have in common."""
+    return splat(values[i]) if shape.packed else entry(shape, <Row>values, i)
 
 
 cdef inline void transpose(vec* square) noexcept nogil:
@@ -100,7 +95,7 @@ cdef inline Row read_row(
     cdef Py_ssize_t i, squares = shape.size // LANES
     cdef int lane
     if not shape.packed:
-        return <Row>x
+        return <Row>(x + lane_offsets[0] if lane_offsets else x)
     if not lane_offsets:
         for i in range(shape.size):
             staging[i] = splat(x[i])
@@ -210,6 +205,14 @@ cdef inline vec dot(Shape shape, const vec* point, Row row) noexcept nogil:
     for i in range(shape.size):
         add(shape, &products, point[i] * entry(shape, row, i))
     return total(shape, products)
+
+
+cdef inline vec sum_of(Shape shape, const vec* point) noexcept nogil:
+    cdef Running terms = empty_sum()
+    cdef Py_ssize_t i
+    for i in range(shape.size):
+        add(shape, &terms, point[i])
+    return total(shape, terms)
 
 
 cdef inline void check_in(Checksum* checksum, vec x) noexcept nogil:

@@ -3,157 +3,69 @@
 cdef enum:
     TALLY_ROUNDS = 256  # losses are added plainly for this long, then exactly
 
-cdef struct Round:
-    # What a rule learns from: the gradient slope * x.
-    Row x
-    vec slope
-    vec square  # the squared norm of x
-    vec offset  # on a simplex, the entry of x at which the gradient is least; otherwise 0
-    vec spread  # on a simplex, the greatest entry of the gradient less the least
-    Products products  # of x and the unscaled point
-    vec prediction, y
-    Py_ssize_t t  # from 1, over the learner's life
-
-ctypedef void (*Learn)(Shape, Pack*, Round) noexcept nogil
-ctypedef void (*Decide)(Shape, Pack*) noexcept nogil
-
-cdef struct Rule:
-    # The parts of a round, in their order. Those that a rule does not need are NULL.
-    Learn before  # add to the evidence for the regret bound, at the point that was played
-    Learn learn  # take in the gradient
-    Decide decide  # set point and scale from the rest of the state
-    Learn advance  # a shortcut to the same point, from the last one
-    Learn after  # add to the evidence, at the next point
-
 cdef struct Tile:
-    # Packs that take each round together. They share its row, and fill each other's waits.
+    # Packs that take each round together. They may share its row, and fill each other's waits.
     const Job* job
     Shape shape
     Pack* packs
     int count
-    vec* staging  # two scratch arrays
+    vec* staging  # room for three points: the row, an action, and the gradient that is made of them
+    Window* window  # for sparse rounds
 
 ctypedef Py_ssize_t (*Player)(Tile*) noexcept nogil
-
-
-cdef inline Rule rule_of(Learn learn, Decide decide) noexcept nogil:
-    return Rule(before=NULL, learn=learn, decide=decide, advance=NULL, after=NULL)
-
-
-cdef inline vec gradient(Shape shape, Round round, Py_ssize_t i) noexcept nogil:
-    """Vector i of the gradient. On a simplex its least entry is moved to 0, so that a large
-    common offset cannot swallow the differences."""
-    return inside(shape, i, round.slope * (entry(shape, round.x, i) - round.offset))
-
-
-cdef inline vec read_numbers(Shape shape, Grid grid, Pack* pack, Py_ssize_t t) noexcept nogil:
-    cdef Py_ssize_t offsets[LANES]
-    if not shape.packed or grid.member_step == 0:
-        return splat(cell(grid, pack.member, t)[0])
-    offsets_of_lanes(grid.member_step, pack.members, offsets)
-    return gather(cell(grid, pack.member, t), offsets)
-
-
-cdef inline void write_numbers(
-    Shape shape, Grid grid, Pack* pack, Py_ssize_t t, vec values
-) noexcept nogil:
-    cdef int lane
-    if grid.data:
-        for lane in range(pack.members if shape.packed else 1):
-            cell(grid, pack.member + lane, t)[0] = lane_of(values, lane)
-
-
-cdef inline Summary summary_on(
-    Shape shape, Pack* pack, Row x, const vec* point, Checksum* checksum
-) noexcept nogil:
-    if pack.domain.kind == SIMPLEX:
-        return summarize(shape, x, point, True, checksum)
-    return summarize(shape, x, point, False, checksum)
-
-
-cdef inline vec face(
-    Shape shape, const Job* job, LossKind loss, Pack* pack, const vec* point, vec scale,
-    Extent extent, vec* staging, Checksum* checksum, Round* round,
-) noexcept nogil:
-    """Return the loss of scale * point on round.x, and make `round` the gradient there.
-
-    Packs may share a row, so they bring its extent. That of a wide row is found here, in the pass
-    that reads it first.
-    """
-    cdef Summary summary
-    cdef Charge charge
-    cdef Py_ssize_t i
-    if loss == SQUARED_DISTANCE:
-        for i in range(shape.size):
-            staging[i] = scale * point[i] - entry(shape, round.x, i)
-        round.x = staging
-    if shape.packed and loss != SQUARED_DISTANCE:
-        round.products = summary_on(shape, pack, round.x, point, NULL).products
-    else:
-        summary = summary_on(shape, pack, round.x, point, checksum)
-        round.products, extent = summary.products, summary.extent
-    round.prediction = scale * round.products.wx
-    if loss == SQUARED_DISTANCE:
-        charge = Charge(loss=0.5 * extent.square, slope=splat(1))
-    else:
-        charge = charge_at(loss, job.quantile, round.prediction, round.y)
-    round.slope, round.square, round.offset = charge.slope, extent.square, extent.least
-    if loss != LINEAR:
-        round.offset = choose(positive(charge.slope), extent.least, extent.greatest)
-    round.spread = absolute(charge.slope) * (extent.greatest - extent.least)
-    return charge.loss
 
 
 cdef inline Py_ssize_t play_rounds(
     Tile* tile, Shape shape, Rule rule, Feedback feedback, LossKind loss_kind
 ) noexcept nogil:
     cdef Job job = tile.job[0]
-    cdef Py_ssize_t offsets[MAX_PACKS][LANES]
-    cdef Py_ssize_t t
+    cdef bint own_rows = tile.packs[0].rows[0] != tile.packs[tile.count - 1].rows[LANES - 1]
+    cdef bint checked = loss_kind != LINEAR and feedback == FULL and not shape.packed
+    cdef Checksum checksum = empty_checksum()
+    cdef vec* staging = tile.staging + shape.size
+    cdef Py_ssize_t t, idle_rounds = 0
     cdef Pack* pack
     cdef Round round
     cdef Row x
     cdef Extent extent
     cdef vec loss
-    cdef bint own_rows = job.x.member_step != 0
     cdef int k
-    cdef bint checked = loss_kind != LINEAR and feedback == FULL and not shape.packed
-    cdef Checksum checksum = empty_checksum()
-    round.y = splat(0)
-    for k in range(tile.count):
-        offsets_of_lanes(job.x.member_step, tile.packs[k].members, offsets[k])
+    round.y, round.loss, round.of_regrets = splat(0), loss_kind, False
 
     for t in range(job.rounds):
         for k in range(tile.count):
             pack = &tile.packs[k]
-            if own_rows or k == 0:
-                x = read_row(
-                    shape, cell(job.x, pack.member, t), &offsets[k][0] if own_rows else NULL,
-                    tile.staging,
-                )
-                if shape.packed:
-                    extent = summary_on(shape, pack, x, NULL, NULL).extent
-                if loss_kind != LINEAR and job.y.data:
-                    round.y = read_numbers(shape, job.y, pack, t)
+            if feedback == SPARSE:
+                x = open_window(tile.window, &job, t, &shape)
+            elif own_rows:
+                x = read_row(shape, cell(job.x, 0, t), pack.rows, tile.staging)
+            elif k == 0:
+                x = read_row(shape, cell(job.x, pack.sequences[0], t), NULL, tile.staging)
+            if shape.packed and (own_rows or k == 0):
+                extent = summary_on(shape, pack, x, NULL, NULL).extent
+            if loss_kind != LINEAR and job.y.data:
+                round.y = read_numbers(shape, job.y, pack, t)
+            round.x, round.t = x, job.age + t + 1 - idle_rounds
 
-            round.x, round.t = x, job.age + t + 1
-            loss = face(
-                shape, &job, loss_kind, pack, pack.point, pack.scale, extent,
-                tile.staging + shape.size, &checksum if checked else NULL, &round,
-            )
-            if loss_kind != LINEAR:
-                write_numbers(shape, job.predictions, pack, t, round.prediction)
+            if feedback in (FULL, SPARSE):
+                loss = face(
+                    shape, &job, loss_kind, pack, pack.point, pack.scale, extent, staging,
+                    &checksum if checked else NULL, &round,
+                )
+                if loss_kind != LINEAR:
+                    write_numbers(shape, job.predictions, pack, t, round.prediction)
+                elif feedback == FULL:
+                    write_mean_loss(shape, &job, pack, t, pack.point, pack.scale)
+                write_weights(shape, &job, pack, t, pack.point, pack.scale)
+            elif feedback == ARM:
+                loss = pull_arm(shape, &job, loss_kind, pack, t, staging, &round)
+            elif not face_otherwise(shape, tile.job, pack, t, rule.exponential, staging, &round, &loss):
+                idle_rounds += 1
+                continue
             if unlikely(any_not_finite(loss)):
                 return t
-            if feedback != FULL:
-                loss = sampled_loss(shape, tile.job, pack, t, x, round.y)
             pack.recent_loss += loss
             write_numbers(shape, job.losses, pack, t, loss)
-            if job.weights.data:
-                write_rows(
-                    shape, pack.point, pack.scale, cell(job.weights, pack.member, t),
-                    job.weights.member_step, pack.members,
-                )
 
             if rule.before and job.audited:
                 rule.before(shape, pack, round)
@@ -166,10 +78,14 @@ cdef inline Py_ssize_t play_rounds(
             if rule.after and job.audited:
                 rule.after(shape, pack, round)
 
+            if feedback == SPARSE and not close_window(tile.window, &job, shape, round):
+                return t
             if (t + 1) % TALLY_ROUNDS == 0:
                 settle_losses(pack)
     if checked and job.digest:
         job.digest[0] = digest_of(checksum)
+    if idle_rounds:
+        job.idle_rounds[0] = idle_rounds
     return SUCCEEDED
 
 
@@ -178,66 +94,105 @@ cdef inline void settle_losses(Pack* pack) noexcept nogil:
     pack.recent_loss = splat(0)
 
 
+# Each call of `play_rounds` below compiles to its own loop, with the rule inlined and whatever is
+# constant folded in. A rule picks how many it is worth, since each adds to the build.
+
+
 cdef inline Shape fixed(Shape shape, bint packed, bint is_long) noexcept nogil:
     shape.packed, shape.is_long = packed, is_long
     return shape
 
 
-cdef inline Py_ssize_t play_shape(Tile* tile, Shape shape, Rule rule) noexcept nogil:
-    if tile.job.loss == LINEAR:
-        return play_rounds(tile, shape, rule, FULL, LINEAR)
-    return play_rounds(tile, shape, rule, FULL, tile.job.loss)
+cdef inline Py_ssize_t play_anything(Tile* tile, Rule rule) noexcept nogil:
+    """One loop for both layouts, and any feedback that every rule takes.
+
+    A job of no rounds sets the first point.
+    """
+    cdef int k
+    cdef Feedback feedback = tile.job.feedback
+    if tile.job.rounds and feedback != SPARSE and feedback != ARM:
+        return play_rounds(tile, tile.shape, rule, feedback, tile.job.loss)
+    for k in range(tile.count if rule.decide else 0):
+        rule.decide(tile.shape, &tile.packs[k])
+    return SUCCEEDED
+
+
+cdef inline Py_ssize_t play_shape(
+    Tile* tile, Shape shape, Rule rule, Feedback feedback, bint by_loss
+) noexcept nogil:
+    if by_loss and tile.job.loss == LINEAR:
+        return play_rounds(tile, shape, rule, feedback, LINEAR)
+    return play_rounds(tile, shape, rule, feedback, tile.job.loss)
+
+
+cdef inline Py_ssize_t play_usual(Tile* tile, Rule rule, Feedback usual, bint hot) noexcept nogil:
+    """Loops of their own for the usual feedback, and if `hot` for linear losses and short points."""
+    cdef Shape shape = tile.shape
+    if tile.job.feedback != usual or tile.job.rounds == 0:
+        return play_anything(tile, rule)
+    if hot and shape.packed and shape.size <= FEW:
+        return play_shape(tile, fixed(shape, packed=True, is_long=False), rule, usual, hot)
+    if shape.packed:
+        return play_shape(tile, fixed(shape, packed=True, is_long=True), rule, usual, hot)
+    if hot and shape.size == 1:
+        shape.size = 1
+        return play_shape(tile, fixed(shape, packed=False, is_long=False), rule, usual, False)
+    if shape.size <= 6:
+        return play_shape(tile, fixed(shape, packed=False, is_long=False), rule, usual, False)
+    return play_shape(tile, fixed(shape, packed=False, is_long=True), rule, usual, hot)
 
 
 cdef inline Py_ssize_t play(Tile* tile, Rule rule) noexcept nogil:
-    """Each call below compiles to its own loop, with the rule inlined and the shape folded in."""
-    cdef Shape shape = tile.shape
-    cdef int k
-    if tile.job.rounds == 0:
-        for k in range(tile.count if rule.decide else 0):
-            rule.decide(shape, &tile.packs[k])
-        return SUCCEEDED
-    if tile.job.feedback != FULL:
-        return play_rounds(tile, shape, rule, tile.job.feedback, tile.job.loss)
-    if shape.packed and shape.size <= FEW:
-        return play_shape(tile, fixed(shape, packed=True, is_long=False), rule)
-    if shape.packed:
-        return play_shape(tile, fixed(shape, packed=True, is_long=True), rule)
-    if shape.size == 1:
-        shape.size = 1
-        return play_shape(tile, fixed(shape, packed=False, is_long=False), rule)
-    if shape.size <= 6:
-        return play_shape(tile, fixed(shape, packed=False, is_long=False), rule)
-    return play_shape(tile, fixed(shape, packed=False, is_long=True), rule)
+    return play_usual(tile, rule, FULL, hot=False)
+
+
+cdef inline Py_ssize_t play_hot(Tile* tile, Rule rule) noexcept nogil:
+    return play_usual(tile, rule, FULL, hot=True)
+
+
+cdef inline Py_ssize_t play_sparse(Tile* tile, Rule rule) noexcept nogil:
+    """For a rule that leaves a coordinate alone while its gradient is zero."""
+    cdef Shape shape = fixed(tile.shape, packed=False, is_long=False)
+    return play_rounds(tile, shape, rule, SPARSE, tile.job.loss)
 
 
 cdef Py_ssize_t play_members(const Job* job, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
     """Play the whole job for as many members as fit in one tile."""
     cdef Shape shape = shape_of(job.model.domain.dim, job.packed)
     cdef int k, lane, width = LANES if job.packed else 1
+    cdef bint sparse = job.feedback == SPARSE
     cdef Pack packs[MAX_PACKS]
     cdef Tile tile
-    tile.job, tile.shape, tile.packs, tile.count = job, shape, packs, (count + width - 1) // width
-    cdef Py_ssize_t arrays = 4 + (tile.count * job.model.field_count if job.packed else 0)
-    cdef void* memory
-    cdef vec on_stack[64]
-    tile.staging, memory = on_stack, NULL
-    if arrays * shape.size > 64:
-        tile.staging = allocate(arrays * shape.size, &memory)
+    tile.job, tile.packs, tile.count = job, packs, (count + width - 1) // width
+    tile.shape = shape_of(job.sparse.longest + 1, packed=False) if sparse else shape
+
+    cdef Py_ssize_t size = tile.shape.size, spares = 2 if job.model.packable else 6
+    cdef Py_ssize_t copies = tile.count * job.model.field_count if job.packed or sparse else 0
+    cdef Py_ssize_t needed = (3 + copies) * size + spares * (size + PADDING // LANES)
+    cdef vec on_stack[128]
+    cdef void* memory = NULL
+    tile.staging = &on_stack[0] if needed <= 128 else allocate(needed, &memory)
     if not tile.staging:
         return OUT_OF_MEMORY
 
-    cdef vec* scratch = tile.staging + 4 * shape.size
+    cdef vec* scratch = tile.staging + 3 * size
     cdef Pack* pack
     memset(packs, 0, tile.count * sizeof(Pack))
     for k in range(tile.count):
         pack = &packs[k]
         pack.member, pack.members = first + k * width, min(width, count - k * width)
-        pack.domain, pack.spare = &job.model.domain, tile.staging + 2 * shape.size
+        pack.domain, pack.spare = &job.model.domain, tile.staging + (3 + copies) * size
         scratch = load_pack(shape, job, pack, scratch)
         pack.past = &packs[0] if k and same_past(shape, job, pack, &packs[0]) else pack
 
+    cdef Window window
+    if sparse:
+        tile.window = &window
+        fit_window(&window, job, packs, scratch, size)
     cdef Py_ssize_t outcome = (<Player>job.model.rule)(&tile)
+    if sparse:
+        remove_window(&window)
+
     for k in range(tile.count):
         pack = &packs[k]
         if not store_pack(shape, job, pack) and outcome == SUCCEEDED:

@@ -53,6 +53,8 @@ cdef inline Charge charge_at(LossKind kind, double quantile, vec p, vec y) noexc
         return absolute_error(p, y)
     if kind == PINBALL:
         return pinball(p, y, quantile)
+    if kind == GIVEN:
+        return Charge(loss=y, slope=splat(0))
     if kind == LOG_WEALTH:
         charge = log_wealth(p)
     elif kind == LOGISTIC:

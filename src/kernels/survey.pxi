@@ -54,5 +54,29 @@ cdef unsigned long long digest_rows(const double* x, Py_ssize_t rows, Py_ssize_t
     return digest_of(checksum)
 
 
+cdef void mix_rows(
+    const double* matrix, Py_ssize_t rows, Py_ssize_t stride, const double* weights,
+    Py_ssize_t columns, double* out,
+) noexcept nogil:
+    """out = weights @ matrix, over a padded number of columns. Rows of weight 0 are not read."""
+    cdef Py_ssize_t i, row = 0
+    cdef Row chosen[4]
+    cdef double factors[4]
+    cdef int k
+    memset(out, 0, columns * sizeof(double))
+    while row < rows:
+        for k in range(4):
+            chosen[k], factors[k] = <Row>matrix, 0
+        k = 0
+        while k < 4 and row < rows:
+            chosen[k], factors[k] = <Row>(matrix + row * stride), weights[row]
+            k += weights[row] != 0
+            row += 1
+        for i in range(columns // LANES):
+            (<vec*>out)[i] += (factors[0] * chosen[0][i] + factors[1] * chosen[1][i]) + (
+                factors[2] * chosen[2][i] + factors[3] * chosen[3][i]
+            )
+
+
 cdef void rescale(const double* x, double scale, double* out, Py_ssize_t count) noexcept nogil:
     write_rows(shape_of(count, packed=False), <const vec*>x, splat(scale), out, 0, 1)

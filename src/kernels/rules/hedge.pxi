@@ -5,22 +5,6 @@ cdef enum:
     ROUNDS_BETWEEN_REFRESHES = 32
 
 
-cdef inline vec exponentiate(Shape shape, Pack* pack, vec* out) noexcept nogil:
-    """Write prior * exp(-eta (G - min G)), and return its sum."""
-    cdef Running masses = empty_sum()
-    cdef const vec* sums = pack.past.sums
-    cdef const vec* prior = pack.start
-    cdef vec weight, least = pack.past.least, rate = maximum(-LOG2_E * pack.eta, splat(-DBL_MAX))
-    cdef Py_ssize_t i
-    for i in range(shape.size):
-        weight = inside(shape, i, exp2_product(sums[i] - least, rate))
-        if prior:
-            weight *= prior[i]
-        out[i] = weight
-        add(shape, &masses, weight)
-    return total(shape, masses)
-
-
 cdef inline void softmax(Shape shape, Pack* pack) noexcept nogil:
     pack.scale = splat(pack.domain.radius) / exponentiate(shape, pack, pack.point)
 
@@ -87,22 +71,77 @@ cdef inline void learn_mixability(Shape shape, Pack* pack, Round round) noexcept
     pack.eta = minimum(pack.reach / pack.mixability_gap, splat(DBL_MAX))
 
 
+cdef inline void learn_optimistically(Shape shape, Pack* pack, Round round) noexcept nogil:
+    """The sums hold G plus the last gradient. The bound's term is eta / 2 * max(g - last g)^2,
+    where the difference may be shifted to centre it."""
+    cdef vec g
+    cdef Py_ssize_t i
+    for i in range(shape.size):
+        g = gradient(shape, round, i)
+        pack.spare[i] = g - pack.previous[i]
+        pack.sums[i] += pack.spare[i]
+        pack.previous[i] = g
+    cdef Extent change = extent_of(shape, pack.spare)
+    cdef vec spread = change.greatest - change.least
+    pack.evidence += 0.125 * pack.eta * spread * spread
+    accumulate(shape, pack, round)
+
+
+cdef inline void learn_with_sharing(Shape shape, Pack* pack, Round round) noexcept nogil:
+    """Fixed share: tilt the weights, then spread a share alpha of them evenly.
+
+    That keeps every weight above alpha / n, so none underflows. At alpha = 0 it is Hedge, and
+    needs the sums.
+    """
+    cdef bits sharing = positive(pack.alpha)
+    cdef vec rate = maximum(-LOG2_E * pack.eta, splat(-DBL_MAX))
+    cdef Py_ssize_t i
+    for i in range(shape.size):
+        pack.spare[i] = pack.point[i] * exp2_product(gradient(shape, round, i), rate)
+    cdef vec kept = (1.0 - pack.alpha) / sum_of(shape, pack.spare)
+    cdef vec share = pack.alpha * (1.0 / shape.dim)
+    if any_lane(~sharing):
+        accumulate(shape, pack, round)
+        softmax(shape, pack)
+    for i in range(shape.size):
+        pack.point[i] = choose(sharing, inside(shape, i, share + kept * pack.spare[i]), pack.point[i])
+    pack.scale = choose(sharing, splat(1), pack.scale)
+
+
+cdef inline Rule exponential_rule(Learn learn, Decide decide) noexcept nogil:
+    cdef Rule rule = rule_of(learn, decide)
+    rule.exponential = True
+    return rule
+
+
 cdef Py_ssize_t play_hedge(Tile* tile) noexcept nogil:
-    cdef Rule rule = rule_of(accumulate, softmax)
+    cdef Rule rule = exponential_rule(accumulate, softmax)
     rule.advance, rule.before = advance_softmax, audit_second_moment
-    return play(tile, rule)
+    return play_hot(tile, rule)
 
 
 cdef Py_ssize_t play_simplex_entropy(Tile* tile) noexcept nogil:
-    cdef Rule rule = rule_of(accumulate, softmax)
+    cdef Rule rule = exponential_rule(accumulate, softmax)
     rule.advance, rule.after = advance_softmax, audit_stability
     return play(tile, rule)
 
 
 cdef Py_ssize_t play_adahedge(Tile* tile) noexcept nogil:
-    return play(tile, rule_of(learn_mixability, softmax))
+    return play(tile, exponential_rule(learn_mixability, softmax))
+
+
+cdef Py_ssize_t play_optimistic_hedge(Tile* tile) noexcept nogil:
+    return play(tile, exponential_rule(learn_optimistically, softmax))
+
+
+cdef Py_ssize_t play_fixed_share(Tile* tile) noexcept nogil:
+    cdef Rule rule = exponential_rule(learn_with_sharing, NULL)
+    rule.before = audit_second_moment
+    return play(tile, rule)
 
 
 RULES["hedge"] = <size_t>play_hedge
-RULES["adahedge"] = <size_t>play_adahedge
 RULES["simplex_entropy"] = <size_t>play_simplex_entropy
+RULES["adahedge"] = <size_t>play_adahedge
+RULES["optimistic_hedge"] = <size_t>play_optimistic_hedge
+RULES["fixed_share"] = <size_t>play_fixed_share

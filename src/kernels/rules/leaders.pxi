@@ -105,30 +105,30 @@ cdef inline void plain_leader(Shape shape, Pack* pack) noexcept nogil:
         pack.scale = ratio(radius, share_among_best(shape, pack, domain.kind == L1_BALL))
 
 
-cdef inline Py_ssize_t play_leader(Tile* tile, Learn learn, Decide decide) noexcept nogil:
+cdef inline Rule leader_rule(Learn learn, Decide decide) noexcept nogil:
     cdef Rule rule = rule_of(learn, decide)
     rule.after = audit_stability
-    return play(tile, rule)
+    return rule
 
 
 cdef Py_ssize_t play_ftl(Tile* tile) noexcept nogil:
-    return play_leader(tile, accumulate_exactly, plain_leader)
+    return play(tile, leader_rule(accumulate_exactly, plain_leader))
 
 
 cdef Py_ssize_t play_ftrl(Tile* tile) noexcept nogil:
-    return play_leader(tile, accumulate, euclidean_leader)
+    return play_hot(tile, leader_rule(accumulate, euclidean_leader))
 
 
 cdef Py_ssize_t play_adaptive_ftrl(Tile* tile) noexcept nogil:
-    return play_leader(tile, accumulate_adaptively, euclidean_leader)
+    return play(tile, leader_rule(accumulate_adaptively, euclidean_leader))
 
 
 cdef Py_ssize_t play_box_entropy(Tile* tile) noexcept nogil:
-    return play_leader(tile, accumulate, entropic_leader_in_box)
+    return play_anything(tile, leader_rule(accumulate, entropic_leader_in_box))
 
 
 cdef Py_ssize_t play_adaptive_box_entropy(Tile* tile) noexcept nogil:
-    return play_leader(tile, accumulate_adaptively, entropic_leader_in_box)
+    return play_anything(tile, leader_rule(accumulate_adaptively, entropic_leader_in_box))
 
 
 RULES["ftl"] = <size_t>play_ftl

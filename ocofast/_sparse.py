@@ -1,0 +1,95 @@
+"""SciPy's sparse matrices, as compressed rows that are safe to hand to a kernel.
+
+SciPy's own conversions trust their indices, so each is checked before it is used.
+"""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ocofast import _checks
+from ocofast._checks import Floats
+from ocofast._compiled import engine
+
+BLOCK_NONZEROS = 2**19
+
+
+def is_sparse(value: Any) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and sparse.issparse(value)
+
+
+def as_rows(matrix: Any, name: str) -> Any:
+    """The matrix in CSR format. A vector becomes one row."""
+    if matrix.ndim > 2:
+        raise ValueError(f"{name} must have shape (rounds, dim), not {matrix.shape}")
+    _checks.real_array(np.empty(0, matrix.dtype), name)
+    if matrix.format not in ("csr", "csc", "bsr", "coo"):
+        matrix = matrix.tocoo()
+    if not _is_sound(matrix):
+        raise ValueError(
+            f"{name} is a corrupt sparse matrix: its index arrays do not fit its shape "
+            f"{matrix.shape}, or an index is out of range"
+        )
+    return (matrix.reshape(1, -1) if matrix.ndim == 1 else matrix).tocsr()
+
+
+def _is_sound(matrix: Any) -> bool:
+    if matrix.format == "coo":
+        return all(
+            len(indices) == len(matrix.data) and _is_within(indices, size)
+            for indices, size in zip(matrix.coords, matrix.shape, strict=True)
+        )
+    major, minor = np.floor_divide((1, *matrix.shape)[-2:], getattr(matrix, "blocksize", 1))
+    if matrix.format == "csc":
+        major, minor = minor, major
+    starts = matrix.indptr
+    return bool(
+        len(starts) == major + 1
+        and starts[0] == 0
+        and starts[-1] <= len(matrix.indices) == len(matrix.data)
+        and (starts[:-1] <= starts[1:]).all()
+        and _is_within(matrix.indices[: starts[-1]], minor)
+    )
+
+
+def _is_within(indices: Any, size: int) -> bool:
+    return indices.dtype.kind == "i" and (
+        not indices.size or bool(indices.view(f"u{indices.itemsize}").max() < size)
+    )
+
+
+def compressed(matrix: Any, start: int, stop: int) -> engine.Sparse:
+    """Some rows of a CSR matrix, with ascending columns and without duplicates."""
+    starts = matrix.indptr[start : stop + 1]
+    entries = slice(starts[0], starts[-1])
+    values = _checks.floats(matrix.data[entries], "x")
+    rows = engine.Sparse(starts - starts[0], matrix.indices[entries], values, matrix.shape[1], start)
+    if rows.ordered:
+        return rows
+    tidy = as_scipy(rows).copy()
+    tidy.sum_duplicates()
+    return engine.Sparse(tidy.indptr, tidy.indices, tidy.data, matrix.shape[1])
+
+
+def as_scipy(rows: engine.Sparse) -> Any:
+    from scipy.sparse import csr_array
+
+    return csr_array((rows.values, rows.columns, rows.starts), shape=rows.shape)
+
+
+def dense(matrix: Any, start: int, stop: int) -> Floats:
+    return as_scipy(compressed(matrix, start, stop)).toarray()
+
+
+def cuts(matrix: Any, members: int) -> Iterator[tuple[int, int]]:
+    """Ranges of rows that hold about as many non-zeros each."""
+    budget = max(1, 8 * BLOCK_NONZEROS // max(members, 8))
+    start, rounds = 0, matrix.shape[0]
+    while start < rounds:
+        starts = matrix.indptr[start : start + budget // 8 + 2]
+        stop = start + max(1, int(np.searchsorted(starts - starts[0], budget, "right")) - 1)
+        yield start, stop
+        start = stop

@@ -1,0 +1,242 @@
+"""Learners that see only the loss of what they played."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ocofast import _checks
+from ocofast._checks import Floats, PerMember
+from ocofast._data import Block
+from ocofast._playing import Match, Sheet
+from ocofast.domains import Ball, Box, Domain, L1Ball, Reals, Simplex, as_domain, norm
+from ocofast.learners.base import KernelLearner
+from ocofast.learners.descent import bounded_diameter
+from ocofast.learners.hedge import ExpertLearner, draw
+
+
+class Bandit(KernelLearner):
+    """Live, a round is `action = select(rng)` and then `update(action, loss)`.
+
+    In `run` and `simulate` the same happens inside the kernel. Losses must lie in `loss_range`.
+    The members of a batch share their random numbers, so they differ only through their rates.
+    """
+
+    loss_range: tuple[float, float]
+    _feedback: str
+
+    def select(self, rng: Any = None) -> Any:
+        """Draw this round's action, or one for each member. It does not change the learner."""
+        raise NotImplementedError
+
+    def update(self, action: Any, loss: ArrayLike | None = None) -> None:  # type: ignore[override]
+        """Learn that `action`, drawn at the present `weights`, had this loss."""
+        if loss is None:
+            raise TypeError(f"{type(self).__name__} sees no gradient: call update(action, loss)")
+        losses = self._each_member(loss, "loss", ())
+        actions = self._each_member(action, "action", self._action_shape)
+        self._change(self._learn, actions, losses, Match(self, keeps_sums=False))
+
+    def _each_member(self, value: Any, name: str, shape: tuple[int, ...]) -> Floats:
+        values, members = _checks.floats(value, name), (self._batch,) if self._batch else ()
+        if values.shape != members + shape and (values.shape != members or shape != (1,)):
+            raise ValueError(f"{name} must have shape {members + shape}, not {values.shape}")
+        if not np.isfinite(values).all():
+            raise ValueError(f"{name} must be finite, not {values}")
+        return values.reshape(-1, 1, *shape)
+
+    def _learn(self, actions: Floats, losses: Floats, match: Match) -> None:
+        sheet = Sheet()
+        noise = self._noise_behind(actions)
+        if noise is None:
+            sheet.actions = actions
+        block = Block("given", np.zeros((len(losses), 1, self.domain.dim)), losses)
+        if self._play_kernel(block, sheet, match, self._feedback, noise, self.loss_range) is not None:
+            raise ValueError(f"loss must lie in loss_range={self.loss_range}, not {losses.squeeze()}")
+
+    def _noise_behind(self, actions: Floats) -> Floats | None:
+        """The random numbers that lead to these actions; None if the kernel takes the actions."""
+        raise NotImplementedError
+
+    def _play(self, block: Block, sheet: Sheet, match: Match) -> int | None:
+        noise = match.noise(block, self._noise)
+        return self._play_kernel(block, sheet, match, self._feedback, noise, self.loss_range)
+
+    def _refusal(self, t: int) -> str:
+        return f"the loss played in round {t} is outside loss_range={self.loss_range}"
+
+
+def check_loss_range(loss_range: ArrayLike) -> tuple[float, float]:
+    low, high = map(float, _checks.point(loss_range, "loss_range", 2))
+    if not 1e-300 < high - low < math.inf:
+        raise ValueError(f"loss_range must be (low, high) with low < high, not {(low, high)}")
+    return low, high
+
+
+class ArmBandit(Bandit, ExpertLearner):
+    """Its action is the index of an arm. Its estimate of that arm's loss is loss / probability."""
+
+    _feedback, _action_shape = "arm", ()
+
+    def select(self, rng: Any = None) -> Any:
+        """Draw an arm with probability `weights`: an index, or one for each member."""
+        return draw(self.weights, rng)
+
+    def _noise_behind(self, actions: Floats) -> None:
+        if not ((actions >= 0) & (actions < self.n) & (actions % 1 == 0)).all():
+            raise ValueError(f"action must be an arm from 0 to {self.n - 1}, not {actions.squeeze()}")
+        if not np.take_along_axis(np.atleast_2d(self.weights), actions.astype(int), 1).all():
+            raise ValueError(f"action {actions.squeeze()} has probability 0, so it was not drawn")
+
+
+class Exp3(ArmBandit):
+    """Hedge on the estimate `loss / probability` for the arm that was drawn, and 0 for the others.
+
+    With the default rate, expected regret is at most `2 sqrt(T n ln n)` times the losses' range.
+
+    Parameters
+    ----------
+    n : the number of arms.
+    eta : a fixed rate for losses scaled to [0, 1], or a list of them for a batch. By default
+        round `t` has `sqrt(ln(n) / (n t))`.
+    loss_range : the least and the greatest possible loss.
+
+    >>> learner = Exp3(2, eta=math.log(3) / 2)
+    >>> learner.update(action=1, loss=1.0)
+    >>> learner.weights
+    array([0.75, 0.25])
+    """
+
+    def __init__(
+        self, n: int, eta: ArrayLike | None = None, loss_range: ArrayLike = (0.0, 1.0)
+    ) -> None:
+        super().__init__(n)
+        self.eta = None if eta is None else _checks.rates(eta, "eta")
+        self.loss_range = check_loss_range(loss_range)
+        reach = math.sqrt(math.log(self.n) / self.n) if self.eta is None else 0.0
+        numbers = {"eta": reach if self.eta is None else self.eta, "reach": reach, "least": 0.0}
+        self._start("exp3", numbers=numbers, sums=0.0)
+
+
+class TsallisINF(ArmBandit):
+    """FTRL with the 1/2-Tsallis entropy on Exp3's estimates, at the rate `2 / sqrt(t)`.
+
+    It plays `w = t / (L + v)^2`, where `L` sums the estimates and `v` makes the weights sum to
+    one (Zimmert and Seldin 2021). It needs no tuning. Expected regret is of the order `sqrt(n T)`
+    on any losses, and of the order `ln T` on independent ones with one best arm.
+
+    >>> learner = TsallisINF(2)
+    >>> learner.update(action=1, loss=1.0)
+    >>> learner.weights.round(3)
+    array([0.84, 0.16])
+    """
+
+    def __init__(self, n: int, loss_range: ArrayLike = (0.0, 1.0)) -> None:
+        super().__init__(n)
+        self.loss_range = check_loss_range(loss_range)
+        numbers = {"least": 0.0, "normalizer": math.sqrt(self.n), "scale": 1 / self.n}
+        self._start("tsallis_inf", numbers=numbers, point=1.0, sums=0.0)
+
+
+class BanditGD(Bandit):
+    """Gradient descent on the one-point estimate of Flaxman, Kalai and McMahan (2005).
+
+    The action is `w + delta (u + (c - w) / r)`, for a random unit vector `u`. The ball of radius
+    `r` about `c` is the largest in the domain, so the action is inside too. With `k` the
+    dimension of that ball, the gradient's estimate is `k / delta * (loss - mean) * u`, where
+    `mean` is that of the earlier losses. With the defaults, regret is of the order `T^(3/4)`.
+
+    Parameters
+    ----------
+    domain : any but a `ConvexSet`, whose interior is not known.
+    eta : a fixed step for losses scaled to [0, 1], or a list of them for a batch. By default it
+        adapts as `OGD`'s does, which needs a bounded domain.
+    delta : a fixed radius, at most `r`, or a list. By default round `t` has `r / (2 t^(1/4))`.
+    loss_range : the least and the greatest possible loss.
+
+    >>> learner = BanditGD(Ball(2))
+    >>> action = learner.select(rng=0)
+    >>> learner.update(action, loss=0.3)
+    >>> learner.domain.contains(action), learner.rounds
+    (True, 1)
+    """
+
+    _feedback = "probe"
+
+    def __init__(
+        self,
+        domain: Domain,
+        eta: ArrayLike | None = None,
+        delta: ArrayLike | None = None,
+        loss_range: ArrayLike = (0.0, 1.0),
+    ) -> None:
+        self.domain = as_domain(domain)
+        self._action_shape = (domain.dim,)
+        centre, inradius, self._free = _largest_ball(domain)
+        self.eta = None if eta is None else _checks.rates(eta, "eta")
+        self.delta = None if delta is None else _checks.rates(delta, "delta", most=inradius)
+        self.loss_range = check_loss_range(loss_range)
+        rule, numbers = "ogd", dict[str, PerMember](mean_loss=0.5, inverse_inradius=1 / inradius)
+        if self.eta is None:
+            rule, reach = "adaptive_ogd", bounded_diameter(domain, "BanditGD") / math.sqrt(2)
+            numbers |= {"reach": reach, "gradient_norm": 0.0}
+        numbers |= {
+            "eta": 0.0 if self.eta is None else self.eta,
+            "freedom": float(self._free.sum() - isinstance(domain, Simplex)),
+            "probe_radius": min(inradius, 1e300) / 2 if self.delta is None else self.delta,
+            "probe_decay": 0.25 if self.delta is None else 0.0,
+        }
+        if self.delta is None and math.isinf(inradius):
+            numbers["probe_radius"] = 0.5
+        self._start(rule, numbers=numbers, projects=True, point=centre, start=centre)
+
+    def _noise(self, rng: "np.random.Generator", rounds: int) -> Floats:
+        """Directions, uniform among those along the domain."""
+        directions = rng.standard_normal((rounds, self.domain.dim)) * self._free
+        if isinstance(self.domain, Simplex):
+            directions -= directions.mean(axis=1, keepdims=True)
+        return directions / np.linalg.norm(directions, axis=1, keepdims=True)
+
+    def _probe(self) -> tuple[Floats, Floats]:
+        """For each member, the centre and the radius of the sphere on which its action lies."""
+        w = np.atleast_2d(self.weights)
+        radius = self._field("probe_radius") / (self._rounds + 1.0) ** self._field("probe_decay")
+        pull = (radius * self._field("inverse_inradius"))[:, None]
+        return w + pull * (self._field("start") - w), radius[:, None]
+
+    def select(self, rng: Any = None) -> Floats:
+        """Draw a point near `weights`, or one for each member."""
+        centre, radius = self._read(self._probe)
+        actions = centre + radius * self._noise(_checks.generator(rng), 1)
+        return actions if self._batch else actions[0]
+
+    def _noise_behind(self, actions: Floats) -> Floats:
+        centre, radius = self._probe()
+        directions = (actions[:, 0] - centre) / radius
+        if (abs(norm(directions) - 1) > 1e-3).any():
+            raise ValueError("action is not one that select can draw at the present weights")
+        return directions[:, None]
+
+
+def _largest_ball(domain: Domain) -> tuple[Floats, float, Any]:
+    """Its centre, its radius, and which coordinates can move."""
+    dim, free = domain.dim, np.ones(domain.dim, bool)
+    centre = np.zeros(dim)
+    if isinstance(domain, Simplex):
+        centre += domain.radius / dim
+        radius = domain.radius / math.sqrt(dim * (dim - 1)) if dim > 1 else 0.0
+    elif isinstance(domain, Ball | L1Ball):
+        radius = domain.radius / (math.sqrt(dim) if isinstance(domain, L1Ball) else 1)
+    elif isinstance(domain, Reals):
+        radius = math.inf
+    elif isinstance(domain, Box):
+        halves, free = domain.upper / 2 - domain.lower / 2, domain.lower < domain.upper
+        radius = float(np.nan_to_num(halves[free], posinf=1).min()) if free.any() else 0.0
+        margins = np.where(np.isfinite(halves), halves, radius)
+        centre = np.minimum(np.maximum(centre, domain.lower + margins), domain.upper - margins)
+    else:
+        raise ValueError("BanditGD cannot keep its probes inside a ConvexSet: no interior is known")
+    if radius == 0:
+        raise ValueError(f"BanditGD has no room to probe in {domain!r}, which is a single point")
+    return centre, radius, free

@@ -1,0 +1,36 @@
+"""A baseline that never moves."""
+
+from numpy.typing import ArrayLike
+
+from ocofast import _checks
+from ocofast.domains import Domain, Reals, Simplex, as_domain
+from ocofast.learners.base import KernelLearner
+
+
+class Constant(KernelLearner):
+    """Play the same point in every round.
+
+    Parameters
+    ----------
+    weights : the point.
+    domain : where the best point in hindsight is sought. By default the simplex if the weights
+        are a distribution, and otherwise all of space.
+
+    >>> Constant([0.25, 0.75]).domain
+    Simplex(dim=2, radius=1.0)
+    """
+
+    def __init__(self, weights: ArrayLike, domain: Domain | None = None) -> None:
+        dim = _checks.count(_checks.real_array(weights, "weights").size, "the number of weights")
+        self._point = _checks.point(weights, "weights", dim)
+        if domain is None:
+            # Weights that were normalized in single precision are still a distribution.
+            is_mix = self._point.min() >= 0 and abs(self._point.sum() - 1) < 1e-6
+            domain = Simplex(dim) if is_mix else Reals(dim)
+        elif as_domain(domain).dim != dim:
+            raise ValueError(f"there are {dim} weights, but the domain is {domain!r}")
+        self.domain = domain
+        self._start("constant", numbers={}, point=self._point)
+
+    def _parameters(self) -> dict[str, object]:
+        return {"weights": self._point, "domain": self.domain}

@@ -1,0 +1,145 @@
+"""Rules for experts beyond Hedge: for experts that change, without tuning, and for games."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ocofast import _checks
+from ocofast._checks import Floats
+from ocofast.learners.base import Bound
+from ocofast.learners.hedge import ExpertLearner
+
+
+class FixedShare(ExpertLearner):
+    """Hedge that shares out some weight each round, and so can follow a best expert that changes.
+
+    It sets `v ~ w exp(-eta l)`, then `w = alpha / n + (1 - alpha) v`. Against the best single
+    expert, regret over `T` rounds is at most Hedge's bound plus `-T ln(1 - alpha) / eta`.
+
+    Parameters
+    ----------
+    n : the number of experts.
+    eta : the rate, or a list of them for a batch.
+    alpha : the share, from 0 to 1, or a list. About the rate at which the best expert changes.
+
+    >>> learner = FixedShare(2, eta=100.0, alpha=0.5)
+    >>> learner.update([0.0, 1.0])
+    >>> learner.weights
+    array([0.75, 0.25])
+    """
+
+    def __init__(self, n: int, eta: ArrayLike, alpha: ArrayLike) -> None:
+        super().__init__(n)
+        self.eta = _checks.rates(eta, "eta")
+        self.alpha = _checks.rates(alpha, "alpha", zero=True, most=1)
+        # A share too small to survive a product would lose an expert that Hedge keeps.
+        share = self.alpha * (np.asarray(self.alpha) > 1e-290)
+        numbers = {"eta": self.eta, "alpha": share, "least": 0.0, "scale": 1 / self.n}
+        self._start("fixed_share", numbers=numbers, point=1.0, sums=0.0)
+
+    def _bound(self, evidence: Floats, fresh: bool) -> Bound:
+        if not fresh:
+            return None
+        kept = 1 - np.asarray(self.alpha) * (1 - 1 / self.n)
+        return (math.log(self.n) - max(self._rounds - 1, 0) * np.log(kept)) / self.eta + evidence
+
+
+class MLPoly(ExpertLearner):
+    """Polynomial weights with a rate for each expert: `w ~ max(R, 0) / (B + V)`.
+
+    With `r` a round's regret against an expert, `R` sums `r`, `V` sums `r^2`, and `B` is the
+    largest `r^2` of any expert. It needs no tuning and does not depend on units. Regret is at
+    most `sqrt(P max(B + V))`, where `P` is `n` plus the sum of each `r^2` over the `B + V` before it.
+
+    >>> learner = MLPoly(2)
+    >>> learner.update([0.0, 1.0])
+    >>> learner.weights
+    array([1., 0.])
+    """
+
+    def __init__(self, n: int) -> None:
+        super().__init__(n)
+        numbers = {"unit": 0.0, "largest_square": 0.0, "scale": 1 / self.n}
+        self._start("ml_poly", numbers=numbers, point=1.0, regrets=0.0, squares=0.0, rates=0.0)
+
+    def _bound(self, evidence: Floats, fresh: bool) -> Bound:
+        squares = self._field("largest_square") + self._field("squares").max()
+        return np.sqrt(evidence * squares) / (self._field("unit").item() or 1) if fresh else None
+
+
+class BOA(ExpertLearner):
+    """Bernstein online aggregation: exponential weights that also penalize variance.
+
+    With `r` a round's regret against an expert and `V` the sum of `r^2`, it takes
+    `eta = 1 / sqrt(2.2 V)`, adds `r - eta r^2` to `Q`, and plays `w ~ eta exp(eta Q)`. An expert
+    with `V = 0` keeps `1 / n`. It needs no tuning and does not depend on units. This is the form
+    that the R package opera uses. The published bounds are for a capped rate, so `bound` is None.
+
+    >>> learner = BOA(2)
+    >>> learner.update([0.0, 1.0])
+    >>> learner.weights.round(3)
+    array([0.794, 0.206])
+    """
+
+    def __init__(self, n: int) -> None:
+        super().__init__(n)
+        numbers = {"eta": 1.0, "least": 0.0, "unit": 0.0, "scale": 1 / self.n}
+        arrays = dict.fromkeys(("regrets", "squares", "start", "sums"), 0.0)
+        self._start("boa", numbers=numbers, point=1.0, **arrays)
+
+
+class RegretMatching(ExpertLearner):
+    """Play in proportion to the positive part of the summed regrets `R`.
+
+    It has no rate and does not depend on units. With `r` a round's regrets, regret is at most
+    `sqrt(sum norm(r)^2)`; for the predictive form, `sqrt(2 sum norm(r - last r)^2)`.
+
+    Parameters
+    ----------
+    n : the number of actions.
+    plus : forget regret below zero, `R = max(R + r, 0)`, to react sooner.
+    predictive : play from `R + r`, taking the last regrets as a guess at the next.
+
+    >>> learner = RegretMatching(3)
+    >>> learner.update([0.0, 1.0, 5.0])
+    >>> learner.weights.round(3)
+    array([0.667, 0.333, 0.   ])
+    """
+
+    def __init__(self, n: int, plus: bool = True, predictive: bool = False) -> None:
+        super().__init__(n)
+        self.plus = _checks.flag(plus, "plus")
+        self.predictive = _checks.flag(predictive, "predictive")
+        numbers = {
+            "memory": float(not plus),
+            "optimism": float(predictive),
+            "gradient_norm": 0.0,
+            "scale": 1 / self.n,
+        }
+        self._start("regret_matching", numbers=numbers, point=1.0, regrets=0.0, previous=0.0)
+
+    def _bound(self, evidence: Floats, fresh: bool) -> Bound:
+        return math.sqrt(1 + self.predictive) * self._field("gradient_norm") if fresh else None
+
+
+class OptimisticHedge(ExpertLearner):
+    """Hedge that counts the last loss twice, as a guess at the next: `w ~ exp(-eta (L + l))`.
+
+    Regret is at most `ln(n) / eta + eta / 8 * sum s^2`, where `s` is the greatest less the least
+    entry of `l_t - l_t-1`. So it is small when losses change slowly, as they do in self-play.
+
+    >>> learner = OptimisticHedge(2, eta=math.log(3) / 2)
+    >>> learner.update([0.0, 1.0])
+    >>> learner.weights
+    array([0.75, 0.25])
+    """
+
+    def __init__(self, n: int, eta: ArrayLike) -> None:
+        super().__init__(n)
+        self.eta = _checks.rates(eta, "eta")
+        numbers = {"eta": self.eta, "least": 0.0}
+        self._start("optimistic_hedge", numbers=numbers, sums=0.0, previous=0.0)
+
+    def _bound(self, evidence: Floats, fresh: bool) -> Bound:
+        return math.log(self.n) / self.eta + evidence if fresh else None

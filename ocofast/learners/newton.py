@@ -1,0 +1,63 @@
+"""The online Newton step."""
+
+import math
+
+from numpy.typing import ArrayLike
+
+from ocofast import _checks
+from ocofast._checks import Floats
+from ocofast.domains import Domain, as_domain
+from ocofast.learners.base import Bound, KernelLearner
+from ocofast.learners.descent import bounded_diameter, first_point
+
+MAX_DIM = 2048  # two matrices of 32 MiB, and some 10 ms a round
+
+
+class ONS(KernelLearner):
+    """The online Newton step: logarithmic regret on exp-concave losses, at O(dim^2) a round.
+
+    With `A = norm(g_1)^2 I + sum g g'`, it moves to `w - eta A^-1 g` and projects that onto the
+    domain in the norm of `A`. A gradient 10,000 times as long as `g_1` starts `A` afresh.
+
+    By default `eta` is `2 G D`, for the longest gradient so far and the diameter. That suits
+    `LogWealth` and squared errors. If the linearized regret shows that the losses curve too
+    little for it, `eta` grows to keep regret of the order `sqrt(dim T ln T)`. The default needs
+    a bounded domain, and does not depend on units.
+
+    `bound` is `sum eta / 2 * g' A^-1 g + norm(g_1)^2 D^2 / (2 eta)`, plus what is assumed of the
+    losses' curvature beyond what their kind guarantees.
+
+    Parameters
+    ----------
+    domain : where the points lie, of dimension at most 2,048.
+    eta : a fixed rate, the reciprocal of the usual gamma, or a list of them for a batch.
+    start : the first point, once projected. By default the origin.
+
+    >>> from ocofast import Simplex, losses, run
+    >>> learner = ONS(Simplex(2))
+    >>> run(learner, losses.LogWealth([[1.01, 1.0]] * 1000)).regret < 1
+    True
+    """
+
+    def __init__(
+        self, domain: Domain, eta: ArrayLike | None = None, start: ArrayLike | None = None
+    ) -> None:
+        self.domain = as_domain(domain)
+        _checks.count(domain.dim, "the dimension of ONS, which keeps dim x dim matrices,", 1, MAX_DIM)
+        self.eta = None if eta is None else _checks.rates(eta, "eta")
+        self.start = None if start is None else _checks.point(start, "start", domain.dim)
+        diameter = bounded_diameter(domain, "ONS") if self.eta is None else domain.diameter
+        numbers = {
+            **dict.fromkeys(("unit", "rate_floor", "summed_loss", "summed_ranges"), 0.0),
+            "eta": 0.0 if self.eta is None else self.eta,
+            "diameter": diameter if math.isfinite(diameter) else 0.0,
+        }
+        _checks.fits_in_memory(4 * domain.dim**2 * len(getattr(self.eta, "flat", [0])), "this batch")
+        point = first_point(domain, self.start)
+        self._start("ons", numbers=numbers, point=point, sums=0.0, metric=0.0, inverse=0.0)
+
+    def _work(self) -> int:
+        return 30 * super()._work() * self.domain.dim
+
+    def _bound(self, evidence: Floats, fresh: bool) -> Bound:
+        return evidence if fresh and math.isfinite(self.domain.diameter) else None

@@ -1,0 +1,48 @@
+# Rules for bandits that pull arms. They learn from the estimates that `pull_arm` makes.
+
+
+cdef inline void learn_anytime(Shape shape, Pack* pack, Round round) noexcept nogil:
+    """Exp3 is Hedge. If it has a reach, its rate for round t is reach / sqrt(t)."""
+    accumulate(shape, pack, round)
+    if any_lane(positive(pack.reach)):
+        pack.eta = pack.reach / root(splat(round.t + 1))
+
+
+cdef inline void learn_by_tsallis(Shape shape, Pack* pack, Round round) noexcept nogil:
+    """Tsallis-INF (Zimmert and Seldin 2021) at the rate 2 / sqrt(t): w = 1 / (G / sqrt(t) + v)^2.
+
+    Newton's method finds the normalizer v from the last one. It solves sum(w)^(-1/2) = 1, whose
+    left side is concave and nearly linear. With min G = 0, v is at least 1.
+    """
+    accumulate(shape, pack, round)
+    cdef vec inverse, mass, rate = splat(1) / root(splat(round.t + 1))
+    cdef Running masses, cubes
+    cdef bits unfinished
+    cdef Py_ssize_t i
+    for _ in range(50):
+        masses, cubes = empty_sum(), empty_sum()
+        for i in range(shape.size):
+            inverse = splat(1) / (rate * (pack.sums[i] - pack.least) + pack.normalizer)
+            inverse = inside(shape, i, inverse)
+            pack.point[i] = inverse * inverse
+            add(shape, &masses, pack.point[i])
+            add(shape, &cubes, pack.point[i] * inverse)
+        mass = total(shape, masses)
+        unfinished = less(splat(1e-12), absolute(mass - 1.0))
+        if not any_lane(unfinished):
+            break
+        pack.normalizer += only(unfinished, mass * (root(mass) - 1.0) / total(shape, cubes))
+        pack.normalizer = maximum(pack.normalizer, splat(1))
+    pack.scale = splat(1) / mass
+
+
+cdef Py_ssize_t play_exp3(Tile* tile) noexcept nogil:
+    return play_usual(tile, rule_of(learn_anytime, softmax), ARM, hot=True)
+
+
+cdef Py_ssize_t play_tsallis_inf(Tile* tile) noexcept nogil:
+    return play_usual(tile, rule_of(learn_by_tsallis, NULL), ARM, hot=False)
+
+
+RULES["exp3"] = <size_t>play_exp3
+RULES["tsallis_inf"] = <size_t>play_tsallis_inf

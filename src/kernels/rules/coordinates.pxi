@@ -1,0 +1,98 @@
+# Rules that treat each coordinate by itself, and leave it alone while its gradient is zero.
+
+
+cdef inline void learn_proximally(Shape shape, Pack* pack, Round round) noexcept nogil:
+    """FTRL-Proximal (McMahan et al. 2013). `sums` is their z, and `magnitudes` their sqrt(n)."""
+    cdef vec g, z, size, inverse_alpha = splat(1) / pack.alpha
+    cdef Py_ssize_t i
+    for i in range(shape.size):
+        g = gradient(shape, round, i)
+        size = grown_root(pack.magnitudes[i], g)
+        z = pack.sums[i] + (g - (size - pack.magnitudes[i]) * inverse_alpha * pack.point[i])
+        pack.sums[i], pack.magnitudes[i] = z, size
+        pack.point[i] = 0.0 - ratio(
+            with_sign(positive_part(absolute(z) - pack.l1), z),
+            (pack.beta + size) * inverse_alpha + pack.l2,
+        )
+
+
+cdef inline vec grown_root(vec size, vec g) noexcept nogil:
+    """sqrt(size^2 + g^2) at any magnitude, and exactly `size` where g is 0."""
+    cdef vec unit, square = size * size + g * g
+    cdef bits unsafe = unsafe_square(square) & ~equal(g, splat(0))
+    if likely(not any_lane(unsafe)):
+        return choose(equal(g, splat(0)), size, root(square))
+    unit = unit_for(maximum(size, absolute(g)))
+    return root((unit * size) * (unit * size) + (unit * g) * (unit * g)) / unit
+
+
+cdef inline void descend_per_coordinate(Shape shape, Pack* pack, Round round) noexcept nogil:
+    """AdaGrad: w -= rate * g / sqrt(sum g^2 + epsilon). In a box, every norm projects alike."""
+    cdef vec g, w, size
+    cdef Py_ssize_t i
+    for i in range(shape.size):
+        g = gradient(shape, round, i)
+        pack.magnitudes[i] = size = grown_root(pack.magnitudes[i], g)
+        w = pack.point[i] - pack.eta * ratio(g, size) * (pack.rates[i] if pack.rates else splat(1))
+        pack.point[i] = clip(shape, pack.domain, i, w) if pack.domain.kind == BOX else w
+
+
+cdef inline vec loudness(Shape shape, Pack* pack, Round round) noexcept nogil:
+    """How large this gradient is beside earlier ones, judged by the coordinates seen before."""
+    cdef Running largest = starting_at(0)
+    cdef Py_ssize_t i
+    for i in range(shape.size):
+        feed(shape, &largest, maximum, ratio(absolute(gradient(shape, round, i)), pack.limits[i]))
+    cdef vec loudest = fold(shape, largest, maximum)
+    return choose(positive(loudest), minimum(maximum(loudest, splat(1e-30)), splat(1)), splat(1))
+
+
+cdef inline void bet_on_coins(Shape shape, Pack* pack, Round round) noexcept nogil:
+    """Each coordinate bets a fraction of its wealth on the sign of its next gradient.
+
+    The fraction is (abs(G) - L) / (sum abs(g) + 10 L), where L is the largest abs(g), and stakes
+    are in units of 1 / L. A first gradient that comes in a quiet round says little of L, and
+    would make those units huge, so it is scaled up to a loud round's.
+    """
+    cdef bits first = as_bits(splat(0))
+    cdef vec g, limit, wealth, fraction, stake, boost = splat(1)
+    cdef Py_ssize_t i
+    for i in range(shape.size):
+        first |= equal(pack.limits[i], splat(0)) & ~equal(gradient(shape, round, i), splat(0))
+    if any_lane(first):
+        boost /= loudness(shape, pack, round)
+    for i in range(shape.size):
+        g, limit = gradient(shape, round, i), pack.limits[i]
+        # The bet is settled on g clipped to the limit that it was made under, so wealth stays
+        # positive. The ceilings keep a long winning streak finite.
+        wealth = pack.wealth[i] - pack.point[i] * minimum(maximum(g, -limit), limit)
+        pack.wealth[i] = wealth = minimum(wealth, splat(1e100))
+        limit = choose(positive(limit), maximum(limit, absolute(g)), boost * absolute(g))
+        pack.limits[i] = limit
+        pack.sums[i] += g
+        pack.magnitudes[i] += absolute(g)
+        fraction = positive_part(absolute(pack.sums[i]) - limit) / (pack.magnitudes[i] + 10.0 * limit)
+        stake = minimum(fraction * wealth / limit, splat(1e200))
+        pack.point[i] = 0.0 - with_sign(only(positive(limit), stake), pack.sums[i])
+
+
+cdef inline Py_ssize_t play_coordinates(Tile* tile, Learn learn) noexcept nogil:
+    cdef Rule rule = rule_of(learn, NULL)
+    return play_sparse(tile, rule) if tile.job.feedback == SPARSE else play(tile, rule)
+
+
+cdef Py_ssize_t play_ftrl_proximal(Tile* tile) noexcept nogil:
+    return play_coordinates(tile, learn_proximally)
+
+
+cdef Py_ssize_t play_adagrad(Tile* tile) noexcept nogil:
+    return play_coordinates(tile, descend_per_coordinate)
+
+
+cdef Py_ssize_t play_coin_betting(Tile* tile) noexcept nogil:
+    return play_coordinates(tile, bet_on_coins)
+
+
+RULES["ftrl_proximal"] = <size_t>play_ftrl_proximal
+RULES["adagrad"] = <size_t>play_adagrad
+RULES["coin_betting"] = <size_t>play_coin_betting
