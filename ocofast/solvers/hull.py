@@ -1,0 +1,87 @@
+"""Losses on a set that is known only through its projection: simplicial decomposition.
+
+Projected gradient steps of several lengths give points of the set. The loss is then minimized
+exactly over their convex hull, which is a problem on a simplex, and the slopes there give the
+next gradient. So kinks and unscaled columns are left to the solver for simplices.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ocofast._checks import Floats
+from ocofast.domains import ConvexSet, Domain, Simplex, norm
+from ocofast.solvers.certificate import slack
+from ocofast.solvers.geometry import origin
+from ocofast.solvers.linear import probe
+from ocofast.solvers.problem import Problem, Solution, Unbounded
+from ocofast.solvers.terms import Kinks, Squares
+
+MAX_STEPS = 300
+REACHES = (1e-3, 0.1, 3.0, 1e3, 1e7)  # of the probes, in units of the hull's size
+
+Minimize = Callable[[Problem, Domain, Floats | None], Solution]
+
+
+def minimize_on_hull(
+    problem: Problem, domain: ConvexSet, start: Floats, minimize: Minimize
+) -> Solution:
+    points = np.array([start, origin(domain)])
+    weights, best = np.array([1.0, 0.0]), Solution(start, problem.value(start))
+    spread = _spread(problem)
+    natural = np.median(problem.natural_sizes)
+    size = min(domain.diameter, float(norm(start)) or (natural if natural < math.inf else 1.0))
+    stalls = 0
+    for _ in range(MAX_STEPS):
+        inner = minimize(problem.mapped(points.T), Simplex(len(points)), weights)
+        w, slopes = inner.point @ points, inner.slopes[: len(problem.terms)]
+        value, gradient = problem.value(w), problem.gradient(w, slopes)
+        if (size := max(size, float(norm(w)))) > 1e100 * (norm(start) + 1):
+            raise Unbounded(domain)
+        distance = min(domain.diameter, spread(value))
+        found, fall = _explore(problem, domain, w, gradient, size, distance)
+        floor = max(0.0 if problem.non_negative else -math.inf, value - slack(problem, w, slopes) - fall)
+        previous = best
+        best = best.merged(Solution(w, value, floor, problem.rounding(w, value, slopes), slopes))
+        progress = best.loss < previous.loss - best.rounding or best.gap < 0.9 * previous.gap
+        stalls = 0 if progress else stalls + 1
+        if best.within(1e-12) or stalls > (3 if problem.smooth else 10 + problem.dim):
+            break
+        # Points without weight still shape the slopes at a kink, so the latest are kept.
+        kept = inner.point > 1e-12
+        kept[-(len(REACHES) if problem.smooth else min(10 * problem.dim + 10, 200)) :] = True
+        points = np.concatenate([points[kept], found])
+        weights = np.concatenate([inner.point[kept], np.zeros(len(found))])
+        weights /= weights.sum()
+    return best
+
+
+def _explore(
+    problem: Problem, domain: Domain, w: Floats, gradient: Floats, size: float, distance: float
+) -> tuple[Floats, float]:
+    """New points of the set, and the most that the loss can fall below its tangent's value."""
+    if not (length := float(norm(gradient))):
+        return np.empty((0, len(w))), 0.0
+    probes = [probe(domain, w, gradient / length, reach * size, distance) for reach in REACHES]
+    points, fall = [point for point, _ in probes], length * min(fall for _, fall in probes)
+    if problem.pull:
+        points.append(domain.project(w - gradient / problem.pull))
+        move = points[-1] - w
+        fall = min(fall, -float((gradient + problem.pull / 2 * move) @ move))
+    near = [point for point in points if norm(point - w) <= 1e4 * size]
+    return domain.project(near), fall
+
+
+def _spread(problem: Problem) -> Callable[[float], float]:
+    """From a loss to the largest distance between two points that lose no more than that."""
+    if problem.non_negative:
+        for term in problem.terms:
+            if isinstance(term, Squares | Kinks) and len(term.x) >= problem.dim:
+                values = np.linalg.svd(term.x, compute_uv=False)
+                least = values[-1] - 1e-14 * values[0]
+                if isinstance(term, Kinks):
+                    least *= min(-term.left, term.right)
+                if least > 0:
+                    return lambda loss: 2 * loss ** (1 / term.degree) / least  # noqa: B023
+    return lambda loss: math.inf

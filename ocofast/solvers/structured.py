@@ -1,0 +1,181 @@
+"""Minimizing a `Problem`: its units, its coordinates and the choice of method."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ocofast._checks import Floats
+from ocofast.domains import Ball, Box, ConvexSet, Domain, L1Ball, Reals, Simplex, norm
+from ocofast.solvers.geometry import bounds, inner_point, origin, restored, shrunk
+from ocofast.solvers.hull import minimize_on_hull
+from ocofast.solvers.interior import interior
+from ocofast.solvers.linear import minimize_linear
+from ocofast.solvers.newton import newton
+from ocofast.solvers.problem import RESOLUTION, Problem, Solution, Unbounded
+from ocofast.solvers.terms import Growth, Kinks, Term, triangular
+
+
+@np.errstate(all="ignore")  # trial points may overflow; they lose to any that does not
+def minimize(problem: Problem, domain: Domain, start: Floats | None = None) -> Solution:
+    """The best point of the domain, and a proof. A `start` near it saves time."""
+    if not problem.terms and not problem.entropy:
+        if not problem.pull:
+            return minimize_linear(domain, problem.linear)
+        w = domain.project(problem.centre - problem.linear / problem.pull)
+        return Solution(w, problem.value(w), problem.value(w))
+    if isinstance(domain, Box) and np.isinf(bounds(domain)).all():
+        domain = Reals(domain.dim)
+    if start is not None and math.isinf(problem.value(start)):
+        start = None
+    if not problem.pull and not problem.entropy and not isinstance(domain, ConvexSet):
+        growth = [term for term in problem.terms if isinstance(term, Growth)]
+        if len(growth) == len(problem.terms) and not problem.linear.any():
+            if rises_for_ever(growth[0], domain):
+                _feasible(problem, domain, inner_point(domain, problem))
+                raise Unbounded(domain)
+    if isinstance(domain, ConvexSet):
+        return _on_convex_set(problem, domain, start)
+    if domain.diameter == 0:
+        w = _feasible(problem, domain, origin(domain))
+        return Solution(w, problem.value(w), problem.value(w))
+    return _in_plain_units(problem, domain, start)
+
+
+def rises_for_ever(term: Term, domain: Domain) -> bool:
+    """Whether some ray of the domain raises a prediction and lowers none."""
+    if math.isfinite(domain.diameter):
+        return False
+    from scipy.optimize import linprog
+
+    x = term.x / np.where(term.column_norms > 0, term.column_norms, 1)
+    x /= np.maximum(np.abs(x).max(axis=1, keepdims=True), 1e-300)
+    lower, upper = bounds(domain)
+    rays = np.column_stack([-1.0 * np.isinf(lower), np.isinf(upper)])
+    if np.any((x >= 0).all(axis=0) & (x.max(axis=0) * rays[:, 1] > 0)):
+        return True  # as for any prices, with no ceiling on some holding
+    answer = linprog(-x.sum(axis=0), A_ub=-x, b_ub=np.zeros(len(x)), bounds=rays)
+    if answer.status != 0:
+        raise ValueError(f"cannot tell whether a best point exists: {answer.message}")
+    return bool(answer.fun < -1e-6)
+
+
+def _on_convex_set(problem: Problem, domain: ConvexSet, start: Floats | None) -> Solution:
+    relaxed = None
+    if not any(isinstance(term, Growth) for term in problem.terms):
+        relaxed = minimize(problem, Reals(domain.dim), start)
+        nearest = domain.project(relaxed.point)
+        relaxed = relaxed._replace(point=nearest, loss=problem.value(nearest))
+        if relaxed.within():
+            return relaxed
+        if start is None and relaxed.floor > -math.inf and math.isfinite(domain.diameter):
+            start = nearest
+    if start is None:
+        start = _feasible(problem, domain, origin(domain))
+    found = minimize_on_hull(problem, domain, start, minimize)
+    return found if relaxed is None else relaxed.merged(found)
+
+
+def _in_plain_units(problem: Problem, domain: Domain, start: Floats | None) -> Solution:
+    """Bring huge and tiny units near 1, by powers of two, so that squares stay in range."""
+    sizes = problem.natural_sizes[np.isfinite(problem.natural_sizes)]
+    natural = math.sqrt(sizes.min()) * math.sqrt(sizes.max()) if len(sizes) else math.inf
+    if any(isinstance(term, Growth) for term in problem.terms):
+        natural = math.inf  # wealth has no size of its own
+    unit = max(min(natural, domain.diameter), float(norm(origin(domain))))
+    unit = _power_of_two(unit)
+    size = _power_of_two(problem.size(unit))
+    if unit == size == 1:
+        return _in_plain_coordinates(problem, domain, start)
+    scaled = problem.rescaled(unit, size)
+    found = _in_plain_coordinates(scaled, shrunk(domain, unit), None if start is None else start / unit)
+    w = restored(domain, found.point * unit)
+    loss, floor, rounding = (value * size * size for value in found[1:4])
+    slopes = tuple(
+        slope / unit if isinstance(term, Growth) else slope * (size if term.degree == 2 else 1)
+        for term, slope in zip(problem.terms, found.slopes, strict=True)
+    )
+    return Solution(w, loss, floor, rounding, slopes)
+
+
+def _power_of_two(size: float) -> float:
+    ordinary = 1e-9 < size < 1e9 or not 0 < size < math.inf
+    return 1.0 if ordinary else math.ldexp(0.5, math.frexp(size)[1])
+
+
+def row_space(tables: list[Floats], norms: Floats) -> tuple[Floats, Floats, Floats]:
+    """The scales of the columns, and the singular values and directions of the scaled rows."""
+    scales = np.where(norms > 0, norms, 1.0)
+    factor = triangular(tables, len(norms)) / scales
+    directions, values, _ = np.linalg.svd(factor.T, full_matrices=False)
+    rank = np.count_nonzero(values > RESOLUTION / 4 * max(1.0, values.max(initial=0) / 4))
+    return scales, values[:rank], directions[:, :rank]
+
+
+def _in_plain_coordinates(problem: Problem, domain: Domain, start: Floats | None) -> Solution:
+    """Where the domain allows it, drop the directions that no row sees."""
+    tables = [term.x for term in problem.terms]
+    if isinstance(domain, Reals) and not problem.pull and not problem.linear.any():
+        scales, values, directions = row_space(tables, problem.column_norms)
+        basis = directions / values / scales[:, None]  # makes the columns orthonormal
+        if not len(values):
+            return _solve(problem, domain, None)
+        inner = None if start is None else (start * scales) @ directions * values
+        found = _solve(problem.mapped(basis), Reals(len(values)), inner)
+    elif isinstance(domain, Ball | Reals) and 2 * sum(map(len, tables)) + 64 < problem.dim:
+        basis = np.linalg.qr(np.vstack([*tables, problem.linear, problem.centre]).T)[0]
+        rank = basis.shape[1]
+        smaller = Ball(rank, domain.radius) if isinstance(domain, Ball) else Reals(rank)
+        inner = None if start is None else start @ basis
+        found = _solve(problem.mapped(basis, orthonormal=True), smaller, inner)
+    else:
+        return _solve(problem, domain, start)
+    w = restored(domain, basis @ found.point)
+    loss = problem.value(w)
+    rounding = max(found.rounding, problem.rounding(w, loss, found.slopes))
+    return found._replace(point=w, loss=loss, rounding=rounding)
+
+
+def _solve(problem: Problem, domain: Domain, start: Floats | None) -> Solution:
+    """Try methods from the cheapest on, until one proves its answer."""
+    by_newton = problem.smooth and not problem.entropy
+    has_faces = isinstance(domain, Box | Simplex | L1Ball)
+    best = None
+    if by_newton and start is not None and math.isfinite(problem.value(start)):
+        best = newton(problem, domain, start, 12, careful=False)
+        if best.within():
+            return best
+    inner = _feasible(problem, domain, inner_point(domain, problem))
+    for careful in (False, True):
+        if not by_newton:
+            found = interior(problem, domain, inner, 1e-14, careful)
+        elif has_faces:
+            found = interior(problem, domain, inner, 1e-9, careful)
+            found = found.merged(newton(problem, domain, found.point, 20, careful))
+        else:
+            found = newton(problem, domain, inner, 200, careful)
+        best = found if best is None else best.merged(found)
+        if best.within() or problem.entropy:
+            break
+    assert best is not None
+    return best
+
+
+def _feasible(problem: Problem, domain: Domain, inner: Floats) -> Floats:
+    """A point of finite loss, on the way from `inner` to one that keeps all wealth positive."""
+    growth = [term.x for term in problem.terms if isinstance(term, Growth)]
+    if all((x @ inner > 0).all() for x in growth):
+        return inner
+    x, size = np.concatenate(growth), min(domain.diameter, float(norm(inner)) or 1.0)
+    for margin in (1e-2, 1e-6, 1e-10) if size else ():
+        shortfall = Kinks(x, np.full(len(x), margin * size), -1.0, 0.0)
+        w = minimize(replace(Problem.of(domain.dim, shortfall), prior=problem.prior), domain).point
+        if (x @ w > 0).all():
+            share = 0.5
+            while not (x @ (w + 2 * share * (inner - w)) > 0).all():
+                share /= 2
+            return w + share * (inner - w)
+    raise ValueError(
+        f"LogWealth needs w . x to be positive, but no point of {domain!r} makes it so "
+        "in every round"
+    )
