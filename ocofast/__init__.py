@@ -7,11 +7,12 @@ from ocofast import losses
 from ocofast._config import VERSION as __version__
 from ocofast._config import show_config
 from ocofast.domains import Ball, Box, ConvexSet, Domain, L1Ball, Reals, Simplex
-from ocofast.hindsight import Best
+from ocofast.hindsight import Best, best_in_hindsight
 from ocofast.learners.base import Learner
 from ocofast.learners.descent import OGD
 from ocofast.learners.hedge import Hedge
 from ocofast.learners.leaders import FTL, FTRL
+from ocofast.offline import curvature, gradient_descent
 from ocofast.play import run
 from ocofast.result import Result
 

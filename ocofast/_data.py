@@ -26,6 +26,12 @@ class Block(NamedTuple):
     def rounds(self) -> int:
         return self.x.shape[-2]
 
+    def part(self, rounds: slice) -> "Block":
+        return self._replace(x=self.x[..., rounds, :], y=None if self.y is None else self.y[rounds])
+
+    def copy(self) -> "Block":
+        return self._replace(x=self.x.copy(), y=None if self.y is None else self.y.copy())
+
 
 def is_frame(value: Any) -> bool:
     return hasattr(value, "columns") and hasattr(value, "shape")

@@ -52,6 +52,7 @@ class Match:
     # Each is called with every block once it is played, and the losses of its rounds.
     listeners: tuple[Callable[[Block, Sheet], None], ...] = ()
     needs_losses = False  # a listener reads them, whether or not they are recorded
+    function: Function | None = None  # the round whose tangent is played, for an exact learner
 
     def __init__(
         self,
@@ -147,7 +148,7 @@ class Match:
         )
         block = Block("linear", gradients[:, None] if learner._batch else gradients)
         tangent = Match(learner, rng=self.rng, threads=1)
-        tangent.rounds = self.rounds
+        tangent.rounds, tangent.function = self.rounds, losses[t] if learner._exact else None
         if self.rng is not None and sheet.actions is None:
             sheet.actions = np.empty((self.members, 1))
         tangent._play_block(block, sheet)
@@ -163,9 +164,7 @@ class Match:
 
     def _explain(self, block: Block, failed: int) -> NoReturn:
         """Raise the error for a block whose round `failed` had no finite loss."""
-        upto = slice(failed + 1)
-        seen = block._replace(x=block.x[..., upto, :], y=None if block.y is None else block.y[upto])
-        require_finite(seen, self.rounds, self.subject)
+        require_finite(block.part(slice(failed + 1)), self.rounds, self.subject)
         t = self.rounds + min(failed, block.rounds - 1)
         if block.kind == "log_wealth" and failed < block.rounds:
             raise ValueError(f"LogWealth needs w . x to be positive, but in round {t} it is not")

@@ -12,7 +12,7 @@ entry a round. A sequence keeps a reference to its data, and checks the values a
 import copy
 import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -291,8 +291,15 @@ class Function(_Callback):
     """
 
     def total(self, w: ArrayLike) -> float:
-        point = _checks.point(w, "w", np.size(w))
-        return math.fsum(self._evaluate(t, point)[0] for t in range(len(self)))
+        return self._sum(_checks.point(w, "w", np.size(w)))[0]
+
+    def _sum(self, w: Floats) -> tuple[float, Floats]:
+        values, gradient = [], np.zeros(len(w))
+        for t in range(len(self)):
+            value, slope = self._evaluate(t, w)
+            values.append(value)
+            gradient += slope
+        return math.fsum(values), gradient
 
     def _evaluate(self, t: int, w: Floats) -> tuple[float, Floats]:
         return value_and_gradient(self.f(self._times[t], w.copy()), len(w), f"f in round {t}")
@@ -326,6 +333,16 @@ class Adversary(_Callback):
         if answer.shape not in (w.shape, w.shape[-1:]):
             raise ValueError(f"{name} must have shape {w.shape}, not {answer.shape}")
         return np.broadcast_to(answer, w.shape).copy()
+
+
+def is_stream(losses: Any) -> bool:
+    if type(losses) is np.ndarray:
+        return False
+    if isinstance(losses, list | tuple):
+        return any(isinstance(chunk, Losses) for chunk in losses[:1])
+    return isinstance(losses, Iterator) or (
+        isinstance(losses, Iterable) and not hasattr(losses, "__len__")
+    )
 
 
 def as_losses(losses: Any, dim: int | None) -> Losses:

@@ -1,7 +1,7 @@
 """`run`: play a learner against a sequence of losses."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from ocofast._playing import Match, Sheet
 from ocofast.curves import Curve
 from ocofast.domains import Simplex
 from ocofast.learners.base import Learner
-from ocofast.losses import Losses, as_losses
+from ocofast.losses import Losses, as_losses, is_stream
 from ocofast.result import History, Result
 
 
@@ -60,22 +60,12 @@ def run(
         "rng": _checks.generator(rng) if sample else None,
         "threads": None if threads is None else thread_count(threads),
     }
-    streamed = _is_stream(losses)
+    streamed = is_stream(losses)
     chunks: Any = losses if streamed else [as_losses(losses, domain.dim)]
     curve = None if checkpoints is None else Curve(checkpoints, domain, learner._batch or 1)
     if curve and not streamed:
         curve.require_within(len(chunks[0]))
     return learner._change(_play, learner, chunks, streamed, curve, options)
-
-
-def _is_stream(losses: Any) -> bool:
-    if type(losses) is np.ndarray:
-        return False
-    if isinstance(losses, list | tuple):
-        return any(isinstance(chunk, Losses) for chunk in losses[:1])
-    return isinstance(losses, Iterator) or (
-        isinstance(losses, Iterable) and not hasattr(losses, "__len__")
-    )
 
 
 def _play(

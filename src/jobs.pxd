@@ -92,6 +92,20 @@ cdef struct Job:
     Tally* tallies
     unsigned long long* digest  # receives a checksum of x, if not NULL: see `digests_itself`
 
+cdef struct Regression:
+    # See rules/least_squares.pxi. Arrays are padded, and all but `weights` are in `order`.
+    Py_ssize_t dim, rank
+    double unit  # a power of two that scales the data, so that its squares stay in range
+    Py_ssize_t* order
+    double* upper  # dim x dim; the first `rank` rows are in use
+    double* null  # dim x dim; the other rows are an orthonormal basis of the null space
+    double* weights
+    double* targets
+    double* variances
+    double* squares  # of each column, summed
+    double* row  # scratch
+    double* point  # scratch
+
 cdef struct Kernels:
     int lanes
     Py_ssize_t (*play)(const Job* job, Py_ssize_t first, Py_ssize_t count) noexcept nogil
@@ -111,6 +125,10 @@ cdef struct Kernels:
         Py_ssize_t columns, double* out,
     ) noexcept nogil
     void (*rescale)(const double* x, double scale, double* out, Py_ssize_t count) noexcept nogil
+    void (*follow_least_squares)(
+        Regression* fit, const double* rows, const double* y, Py_ssize_t rounds,
+        double* before, double* after, double* points,
+    ) noexcept nogil
 
 
 cdef inline Py_ssize_t padded(Py_ssize_t count) noexcept nogil:

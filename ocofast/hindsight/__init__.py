@@ -1,13 +1,21 @@
-"""The best fixed point in hindsight."""
+"""The best fixed point in hindsight, with a proof of how good it is."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ocofast._checks import Floats
-from ocofast.domains import Domain
-from ocofast.learners.leaders import FTL
-from ocofast.losses import Losses
+from ocofast._compiled import engine
+from ocofast._data import BLOCK_ENTRIES, Block, order_by_name
+from ocofast.domains import ConvexSet, Domain, Reals, as_domain
+from ocofast.losses import Adversary, DataLosses, Function, Linear, Losses, as_losses, is_stream, require_finite
+from ocofast.solvers.linear import linear_leaders, minimize_linear
+from ocofast.solvers.past import Past
+from ocofast.solvers.problem import Solution, Unbounded
+
+__all__ = ["Best", "Unbounded", "best_in_hindsight"]
 
 
 class Best(NamedTuple):
@@ -18,31 +26,144 @@ class Best(NamedTuple):
     gap: Any
 
 
-class Unbounded(ValueError):
-    """There is no best point, because the loss falls without limit."""
+def best_in_hindsight(
+    domain: Domain, losses: Losses | ArrayLike | Iterable[Losses | ArrayLike]
+) -> Best:
+    """The point of the domain whose summed loss is least.
 
-    def __init__(self, domain: Domain) -> None:
-        super().__init__(f"the summed loss is unbounded below on {domain!r}: no point is best")
+    No point has a loss below `loss - gap`. The gap comes from a dual solution, and is infinite
+    where there is none. If the loss falls without limit, this raises a `ValueError`. If it only
+    approaches its infimum, as on separable logistic data, the point is one that comes within
+    rounding of it.
+
+    Parameters
+    ----------
+    domain : where the point lies.
+    losses : a sequence from `ocofast.losses`, an array of linear losses, or an iterator of either.
+        B x rounds x dim linear losses give each field a leading axis of B.
+
+    >>> from ocofast import Box, losses
+    >>> best = best_in_hindsight(Box(0, 2), losses.Squared([[1.0], [1.0]], [3.0, 5.0]))
+    >>> best.point, best.loss, best.gap < 1e-12
+    (array([2.]), 10.0, True)
+    """
+    dim = as_domain(domain).dim
+    chunks: Any = losses if is_stream(losses) else [losses]
+    past, ledger, batched = Past.empty(dim), engine.Ledger(1, dim), False
+    rounds, names, curved = 0, None, False
+    for chunk in (as_losses(chunk, dim) for chunk in chunks):
+        if isinstance(chunk, DataLosses) and chunk._names is not None:
+            names = names or chunk._names
+            chunk = chunk[:]
+            chunk._order = order_by_name(chunk._names or (), names, "losses")
+        if isinstance(chunk, Linear):
+            _add_columns(ledger, chunk, rounds)
+            batched |= len(chunk.x.shape) == 3
+        else:
+            past, curved = _extended(past, chunk, rounds, borrow=chunk is losses), True
+        rounds += len(chunk)
+    sums = ledger.column_sums
+    if batched and not rounds:
+        sums = np.zeros((len(chunk.x), dim))
+    if curved:
+        found = _stacked([_best(past.plus(Block("linear", row[None])), domain) for row in sums], dim)
+    else:
+        found = best_linear(domain, sums)
+    return found if batched else Best(found.point[0], float(found.loss[0]), float(found.gap[0]))
 
 
 def least_linear_loss(domain: Domain, sums: Floats) -> Floats:
     """The least value of `row . w` on the domain, for each row; -inf where there is none."""
-    return domain._minimum(sums)
+    if not isinstance(domain, ConvexSet):
+        return domain._minimum(sums)
+    try:
+        return np.array([minimize_linear(domain, row).loss for row in sums])
+    except Unbounded:
+        return np.full(len(sums), -np.inf)
 
 
 def best_linear(domain: Domain, sums: Floats) -> Best:
     """The best point for each row of summed linear losses. Each field has one entry a row."""
-    losses = least_linear_loss(domain, sums)
-    if np.isinf(losses).any():
+    if isinstance(domain, ConvexSet):
+        return _stacked([minimize_linear(domain, row) for row in sums], domain.dim)
+    points = linear_leaders(domain, sums)
+    if np.isinf(points).any():
         raise Unbounded(domain)
-    points = []
-    for row in sums:
-        leader = FTL(domain)
-        leader.update(row)
-        points.append(leader.weights)
-    return Best(np.array(points), losses, np.zeros(len(sums)))
+    with np.errstate(over="ignore", invalid="ignore"):
+        losses = domain._minimum(sums)
+    _require_finite_loss(losses)
+    return Best(points, losses, np.zeros(len(sums)))
 
 
-def best_of_prefixes(domain: Domain, losses: Losses, lengths: Any) -> Best:
-    """The best point for each prefix of the losses. Each field has one entry a prefix."""
-    raise NotImplementedError("the best point is known for linear losses only")
+def best_of_prefixes(domain: Domain, losses: Losses, lengths: ArrayLike) -> Best:
+    """The best point for each prefix of the losses. Each field has one entry a prefix.
+
+    The data is read once, and each prefix starts from the point of the one before.
+    """
+    stops, places = np.unique(np.asarray(lengths, np.intp), return_inverse=True)
+    past, start = Past.empty(domain.dim), 0
+    found: list[Solution] = []
+    for stop in stops:
+        past = _extended(past, losses[start:stop], start, borrow=True)
+        found.append(_best(past, domain, found[-1].point if start else None))
+        start = stop
+    return Best(*(field[places] for field in _stacked(found, domain.dim)))
+
+
+def summed(losses: Losses, dim: int) -> Past:
+    """The sum of one sequence, whose memory it may share."""
+    return _extended(Past.empty(dim), losses, 0, borrow=True)
+
+
+def _add_columns(ledger: engine.Ledger, losses: Linear, first_round: int) -> None:
+    sequences = losses.x.shape[0] if len(losses.x.shape) == 3 else 1
+    for start, block in losses._blocks(BLOCK_ENTRIES // (losses.dim * max(sequences, 1))):
+        ledger.observe(block)
+        if not np.isfinite(ledger.column_sums).all():
+            require_finite(block, first_round + start)
+            raise ValueError("the sum of the losses overflows")
+
+
+def _extended(past: Past, losses: Losses, first_round: int, borrow: bool) -> Past:
+    """`past` plus these losses. Unless it may `borrow` their memory, it copies what it keeps."""
+    if isinstance(losses, Adversary):
+        raise ValueError(
+            "an Adversary chooses its losses as a learner plays, so it has no best point of its "
+            "own: use run(learner, adversary).best"
+        )
+    if isinstance(losses, Function):
+        return past.plus_function(losses) if len(losses) else past
+    if not isinstance(losses, DataLosses):
+        raise TypeError(f"{type(losses).__name__} is not a loss that can be minimized")
+    for block in checked_blocks(losses, first_round):
+        past = past.plus(block if borrow else block.copy())
+    return past
+
+
+def checked_blocks(losses: DataLosses, first_round: int = 0) -> Iterator[Block]:
+    """The data, dense and finite. It comes in one block if the solvers keep every row."""
+    summarized = losses.kind in ("linear", "squared", "squared_distance")
+    rounds = max(BLOCK_ENTRIES // losses.dim, losses.dim) if summarized else len(losses)
+    for start, block in losses._blocks(rounds):
+        require_finite(block, first_round + start)
+        yield block
+
+
+def _best(past: Past, domain: Domain, start: Floats | None = None) -> Solution:
+    problem = past.problem()
+    found = past.best(problem, domain, start)
+    if isinstance(domain, Reals) and problem.smooth and problem.terms and not past.functions:
+        point = past.least_norm(problem, domain, found)  # cheap here, and what users expect
+        found = found._replace(point=point, loss=problem.value(point))
+    _require_finite_loss(found.loss + past.scatter)
+    return found._replace(loss=found.loss + past.scatter, floor=found.floor + past.scatter)
+
+
+def _require_finite_loss(loss: float | Floats) -> None:
+    if not np.isfinite(loss).all():
+        raise ValueError("the summed loss overflows, even at the best point: rescale the data")
+
+
+def _stacked(found: list[Solution], dim: int) -> Best:
+    points = np.array([one.point for one in found]).reshape(-1, dim)
+    return Best(points, np.array([one.loss for one in found]), np.array([one.gap for one in found]))

@@ -31,6 +31,7 @@ class Learner(engine.Guard):
 
     domain: Domain
     _batch: int | None = None  # the number of members, if this is a batch
+    _exact = False  # it learns from a loss itself, where others take the gradient
     _rounds: int
     _names: _data.Names | None = None  # of the coordinates, once labelled data has been seen
 

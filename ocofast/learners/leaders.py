@@ -7,17 +7,27 @@ from numpy.typing import ArrayLike
 
 from ocofast import _checks
 from ocofast._checks import Floats, PerMember
-from ocofast.domains import Box, Domain, Simplex, as_domain, norm
+from ocofast._data import Block
+from ocofast._playing import Match, Sheet
+from ocofast.domains import Box, ConvexSet, Domain, Reals, Simplex, as_domain, norm
 from ocofast.learners import hedge
-from ocofast.learners.base import Bound, KernelLearner
+from ocofast.learners.base import Bound
 from ocofast.learners.descent import bounded_diameter
+from ocofast.learners.exact import Leader, Regularizer
+from ocofast.solvers.geometry import origin
+from ocofast.solvers.linear import linear_leaders
 
 
-class FTL(KernelLearner):
+class FTL(Leader):
     """Follow the leader: play the point of least total loss so far; of several, the least norm.
 
     Regret is at most `sum_t f_t(w_t) - f_t(w_t+1)`, the stability bound. That is small on curved
     losses, but on linear ones the leader can jump every round, and regret can be linear.
+
+    It minimizes the true losses, so give `update` a loss of one round if that is not linear. A
+    round costs O(dim) on linear losses and squared distances, and O(dim^2) on squared errors over
+    `Reals`. Otherwise it solves a convex problem. Where no point is best, as for a linear loss on
+    `Reals`, it raises a `ValueError`.
 
     >>> learner = FTL(Simplex(3))
     >>> learner.update([1.0, 0.0, 0.0])
@@ -25,15 +35,33 @@ class FTL(KernelLearner):
     array([0. , 0.5, 0.5])
     """
 
+    _exact = True
+
     def __init__(self, domain: Domain) -> None:
         self.domain = as_domain(domain)
         self._start("ftl", cumulative=True, numbers={}, sums=0.0, residues=0.0)
+        if isinstance(domain, Reals | ConvexSet):  # the kernel knows no leader there
+            self._field("point")[...], self._field("scale")[...] = origin(domain), 1.0
+            self._divert()
+
+    def _regularizers(self) -> list[Regularizer | None]:
+        return [None]
+
+    def _play(self, block: Block, sheet: Sheet, match: Match) -> int | None:
+        if self._diverted or block.kind != "linear" or math.isfinite(self.domain.diameter):
+            return super()._play(block, sheet, match)
+        sums = self._field("sums").copy()
+        failed = super()._play(block, sheet, match)
+        if failed and np.isfinite(seen := block.x[:failed]).all():
+            if np.isinf(linear_leaders(self.domain, sums + seen.sum(axis=0))).any():
+                raise self._no_leader(match.rounds + failed - 1, "the summed loss is unbounded below")
+        return failed
 
     def _bound(self, evidence: Floats, first_weights: Floats | None, fresh: bool) -> Bound:
         return evidence if fresh else None
 
 
-class FTRL(KernelLearner):
+class FTRL(Leader):
     """Follow the regularized leader: minimize `R(w) / eta + G . w`, with `G` the summed gradients.
 
     - `"euclidean"`: `R = norm(w - start)^2 / 2`, so `w = project(start - eta G)`.
@@ -51,6 +79,9 @@ class FTRL(KernelLearner):
     regularizer : `"euclidean"` or `"entropy"`.
     eta : a fixed rate, or a list of them for a batch.
     start : the centre of the regularizer. By default zeros, and for entropy ones.
+    exact : minimize `R(w) / eta` plus the true losses, not their tangents, at the cost that `FTL`
+        has. On squared errors over `Reals` that is ridge regression with the penalty
+        `1 / (2 eta)`. The bound's terms are then `f_t(w_t) - f_t(w_t+1)`.
 
     >>> learner = FTRL(Box(-1, 1), eta=0.5)
     >>> learner.update([0.5])
@@ -64,12 +95,14 @@ class FTRL(KernelLearner):
         regularizer: str = "euclidean",
         eta: ArrayLike | None = None,
         start: ArrayLike | None = None,
+        exact: bool = False,
     ) -> None:
         self.domain = as_domain(domain)
         self.regularizer = _checks.choice(regularizer, "regularizer", ("euclidean", "entropy"))
         self.eta = None if eta is None else _checks.rates(eta, "eta")
         check_start = _checks.point if regularizer == "euclidean" else hedge.check_prior
         self.start = None if start is None else check_start(start, "start", domain.dim)
+        self.exact = self._exact = _checks.flag(exact, "exact")
         if regularizer == "euclidean":
             self._start_leader("ftrl", {} if self.start is None else {"start": self.start})
         elif isinstance(domain, Simplex):
@@ -96,10 +129,30 @@ class FTRL(KernelLearner):
         domain = self.domain
         if self.regularizer == "euclidean":
             return domain.diameter / 2 if math.isfinite(domain.diameter) else 1.0
+        if isinstance(domain, Simplex):
+            allowed = None if self.start is None else self.start[self.start > 0]
+            return math.sqrt(hedge.surprise(allowed, domain.dim))
         assert isinstance(domain, Box)
         bounded_diameter(domain, "entropic FTRL")
         # Entropy is 1 / upper strongly convex.
         return math.sqrt(min(self._range(), 1e300) / (domain.upper.max() or 1.0))
+
+    def _regularizers(self) -> list[Regularizer | None]:
+        entropic, centre = self.regularizer == "entropy", self._centre()
+        if self.eta is not None:
+            return [Regularizer(entropic, centre, float(eta)) for eta in np.atleast_1d(self.eta)]
+        # The default rate falls on from where the kernel left it.
+        eta, reach = self._field("eta").item(), self._reach()
+        if self._is_adahedge() and not self._field("mixability_gap").item():
+            eta = 0.0
+        return [Regularizer(entropic, centre, eta, reach, reach / eta if eta else 0.0)]
+
+    def _linear_past(self) -> Floats:
+        sums = super()._linear_past()
+        return sums * (self._centre() > 0) if self.regularizer == "entropy" else sums
+
+    def _is_adahedge(self) -> bool:
+        return "mixability_gap" in self._field_names
 
     def _centre(self) -> Floats:
         if self.start is not None:
@@ -126,10 +179,15 @@ class FTRL(KernelLearner):
     def _bound(self, evidence: Floats, first_weights: Floats | None, fresh: bool) -> Bound:
         if not fresh:
             return None
-        if self.eta is None and self.regularizer == "entropy" and isinstance(self.domain, Simplex):
+        if self._is_adahedge() and not self._diverted:
+            assert isinstance(self.domain, Simplex)
             bound = hedge.adahedge_bound(self, self.start)
             return None if bound is None else self.domain.radius * bound
+        if self._is_adahedge() and self._field("mixability_gap").any():
+            return None  # neither theorem covers a run that changed from one rule to the other
         eta = self._field("eta").copy()
+        if self.eta is None and self._trails and (last := self._trails[0].regularizer):
+            eta[:] = last.eta
         eta[eta == 0] = math.inf  # no gradient yet, or a domain of one point: no regret either
         if first_weights is None:
             return self._range() / eta + evidence

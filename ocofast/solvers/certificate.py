@@ -25,8 +25,19 @@ def certify(problem: Problem, domain: Domain, w: Floats, slopes: Sequence[Floats
     value, gradient = problem.value(w), problem.gradient(w, slopes)
     noise = RESOLUTION * problem.gradient_scale(w, slopes)
     floor = value - slack(problem, w, slopes) - descent(domain, w, gradient, noise, problem.pull)
-    floor = max(0.0 if problem.non_negative else -math.inf, floor)  # NaN loses
-    return Solution(w, value, floor, problem.rounding(w, value, slopes), slopes)
+    return proven(problem, w, value, floor, slopes)
+
+
+def proven(
+    problem: Problem, w: Floats, value: float, floor: float, slopes: tuple[Floats, ...]
+) -> Solution:
+    """A solution with this floor, or with 0 if no loss is negative and that is the better one."""
+    rounding = problem.rounding(w, value, slopes)
+    if not (floor < math.inf and rounding < math.inf):  # something overflowed
+        floor, rounding = -math.inf, 0.0
+    if problem.non_negative:
+        floor = max(floor, 0.0)
+    return Solution(w, value, floor, rounding, slopes)
 
 
 def slack(problem: Problem, w: Floats, slopes: Sequence[Floats]) -> float:

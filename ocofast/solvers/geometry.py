@@ -49,15 +49,21 @@ def shrunk(domain: Domain, unit: float) -> Domain:
     return domain
 
 
-def inner_point(domain: Domain, problem: Problem) -> Floats:
-    """A point off every bound, and yet small enough that no column swamps the others."""
+def inner_point(domain: Domain, problem: Problem, beside: Floats | None = None) -> Floats:
+    """A point off every bound, and yet small enough that no column swamps the others.
+
+    It is as far off them as the point `beside` is large.
+    """
     lower, upper = bounds(domain, problem)
-    sizes = problem.natural_sizes
+    nearest = origin(domain)
+    if beside is None and not isinstance(domain, Simplex):
+        beside = nearest
+    sizes = problem.natural_sizes(beside)
     if isinstance(domain, Simplex):
         shares = np.minimum(sizes, domain.radius) * (upper > 0)
         return shares * (domain.radius / shares.sum())
     margin = np.minimum(np.where(np.isfinite(sizes), sizes / domain.dim, 1), upper / 2 - lower / 2)
-    margin = np.maximum(margin, np.minimum(1e-6 * np.abs(origin(domain)), upper / 2 - lower / 2))
+    margin = np.maximum(margin, np.minimum(1e-6 * np.abs(nearest), upper / 2 - lower / 2))
     return np.clip(0.0, lower + margin, upper - margin)
 
 

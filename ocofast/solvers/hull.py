@@ -12,7 +12,7 @@ import numpy as np
 
 from ocofast._checks import Floats
 from ocofast.domains import ConvexSet, Domain, Simplex, norm
-from ocofast.solvers.certificate import slack
+from ocofast.solvers.certificate import proven, slack
 from ocofast.solvers.geometry import origin
 from ocofast.solvers.linear import probe
 from ocofast.solvers.problem import Problem, Solution, Unbounded
@@ -30,7 +30,7 @@ def minimize_on_hull(
     points = np.array([start, origin(domain)])
     weights, best = np.array([1.0, 0.0]), Solution(start, problem.value(start))
     spread = _spread(problem)
-    natural = np.median(problem.natural_sizes)
+    natural = np.median(problem.natural_sizes())
     size = min(domain.diameter, float(norm(start)) or (natural if natural < math.inf else 1.0))
     stalls = 0
     for _ in range(MAX_STEPS):
@@ -41,9 +41,9 @@ def minimize_on_hull(
             raise Unbounded(domain)
         distance = min(domain.diameter, spread(value))
         found, fall = _explore(problem, domain, w, gradient, size, distance)
-        floor = max(0.0 if problem.non_negative else -math.inf, value - slack(problem, w, slopes) - fall)
+        floor = value - slack(problem, w, slopes) - fall
         previous = best
-        best = best.merged(Solution(w, value, floor, problem.rounding(w, value, slopes), slopes))
+        best = best.merged(proven(problem, w, value, floor, slopes))
         progress = best.loss < previous.loss - best.rounding or best.gap < 0.9 * previous.gap
         stalls = 0 if progress else stalls + 1
         if best.within(1e-12) or stalls > (3 if problem.smooth else 10 + problem.dim):

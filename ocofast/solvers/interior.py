@@ -14,7 +14,7 @@ from ocofast._checks import Floats
 from ocofast.domains import Ball, Domain, L1Ball, Simplex
 from ocofast.solvers.certificate import certify
 from ocofast.solvers.geometry import bounds, restored, room
-from ocofast.solvers.problem import Expansion, Problem, Solution
+from ocofast.solvers.problem import EPSILON, Expansion, Problem, Solution
 from ocofast.solvers.systems import Rows, Solve, ball_steps, flat_steps
 from ocofast.solvers.terms import Cuts, Kinks
 
@@ -55,12 +55,15 @@ class BoundPairs(Pairs):
         self.signs = np.where(sides < len(w), 1.0, -1.0)
         self.bounds = np.concatenate([lower, upper])[sides]
         self.slack, self.price = slack[sides], product / slack[sides]
+        # A lone bound would push a coordinate that costs nothing away for ever, and with it the
+        # point's precision. So it gets a faint counterweight, which fades with the targets.
+        self.drag = np.isinf(upper - lower)[self.coordinates] / (1e3 * self.slack)
 
     def curvature(self) -> tuple[Rows, Floats]:
         return [], self._by_coordinate(self.price / self.slack)
 
     def force(self, w: Floats, targets: Floats) -> Floats:
-        return self._by_coordinate(-self.signs * targets / self.slack)
+        return self._by_coordinate(self.signs * (np.abs(targets) * self.drag - targets / self.slack))
 
     def follow(self, step: Floats, targets: Floats) -> Change:
         return self._with_prices(self.signs * step[self.coordinates], targets)
@@ -121,7 +124,12 @@ class KinkPairs(Pairs):
 
     def force(self, w: Floats, targets: Floats) -> Floats:
         above, below = targets / self.price
-        self.drift = self.weights * (self.term.x @ w - self.term.y - above + below)
+        # The slacks know an error at its kink to more digits than `p - y`, unless they have strayed.
+        term, kept = self.term, self.slack[0] - self.slack[1]
+        errors = term.x @ w - term.y
+        noise = 8 * EPSILON * (term.column_norms @ np.abs(w) / math.sqrt(len(kept)) + abs(term.y))
+        errors = np.where(np.abs(errors - kept) > noise, errors, kept)
+        self.drift = self.weights * (errors - above + below)
         return (self.slopes + self.drift) @ self.term.x
 
     def follow(self, step: Floats, targets: Floats) -> Change:
@@ -167,6 +175,7 @@ class Path:
             if isinstance(term, Kinks | Cuts)
         }
         lower, upper = bounds(domain, problem)
+        self.curved = problem.entropy or not all(term.degree for term in problem.terms)
         self.free = lower < upper
         product = self._first_product(np.minimum(w - lower, upper - w))
         self.walls: L1Pairs | BoundPairs = (
@@ -182,8 +191,9 @@ class Path:
         model = self.problem.expand(self.w)
         gradient = self.problem.gradient(self.w, self.slopes(model.slopes))
         if isinstance(self.domain, L1Ball):
-            distances = np.minimum(self.problem.natural_sizes, self.domain.radius / len(self.w))
-        work = np.abs(gradient) * np.where(np.isfinite(distances), distances, 0)
+            distances = np.full(len(self.w), self.domain.radius / len(self.w))
+        spans = np.minimum(distances, self.problem.natural_sizes(self.w))
+        work = np.abs(gradient) * np.where(np.isfinite(distances), spans, 0)
         products = [(pairs.slack * pairs.price).mean() for pairs in self.of_terms.values()]
         return float(max([work.mean(), *products])) or abs(model.value) or 1.0
 
@@ -199,16 +209,21 @@ class Path:
 
     def advance(self) -> bool:
         """Take a step, and return whether there was one to take."""
+        if not (total := self.complementarity()) > 0:
+            return False
         model = self.problem.expand(self.w)
-        steps, total = self._steps(model), self.complementarity()
+        steps = self._steps(model)
 
-        _, guesses, longest = self._direction(model, steps, [0 * p.slack for p in self.pairs])
+        guess, guesses, longest = self._direction(model, steps, [0 * p.slack for p in self.pairs])
         length = min(1.0, longest)
         reached = sum(
             float(np.vdot(pairs.slack + length * slack, pairs.price + length * price))
             for pairs, (slack, price) in zip(self.pairs, guesses, strict=True)
         )
-        target = min(1.0, max(reached / total, 0.01)) ** 3 * total / self.count
+        target = min(1.0, max(reached / total, 0.01)) ** 3 * total
+        if self.curved:  # or the point would be pinned to the walls before it has found its place
+            target = max(target, min(total, 0.1 * model.bend(guess)))
+        target /= self.count
         # The second-order correction means little when the predictor is stopped early.
         trust = 1.0 if length > 0.1 else length
         targets = [target - trust * slack * price for slack, price in guesses]
@@ -250,10 +265,9 @@ class Path:
 
     def _trusted(self, model: Expansion, step: Floats, length: float, total: float) -> float:
         """Shorten the step until the smooth terms bend no more than their model allows."""
-        if not self.problem.entropy and all(term.degree for term in self.problem.terms):
+        if not self.curved:
             return length
-        bend = sum(weights @ np.square(x @ step) for x, weights in model.rows)
-        allowed = model.gradient @ step + 0.75 * (bend + model.diagonal @ step**2) + 0.5 * total
+        allowed = model.gradient @ step + 0.75 * model.bend(step) + 0.5 * total
         value = model.value + 1e-13 * abs(model.value)
         while length > 1e-14:
             if self.problem.smooth_value(self.w + length * step) <= value + length * allowed:
@@ -268,21 +282,22 @@ def interior(
     """Follow the central path from `start`, which lies strictly inside the domain."""
     path = Path(problem, domain, start, careful)
     best = Solution(start, problem.value(start))
-    negligible = 1e-6 * min(abs(best.loss) or math.inf, path.complementarity())
+    negligible = 1e-12 * min(abs(best.loss) or math.inf, path.complementarity())
     active, stalls = None, 0
     for _ in range(MAX_STEPS):
         if not path.advance():
             break
         w, total = restored(domain, path.w), path.complementarity()
         value = problem.value(w)
-        scale = abs(value) + negligible
+        scale = abs(value) + negligible + best.rounding / tolerance
         if total > 1e-6 * scale:
             best = best.merged(Solution(w, value))
             continue
         gap, best = best.gap, best.merged(certify(problem, domain, w, path.predicted_slopes))
-        active = path.active if best.point is w else active
+        if best.point is w:
+            active, closest_slopes = path.active, path.predicted_slopes
         stalls += total < tolerance * scale and not best.gap < gap / 2
-        if stalls > 4 or (total < tolerance * scale and best.gap < tolerance * scale + best.rounding):
+        if stalls > 6 or (total < tolerance * scale and best.within(tolerance)):
             break
     if not best.slopes:
         slopes = path.slopes(problem.expand(best.point).slopes)
@@ -290,5 +305,29 @@ def interior(
     if active is None or problem.entropy:
         return best
     w = restored(domain, path.walls.snapped(best.point, active))
-    value = problem.value(w)
-    return best._replace(point=w, loss=value) if value <= best.loss + tolerance * scale else best
+    if (value := problem.value(w)) <= best.loss + tolerance * scale:
+        best = best._replace(point=w, loss=value)
+    if best.within() or not all(isinstance(term, Kinks) for term in problem.terms):
+        return best
+    return best.merged(_rebalanced(problem, domain, w, closest_slopes))
+
+
+def _rebalanced(
+    problem: Problem, domain: Domain, w: Floats, slopes: tuple[Floats, ...]
+) -> Solution:
+    """Turn the slopes at the kinks until the gradient vanishes in the coordinates off the bounds.
+
+    The path's last steps cannot do that for nearly collinear columns: their weights are too uneven.
+    """
+    terms = [term for term in problem.terms if isinstance(term, Kinks)]
+    lower, upper = bounds(domain)
+    normal = np.ones(len(w)) if isinstance(domain, Simplex) else None
+    for _ in range(4):
+        rows = [(t.x, (s - t.left) * (t.right - s)) for t, s in zip(terms, slopes, strict=True)]
+        steps = flat_steps(rows, np.zeros(len(w)), (lower < w) & (w < upper), normal, careful=True)
+        step = steps(problem.gradient(w, slopes))
+        slopes = tuple(
+            np.clip(slope + play * (x @ step), term.left, term.right)
+            for term, slope, (x, play) in zip(terms, slopes, rows, strict=True)
+        )
+    return certify(problem, domain, w, slopes)

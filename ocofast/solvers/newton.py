@@ -24,6 +24,9 @@ def newton(problem: Problem, domain: Domain, w: Floats, steps: int, careful: boo
         if not np.isfinite(step).all():
             break
         longest = room(np.concatenate([w - lower, upper - w]), np.concatenate([step, -step]))
+        if isinstance(domain, L1Ball) and not _presses_outward(domain, w, model.gradient):
+            used = np.abs(w).sum(keepdims=True)
+            longest = max(room(domain.radius - used, used - np.abs(w + step).sum()), 0.0)
         promised = -float(model.gradient @ step)
         if promised > problem.rounding(w, model.value, model.slopes) + 1e-300:
             length = _search(problem, domain, w, step, model.value, promised, longest)

@@ -49,7 +49,7 @@ class Solution(NamedTuple):
     def merged(self, other: "Solution") -> "Solution":
         """The better point of the two, with the better proof. The later point wins a tie."""
         best = other if other.loss <= self.loss + min(self.rounding, other.rounding) else self
-        proof = other if other.floor >= self.floor else self
+        proof = other if other.floor - other.rounding >= self.floor - self.rounding else self
         rounding = max(best.rounding, proof.rounding)
         return Solution(best.point, best.loss, proof.floor, rounding, proof.slopes)
 
@@ -62,6 +62,11 @@ class Expansion(NamedTuple):
     diagonal: Floats  # the regularizer's curvature
     slopes: list[Floats]
     rows: list[tuple[Floats, Floats]]  # x, and the curvature along each of its rows
+
+    def bend(self, step: Floats) -> float:
+        """The second derivative along `step`."""
+        parts = (curvatures @ np.square(x @ step) for x, curvatures in self.rows)
+        return float(sum(parts, self.diagonal @ np.square(step)))
 
     def slopes_after(self, step: Floats) -> list[Floats]:
         pairs = zip(self.slopes, self.rows, strict=True)
@@ -104,12 +109,16 @@ class Problem:
     def column_norms(self) -> Floats:
         return np.hypot.reduce([np.zeros(self.dim), *(term.column_norms for term in self.terms)])
 
-    @cached_property
-    def natural_sizes(self) -> Floats:
-        """How large each coordinate has to be to matter; infinite if it never does."""
+    def natural_sizes(self, beside: Floats | None = None) -> Floats:
+        """How large each coordinate has to be to matter beside `y`, and the predictions of a point.
+
+        It is infinite for a coordinate that never does.
+        """
         reach = math.hypot(*(term.y_norm for term in self.terms))
+        if beside is not None:
+            reach += float(norm(self.column_norms * beside))
         sizes = np.full(self.dim, math.inf)
-        return np.divide(reach, self.column_norms, out=sizes, where=reach * self.column_norms > 0)
+        return np.divide(reach, self.column_norms, out=sizes, where=self.column_norms > 0 if reach else False)
 
     def pulled(self, pull: float, centre: Floats) -> Self:
         """With `pull / 2 norm(w - centre)^2` added, up to a constant."""

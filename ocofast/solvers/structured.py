@@ -7,13 +7,14 @@ import numpy as np
 
 from ocofast._checks import Floats
 from ocofast.domains import Ball, Box, ConvexSet, Domain, L1Ball, Reals, Simplex, norm
+from ocofast.solvers.certificate import certify
 from ocofast.solvers.geometry import bounds, inner_point, origin, restored, shrunk
 from ocofast.solvers.hull import minimize_on_hull
 from ocofast.solvers.interior import interior
 from ocofast.solvers.linear import minimize_linear
 from ocofast.solvers.newton import newton
 from ocofast.solvers.problem import RESOLUTION, Problem, Solution, Unbounded
-from ocofast.solvers.terms import Growth, Kinks, Term, triangular
+from ocofast.solvers.terms import Growth, Kinks, Margins, Term, triangular
 
 
 @np.errstate(all="ignore")  # trial points may overflow; they lose to any that does not
@@ -78,7 +79,8 @@ def _on_convex_set(problem: Problem, domain: ConvexSet, start: Floats | None) ->
 
 def _in_plain_units(problem: Problem, domain: Domain, start: Floats | None) -> Solution:
     """Bring huge and tiny units near 1, by powers of two, so that squares stay in range."""
-    sizes = problem.natural_sizes[np.isfinite(problem.natural_sizes)]
+    sizes = problem.natural_sizes()
+    sizes = sizes[np.isfinite(sizes)]
     natural = math.sqrt(sizes.min()) * math.sqrt(sizes.max()) if len(sizes) else math.inf
     if any(isinstance(term, Growth) for term in problem.terms):
         natural = math.inf  # wealth has no size of its own
@@ -140,25 +142,39 @@ def _solve(problem: Problem, domain: Domain, start: Floats | None) -> Solution:
     """Try methods from the cheapest on, until one proves its answer."""
     by_newton = problem.smooth and not problem.entropy
     has_faces = isinstance(domain, Box | Simplex | L1Ball)
-    best = None
     if by_newton and start is not None and math.isfinite(problem.value(start)):
-        best = newton(problem, domain, start, 12, careful=False)
-        if best.within():
-            return best
-    inner = _feasible(problem, domain, inner_point(domain, problem))
-    for careful in (False, True):
+        warm = newton(problem, domain, start, 12, careful=False)
+        if warm.within():
+            return warm
+
+    def attempt(careful: bool, beside: Floats | None = None) -> Solution:
+        inner = _feasible(problem, domain, inner_point(domain, problem, beside))
         if not by_newton:
-            found = interior(problem, domain, inner, 1e-14, careful)
-        elif has_faces:
-            found = interior(problem, domain, inner, 1e-9, careful)
-            found = found.merged(newton(problem, domain, found.point, 20, careful))
-        else:
-            found = newton(problem, domain, inner, 200, careful)
-        best = found if best is None else best.merged(found)
-        if best.within() or problem.entropy:
-            break
-    assert best is not None
+            return interior(problem, domain, inner, 1e-14, careful)
+        if not has_faces:
+            return newton(problem, domain, inner, 200, careful)
+        found = interior(problem, domain, inner, 1e-9, careful)
+        return found.merged(newton(problem, domain, found.point, 50, careful))
+
+    best = attempt(careful=False)
+    if problem.entropy:
+        return best
+    if not best.within():
+        best = best.merged(attempt(careful=True))
+    if not best.within() and has_faces:  # nearly collinear columns put the best point far out
+        best = best.merged(attempt(careful=True, beside=100 * best.point))
+    if not best.within() and by_newton and any(isinstance(t, Margins) for t in problem.terms):
+        best = best.merged(_from_afar(problem, domain))
     return best
+
+
+def _from_afar(problem: Problem, domain: Domain) -> Solution:
+    """Seen from far enough, the logistic loss is a hinge, with no curvature to guide Newton."""
+    terms = (Kinks(t.x, t.y, -1.0, 0.0) if isinstance(t, Margins) else t for t in problem.terms)
+    inner = _feasible(problem, domain, inner_point(domain, problem))
+    rough = interior(replace(problem, terms=tuple(terms)), domain, inner, 1e-14, careful=True)
+    found = certify(problem, domain, rough.point, rough.slopes)
+    return found.merged(newton(problem, domain, rough.point, 100, careful=True))
 
 
 def _feasible(problem: Problem, domain: Domain, inner: Floats) -> Floats:
@@ -166,7 +182,10 @@ def _feasible(problem: Problem, domain: Domain, inner: Floats) -> Floats:
     growth = [term.x for term in problem.terms if isinstance(term, Growth)]
     if all((x @ inner > 0).all() for x in growth):
         return inner
-    x, size = np.concatenate(growth), min(domain.diameter, float(norm(inner)) or 1.0)
+    x, size = np.concatenate(growth), min(domain.diameter, float(norm(inner)) or math.inf)
+    size = 1.0 if math.isinf(size) else size
+    if isinstance(domain, Ball | L1Ball) and size and (x.sum(axis=1) > 0).all():
+        return np.full(domain.dim, domain.radius / domain.dim / 2)
     for margin in (1e-2, 1e-6, 1e-10) if size else ():
         shortfall = Kinks(x, np.full(len(x), margin * size), -1.0, 0.0)
         w = minimize(replace(Problem.of(domain.dim, shortfall), prior=problem.prior), domain).point

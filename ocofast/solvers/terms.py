@@ -121,9 +121,10 @@ class Margins(Smooth):
         return np.clip(slopes, -1, 0)
 
     def slack(self, p: Floats, slopes: Floats) -> float:
-        from scipy.special import entr
+        from scipy.special import xlog1py, xlogy
 
-        return float(np.sum(self.charge(p)[0] - slopes * p - entr(-slopes) - entr(1 + slopes)))
+        conjugates = xlogy(-slopes, -slopes) + xlog1py(1 + slopes, slopes)
+        return float(np.sum(self.charge(p)[0] - slopes * p + conjugates))
 
 
 @dataclass(frozen=True, eq=False)

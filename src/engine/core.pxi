@@ -16,6 +16,7 @@ cdef class Core(Guard):
     cdef Py_ssize_t journal_size
     cdef dict places, first_fields
     cdef public Py_ssize_t _rounds
+    cdef public bint _diverted  # Python plays the rounds, so `update` must not call the kernel
 
     def __dealloc__(self):
         free(self.backup)
@@ -172,7 +173,7 @@ cdef class Core(Guard):
         cdef Py_ssize_t outcome
         cdef const double* entries
         if (
-            is_clean(gradient) and self.records
+            is_clean(gradient) and self.records and not self._diverted
             and cnp.PyArray_NDIM(gradient) == 1
             and cnp.PyArray_DIM(gradient, 0) == self.model.domain.dim
         ):

@@ -3,7 +3,7 @@
 
 from cpython.pycapsule cimport PyCapsule_New
 from libc.float cimport DBL_EPSILON, DBL_MAX, DBL_MIN
-from libc.math cimport INFINITY, NAN
+from libc.math cimport INFINITY, NAN, copysign, fabs, sqrt
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcmp, memcpy, memset
 
@@ -30,10 +30,12 @@ include "rules/regrets.pxi"
 include "rules/bandits.pxi"
 include "rules/coordinates.pxi"
 include "rules/newton.pxi"
+include "rules/least_squares.pxi"
 
 cdef Kernels kernels = Kernels(
     lanes=LANES, play=play_members, project=project_rows, add_rows=add_rows, digest=digest_rows,
     charge=charge_each, mix_rows=mix_rows, rescale=rescale,
+    follow_least_squares=follow_least_squares,
 )
 table = PyCapsule_New(&kernels, "ocofast.kernels", NULL)
 FIELDS = field_offsets()

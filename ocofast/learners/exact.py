@@ -1,0 +1,290 @@
+"""Leaders of the true losses. Unlike a leader of gradients, each has to remember its past."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ocofast import _checks
+from ocofast._checks import Floats
+from ocofast._compiled import engine
+from ocofast._data import Block
+from ocofast._playing import Match, Sheet
+from ocofast.domains import ConvexSet, Domain, Reals, norm
+from ocofast.learners import regression
+from ocofast.learners.base import KernelLearner
+from ocofast.learners.hedge import draw
+from ocofast.learners.regression import Regression
+from ocofast.losses import Function
+from ocofast.solvers.past import Past
+from ocofast.solvers.problem import Problem, Unbounded
+from ocofast.solvers.structured import rises_for_ever
+from ocofast.solvers.terms import Margins
+
+
+class Regularizer(NamedTuple):
+    """`R / eta`. With a `reach`, eta is that over the norm of all the gradients so far."""
+
+    entropic: bool
+    centre: Floats
+    eta: float
+    reach: float | None = None
+    gradient_norm: float = 0.0
+
+    def adapted(self, gradient: Floats) -> "Regularizer":
+        total = math.hypot(self.gradient_norm, norm(gradient))
+        if not self.reach or not total:
+            return self
+        return self._replace(eta=min(self.reach / total, 1e308), gradient_norm=total)
+
+    def added_to(self, problem: Problem) -> Problem:
+        if self.entropic:
+            return replace(problem, prior=self.centre, entropy=1 / self.eta)
+        return problem.pulled(1 / self.eta, self.centre)
+
+
+class Stretch(NamedTuple):
+    """Some rounds, as one member played them. Each field has one entry a round."""
+
+    losses: Floats
+    next_losses: Floats  # of the point that was chosen once the round was known
+    predictions: Floats | None
+    points: Floats | None
+
+
+@dataclass(frozen=True, eq=False)
+class Trail:
+    """One member's past and its leader. It is immutable, so undoing a call costs nothing."""
+
+    domain: Domain
+    point: Floats
+    past: Past
+    regularizer: Regularizer | None
+    fit: Regression | None = None  # if any, it stands for the past and the regularizer
+
+    def follow(self, block: Block, record: bool) -> tuple[Self, Stretch]:
+        """Play a block of finite data. Where a loss is not finite, the stretch ends."""
+        if block.kind == "squared" and (fit := self.fit or self._first_fit()):
+            assert block.y is not None
+            points = np.empty(block.x.shape) if record else None
+            fit, predictions = fit.advanced(block.x, block.y, points)
+            losses, next_losses = (engine.charge("squared", 0, p, block.y)[0] for p in predictions)
+            stretch = Stretch(losses, next_losses, predictions[0], points)
+            return replace(self, fit=fit, point=fit.weights), stretch
+        trail = self._without_fit()
+        if block.kind == "squared_distance" and trail._has_closed_form():
+            trail, points = trail._follow_means(block)
+        else:
+            trail, points = trail._follow_rounds(block)
+        losses, _, predictions = charge(block, points[:-1])
+        return trail, Stretch(losses, charge(block, points[1:])[0], predictions, points[:-1])
+
+    def follow_function(self, function: Function) -> tuple[Self, Stretch]:
+        trail = self._without_fit()
+        loss, gradient = function._evaluate(0, self.point)
+        trail = trail._led(trail.past.plus_function(function), gradient)
+        losses = np.array([[loss], [function._evaluate(0, trail.point)[0]]])
+        return trail, Stretch(losses[0], losses[1], None, self.point[None])
+
+    def _problem(self) -> Problem:
+        problem = self.past.problem()
+        return problem if self.regularizer is None else self.regularizer.added_to(problem)
+
+    def _has_closed_form(self) -> bool:
+        """Whether the past and the regularizer are a linear term and a squared distance."""
+        plain = self.regularizer is None or not (
+            self.regularizer.entropic or self.regularizer.reach is not None
+        )
+        return plain and not self.past.terms and not self.past.functions
+
+    def _first_fit(self) -> Regression | None:
+        small = isinstance(self.domain, Reals) and self.domain.dim <= regression.MAX_DIM
+        return Regression(self.point, self._problem().pull) if small and self._has_closed_form() else None
+
+    def _without_fit(self) -> Self:
+        if self.fit is None:
+            return self
+        past = Past.empty(self.domain.dim).plus(self.fit.as_block())
+        return replace(self, past=past, regularizer=None, fit=None)
+
+    def _follow_means(self, block: Block) -> tuple[Self, Floats]:
+        """The leader of squared distances is the projection of a running mean."""
+        problem, first = self._problem(), block.x[0]
+        counts = np.arange(1, block.rounds + 1)
+        sums = engine.running_sums(block.x - first, counts, engine.empty_sums(len(first)))
+        sums += problem.pull * (problem.centre - first) - problem.linear
+        means = first + sums / (problem.pull + counts)[:, None]
+        if np.isfinite(means).all():
+            means = self.domain.project(means)
+        trail = replace(self, past=self.past.plus(block), point=means[-1].copy())
+        return trail, np.concatenate([[self.point], means])
+
+    def _follow_rounds(self, block: Block) -> tuple[Self, Floats]:
+        trail, points = self, np.full((block.rounds + 1, self.domain.dim), math.nan)
+        points[0] = self.point
+        for t in range(block.rounds):
+            one = block.part(slice(t, t + 1)).copy()
+            loss, gradient, _ = charge(one, trail.point[None])
+            if not np.isfinite(loss[0]):
+                break
+            try:
+                trail = trail._led(trail.past.plus(one), gradient[0])
+            except NoLeader as error:
+                error.round = t
+                raise
+            points[t + 1] = trail.point
+        return trail, points
+
+    def _led(self, past: Past, gradient: Floats) -> Self:
+        """With a longer past, and its leader."""
+        regularizer = self.regularizer and self.regularizer.adapted(gradient)
+        trail = replace(self, past=past, regularizer=regularizer)
+        if regularizer is not None and not regularizer.eta:
+            return trail  # every gradient so far was zero, so the first point is still the best
+        problem = trail._problem()
+        try:
+            found = past.best(problem, self.domain, self.point)
+        except Unbounded:
+            raise NoLeader("the summed loss is unbounded below") from None
+        if not (problem.pull or problem.entropy or past.functions):
+            _require_attained(problem, self.domain, found.gap)
+        return replace(trail, point=past.least_norm(problem, self.domain, found))
+
+
+class NoLeader(Exception):
+    """No point minimizes the losses so far."""
+
+    round = 0
+
+
+def _require_attained(problem: Problem, domain: Domain, gap: float) -> None:
+    if math.isfinite(domain.diameter) or isinstance(domain, ConvexSet):
+        return
+    if math.isinf(gap):
+        raise NoLeader("the summed loss is unbounded below")
+    only_logistic = [type(term) for term in problem.terms] == [Margins] and not problem.linear.any()
+    if only_logistic and rises_for_ever(problem.terms[0], domain):
+        raise NoLeader("the labels are separable, so the loss falls for ever as the weights grow")
+
+
+def charge(block: Block, points: Floats) -> tuple[Floats, Floats, Floats | None]:
+    """Each round's loss, gradient and prediction at its own point."""
+    if block.kind == "squared_distance":
+        errors = points - block.x
+        return np.einsum("ij,ij->i", errors, errors) / 2, errors, None
+    p = np.einsum("ij,ij->i", points, block.x)
+    losses, slopes = engine.charge(block.kind, block.quantile, p, p if block.y is None else block.y)
+    return losses, slopes[:, None] * block.x, p
+
+
+class Leader(KernelLearner):
+    """A leader that runs its kernel while the losses are linear.
+
+    If it is exact, the first curved loss diverts it for good: each member then follows a `Trail`,
+    and the kernel's state only shows the point.
+    """
+
+    _trails: tuple[Trail, ...] | None = None
+
+    def _regularizers(self) -> list[Regularizer | None]:
+        """For each member, as it stands in the kernel's state."""
+        raise NotImplementedError
+
+    def _divert(self) -> None:
+        empty, sums = Past.empty(self.domain.dim), self._linear_past()
+        self._take(
+            tuple(
+                Trail(self.domain, point, empty.plus(Block("linear", rows)), regularizer)
+                for point, rows, regularizer in zip(
+                    np.atleast_2d(self.weights), sums, self._regularizers(), strict=True
+                )
+            )
+        )
+
+    def _linear_past(self) -> Floats:
+        """For each member, rows that sum to its linear losses."""
+        parts = [self._field(name) for name in ("sums", "residues") if name in self._field_names]
+        return np.stack(parts, axis=1)
+
+    def _take(self, trails: tuple[Trail, ...] | None) -> None:
+        self._trails, self._diverted = trails, trails is not None
+        if trails is not None:
+            self._field("point")[...] = [trail.point for trail in trails]
+            self._field("scale")[...] = 1.0
+
+    def _play(self, block: Block, sheet: Sheet, match: Match) -> int | None:
+        if self._trails is None:
+            if not self._exact or (block.kind == "linear" and match.function is None):
+                return super()._play(block, sheet, match)
+            self._divert()
+        try:
+            with np.errstate(all="ignore"):
+                return self._follow(block, sheet, match)
+        except NoLeader as error:
+            raise self._no_leader(match.rounds + error.round, str(error)) from None
+
+    def _no_leader(self, t: int, reason: str) -> ValueError:
+        return ValueError(
+            f"there is no leader on {self.domain!r} after round {t}: {reason}. "
+            "Use a bounded domain, or FTRL"
+        )
+
+    def _follow(self, block: Block, sheet: Sheet, match: Match) -> int | None:
+        assert self._trails is not None
+        record = sheet.weights is not None or match.rng is not None
+        own = [block._replace(x=x) for x in block.x] if block.x.ndim == 3 else None
+        blocks = own or [block] * len(self._trails)
+        followed = [
+            trail.follow_function(match.function) if match.function else trail.follow(mine, record)
+            for trail, mine in zip(self._trails, blocks, strict=True)
+        ]
+        trails, stretches = zip(*followed, strict=True)
+        losses, next_losses, predictions, points = zip(*stretches, strict=True)
+        if not (finite := np.isfinite(losses).all(axis=0)).all():
+            return int(finite.argmin())
+        if not all(np.isfinite(trail.point).all() for trail in trails):
+            return block.rounds
+        evidence = np.subtract(losses, next_losses).sum(axis=1)
+
+        if match.rng is not None:
+            actions = draw(np.stack(points, axis=1), match.rng).T
+            vertices = 1.0 * (actions[..., None] == np.arange(self.domain.dim))
+            losses, _, predictions = zip(*map(charge, blocks, vertices), strict=True)
+            if sheet.actions is not None:
+                sheet.actions[...] = actions
+        recorded = (sheet.losses, losses), (sheet.predictions, predictions), (sheet.weights, points)
+        for column, values in recorded:
+            if column is not None:
+                column[...] = values
+        match.ledger.observe(block)
+        self._take(trails)
+        self._rounds += block.rounds
+        return None if match.ledger.add(np.sum(losses, axis=1), evidence) else block.rounds
+
+    def _work(self) -> int:
+        compiled = self._exact and isinstance(self.domain, Reals)
+        return super()._work() * (min(self.domain.dim, regression.MAX_DIM) if compiled else 1)
+
+    def _snapshot(self) -> Any:
+        return super()._snapshot(), self._trails
+
+    def _restore(self, snapshot: Any) -> None:
+        super()._restore(snapshot[0])
+        self._take(snapshot[1])
+
+    def _state(self) -> dict[str, Any]:
+        state = super()._state()
+        return state if self._trails is None else {**state, "trails": self._trails}
+
+    def _load(self, state: dict[str, Any]) -> None:
+        fields = dict(state)
+        trails = fields.pop("trails", None)
+        super()._load(fields)
+        if trails is not None and len(trails) != (self._batch or 1):
+            raise ValueError(f"it has {len(trails)} pasts for {self._batch or 1} members")
+        for trail in trails or ():
+            _checks.saved_array(trail.point, "point", (self.domain.dim,))
+            if trail.fit is not None:
+                _checks.saved_array(trail.fit.weights, "weights", (self.domain.dim,))
+        self._take(trails)

@@ -1,0 +1,219 @@
+"""Gradient descent on one convex function, and the curvature that sets its rate."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ocofast import _checks
+from ocofast._checks import Floats
+from ocofast._compiled import engine
+from ocofast.domains import Domain, Reals, as_domain, norm
+from ocofast.hindsight import checked_blocks, summed
+from ocofast.losses import (
+    DataLosses,
+    Function,
+    Linear,
+    Logistic,
+    Losses,
+    Squared,
+    SquaredDistance,
+    as_losses,
+    value_and_gradient,
+)
+from ocofast.solvers.problem import EPSILON, Oracle
+from ocofast.solvers.terms import triangular
+
+
+class Curvature(NamedTuple):
+    """Bounds on the Hessian's eigenvalues that hold everywhere, and their ratio."""
+
+    strong_convexity: float
+    smoothness: float
+    gamma: float
+
+
+class Descent(NamedTuple):
+    """The best iterate and its loss, and the loss of every iterate from the start on."""
+
+    point: Floats
+    loss: float
+    losses: Floats
+
+
+def curvature(losses: Losses | ArrayLike) -> Curvature:
+    """The strong convexity `alpha`, smoothness `beta` and `gamma = alpha / beta` of the summed loss.
+
+    A step of `1 / beta` shrinks the excess loss by a factor of `1 - gamma` at least. The constants
+    hold wherever the loss is defined. So a logistic loss has no strong convexity, and kinks and
+    `LogWealth` have infinite smoothness. Without strong convexity, `gamma` is 0.
+
+    >>> curvature(Squared([[1.0, 0.0], [0.0, 2.0]], [0.0, 0.0]))
+    Curvature(strong_convexity=2.0, smoothness=8.0, gamma=0.25)
+    """
+    sequence = _single(as_losses(losses, None))
+    if not isinstance(sequence, DataLosses):
+        raise ValueError(
+            f"the curvature of {type(sequence).__name__} losses is unknown: "
+            "it can be computed only for losses that are given by data"
+        )
+    tables = (block.x for block in checked_blocks(sequence))
+    least, most = 0.0, 0.0
+    if isinstance(sequence, Squared | Logistic):
+        values = np.linalg.svd(triangular(tables, sequence.dim), compute_uv=False).tolist()
+        largest = max(values, default=0.0)
+        if isinstance(sequence, Logistic):
+            most = largest * largest / 4
+        else:
+            most = 2 * largest * largest
+            if len(values) == sequence.dim and values[-1] > EPSILON * sequence.dim * largest:
+                least = 2 * values[-1] * values[-1]
+        if math.isinf(most):
+            raise ValueError("the curvature of these losses overflows: rescale x")
+    else:
+        varies = [table.any() for table in tables]
+        if isinstance(sequence, SquaredDistance):
+            least = most = float(len(sequence))
+        elif any(varies) and not isinstance(sequence, Linear):
+            most = math.inf
+    return Curvature(least, most, least / most if least else 0.0)
+
+
+def gradient_descent(
+    objective: Losses | ArrayLike | Callable[[Floats], Any],
+    start: ArrayLike,
+    *,
+    eta: float | None = None,
+    decay: float = 0.0,
+    steps: int = 1000,
+    domain: Domain | None = None,
+) -> Descent:
+    """Repeat `w <- project(w - eta_t g)`, and return the best iterate.
+
+    Without `eta`, the step is `1 / smoothness` where `curvature` knows it, and is found by
+    backtracking elsewhere. At a kink, where no step may lower the loss, backtracking gives way to
+    steps whose lengths fall as `1 / sqrt(t)`. For the exact minimum, use `best_in_hindsight`.
+
+    Parameters
+    ----------
+    objective : a sequence of losses, whose sum is minimized; or `f(w)`, which returns a value and
+        a gradient.
+    start : the first point, once projected.
+    eta, decay : step `t`, counted from 1, is `eta / t^decay`.
+    steps : how many to take. It stops sooner at a point that no longer moves.
+    domain : where the points lie. By default, anywhere.
+
+    >>> gradient_descent(lambda w: (w @ w, 2 * w), [8.0], eta=0.25, steps=3).losses
+    array([64., 16.,  4.,  1.])
+    """
+    first = _checks.floats(start, "start")
+    space = Reals(max(first.size, 1)) if domain is None else as_domain(domain)
+    w = space.project(_checks.point(first, "start", space.dim))
+    steps, decay = _checks.count(steps, "steps", least=0), _checks.number(decay, "decay", zero=True)
+    if eta is not None:
+        eta = _checks.number(eta, "eta")
+    elif decay:
+        raise ValueError("decay needs an eta: without one, the step is chosen for you")
+
+    if callable(objective):
+        oracle: Oracle = lambda w: value_and_gradient(objective(w.copy()), len(w), "objective")  # noqa: E731
+    else:
+        losses = _single(as_losses(objective, space.dim))
+        oracle = _oracle_of(losses, space.dim)
+        if eta is None and isinstance(losses, Squared | Logistic | SquaredDistance):
+            eta = 1 / (curvature(losses).smoothness or 1.0)
+
+    with np.errstate(all="ignore"):
+        value, gradient = oracle(w)
+        search = _Backtracking(oracle, space, w, gradient)
+        best, least, values = w, value, [value]
+        for t in range(1, steps + 1):
+            if eta is None:
+                moved, value, gradient = search.step(w, value, gradient)
+            else:
+                moved, value, gradient = _fixed_step(oracle, space, w - eta / t**decay * gradient, t)
+            if np.array_equal(moved, w):
+                break
+            w = moved
+            values.append(value)
+            if value <= least:
+                best, least = w, value
+    return Descent(best, least, np.array(values))
+
+
+def _single(losses: Losses) -> Losses:
+    if isinstance(losses, Linear) and len(losses.x.shape) == 3:
+        raise ValueError(f"losses must be one sequence, not a batch of shape {losses.x.shape}")
+    return losses
+
+
+def _oracle_of(losses: Losses, dim: int) -> Oracle:
+    """The value and gradient of a sum. Where they are not finite, it raises as a `Function` does."""
+    if isinstance(losses, Function):
+        return losses._sum
+    past = summed(losses, dim)
+    problem = past.problem()
+
+    def oracle(w: Floats) -> tuple[float, Floats]:
+        slopes = tuple(
+            engine.charge(kind, quantile, term.x @ w, term.y)[1]
+            for (kind, quantile), term in past.terms.items()
+        )
+        value, gradient = problem.value(w) + past.scatter, problem.gradient(w, slopes)
+        if not (math.isfinite(value) and np.isfinite(gradient).all()):
+            cause = "needs w . x to be positive" if ("log_wealth", 0) in past.terms else "overflows"
+            raise ValueError(f"the objective {cause}, at w = {w}")
+        return value, gradient
+
+    return oracle
+
+
+def _fixed_step(
+    oracle: Oracle, domain: Domain, target: Floats, t: int
+) -> tuple[Floats, float, Floats]:
+    try:
+        w = domain.project(_checks.point(target, "the point", len(target)))
+        return w, *oracle(w)
+    except ValueError as error:
+        raise ValueError(f"step {t} failed: is eta too large? ({error})") from error
+
+
+class _Backtracking:
+    """Halves the step until the loss lies below the parabola that the step assumes."""
+
+    def __init__(self, oracle: Oracle, domain: Domain, start: Floats, gradient: Floats) -> None:
+        self.oracle, self.domain = oracle, domain
+        self.size = float(norm(start)) or min(domain.diameter, 1.0) or 1.0
+        self.eta = self.size / (float(norm(gradient)) or 1.0)
+        self.start, self.steepest, self.steps_at_kinks = start, 0.0, 0
+
+    def step(self, w: Floats, value: float, gradient: Floats) -> tuple[Floats, float, Floats]:
+        if not (length := float(norm(gradient))):
+            return w, value, gradient
+        if self.steps_at_kinks:
+            self.steps_at_kinks += 1
+            self.eta = self.size / math.sqrt(self.steps_at_kinks) / length
+        self.eta = min(2 * self.eta, 1e100 / length)
+        self.steepest = max(self.steepest, length)
+        while True:
+            try:
+                moved = self.domain.project(w - self.eta * gradient)
+                reached, turned = self.oracle(moved)
+            except (ValueError, ArithmeticError):  # the step left the loss's own domain
+                if not self.eta:
+                    raise
+                self.eta /= 2
+                continue
+            move = moved - w
+            if self.steps_at_kinks or not move.any():
+                return moved, reached, turned
+            # A jump of the gradient, over a step too short for the loss to tell, is a kink.
+            short = norm(move) < 1e-9 * max(norm(w), self.size)
+            if short and norm(turned - gradient) > 1e-4 * self.steepest:
+                self.size, self.steps_at_kinks = float(norm(w - self.start) or self.size) / 20, 1
+                return self.step(w, value, gradient)
+            if reached <= value + (gradient + move / self.eta / 2) @ move + EPSILON * abs(value):
+                return moved, reached, turned
+            self.eta /= 2

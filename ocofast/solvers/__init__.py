@@ -1,0 +1,10 @@
+"""Minimizing a sum of convex losses, with a proof. `ocofast.hindsight` and exact leaders use it.
+
+Each module uses only those before it.
+
+- `terms`, `problem`: a sum of losses as tables of rows.
+- `geometry`, `systems`, `certificate`: domains, Newton steps and lower bounds.
+- `linear`, `newton`, `interior`, `hull`: the methods. `structured` chooses among them.
+- `ties`: the least norm among best points. `oracles`: losses given as Python functions.
+- `past`: a sum that grows round by round.
+"""

@@ -1,0 +1,201 @@
+"""Losses that are known only through their values and gradients.
+
+A quasi-Newton method finds the minimum of a smooth loss. Where it stalls at a kink, a proximal
+bundle method takes over. Every gradient met on the way is a tangent below the loss, and the least
+value of their maximum is the proof.
+"""
+
+import math
+from collections import deque
+from dataclasses import replace
+
+import numpy as np
+
+from ocofast._checks import Floats
+from ocofast.domains import ConvexSet, Domain, Simplex, norm
+from ocofast.solvers.geometry import inner_point, origin
+from ocofast.solvers.problem import EPSILON, Oracle, Problem, Solution, Unbounded
+from ocofast.solvers.structured import minimize
+from ocofast.solvers.terms import Cuts, Squares
+
+MAX_DENSE_DIM = 200  # beyond it, curvature is one number and not a matrix
+MAX_SMOOTH_STEPS = 3000
+MAX_BUNDLE_STEPS = 600
+FAR = 1e60  # a loss that still falls this many times farther out than the start is unbounded
+
+
+class Search:
+    """Minimizes `oracle + problem`, and remembers the best point and the latest tangents."""
+
+    def __init__(self, oracle: Oracle, problem: Problem, domain: Domain, start: Floats) -> None:
+        self.oracle, self.problem, self.domain = oracle, problem, domain
+        self.tangents: deque[tuple[Floats, float]] = deque(maxlen=min(60 + 10 * len(start), 400))
+        self.best = Solution(start, math.inf)
+        self.limit = FAR * (1 + float(norm(start)))
+        self._record(start, *oracle(start))
+
+    @property
+    def size(self) -> float:
+        return float(norm(self.best.point)) or min(self.domain.diameter, 1.0)
+
+    def visit(self, w: Floats) -> tuple[float, Floats]:
+        """The loss and the oracle's gradient. A point that the oracle refuses loses infinitely."""
+        try:
+            value, gradient = self.oracle(w)
+        except (ValueError, ArithmeticError):
+            return math.inf, np.zeros_like(w)
+        return self._record(w, value, gradient), gradient
+
+    def _record(self, w: Floats, value: float, gradient: Floats) -> float:
+        self.tangents.append((gradient, float(gradient @ w) - value))
+        loss = value + self.problem.value(w)
+        if loss <= self.best.loss + self.best.rounding:
+            if norm(w) > self.limit and math.isinf(self.domain.diameter):
+                raise Unbounded(self.domain)
+            rounding = 8 * EPSILON * (abs(value) + abs(loss) + float(np.abs(gradient) @ np.abs(w)))
+            self.best = Solution(w, loss, self.best.floor, rounding)
+            self.gradient, self.tangent = gradient, self.tangents[-1]
+        return loss
+
+    def descend(self) -> None:
+        """Proximal BFGS; in many dimensions or on a `ConvexSet`, Barzilai and Borwein's steps."""
+        w, loss, gradient = self.best.point, self.best.loss, self.gradient
+        dense = len(w) <= MAX_DENSE_DIM and not isinstance(self.domain, ConvexSet)
+        bend, matrix = float(norm(gradient)) / self.size or 1.0, None
+        recent, stalls = deque([loss], maxlen=1 if dense else 10), 0
+        for _ in range(MAX_SMOOTH_STEPS):
+            model = replace(self.problem, linear=self.problem.linear + gradient)
+            if matrix is None:
+                model = model.pulled(bend, w)
+            else:
+                model = replace(model, terms=(*model.terms, Squares(matrix, matrix @ w)))
+            target = minimize(model, self.domain, w).point
+            promised = gradient @ (w - target) + self.problem.value(w) - self.problem.value(target)
+            for length in 0.25 ** np.arange(16):
+                moved = target if length == 1 else w + length * (target - w)
+                reached, turned = self.visit(moved)
+                if reached <= max(recent) - 1e-4 * length * promised + self.best.rounding:
+                    break
+            else:
+                return
+            stalls = stalls + 1 if abs(loss - reached) <= 4 * self.best.rounding else 0
+            step, change = moved - w, turned - gradient
+            if stalls > 3 or not step.any():
+                return
+            if step @ change <= 1e-12 * norm(step) * norm(change):
+                bend, matrix = bend / 16, None if matrix is None else matrix / 4
+            elif dense:
+                matrix = _updated_root(matrix, step, change)
+            else:
+                bend = float(step @ change / (step @ step))
+            w, loss, gradient = moved, reached, turned
+            recent.append(loss)
+
+    def prove_by_tangent(self) -> None:
+        gradient, offset = self.tangent
+        try:
+            found = minimize(replace(self.problem, linear=self.problem.linear + gradient), self.domain)
+        except Unbounded:
+            return
+        self._raise_floor(found.floor - offset)
+
+    def surround(self, share: float) -> None:
+        """Add tangents on all sides of the best point: without them an open side has no floor."""
+        w = self.best.point
+        for step in np.diag(share * np.where(w == 0, self.size, np.abs(w) + 1e-3 * self.size)):
+            self.visit(self.domain.project(w + step))
+            self.visit(self.domain.project(w - step))
+
+    def prove_by_cuts(self) -> Solution | None:
+        try:
+            found = minimize(self._model(), self.domain, self.best.point)
+        except Unbounded:
+            return None
+        self._raise_floor(found.floor - found.rounding)
+        return found
+
+    def bundle(self) -> None:
+        weight, stalls = float(norm(self.gradient)) / (0.01 * self.size) or 1.0, 0
+        for _ in range(MAX_BUNDLE_STEPS):
+            w, loss, model = self.best.point, self.best.loss, self._model()
+            target = minimize(model.pulled(weight, w), self.domain, w).point
+            promised = loss - model.value(target)
+            if promised <= 1e-11 * abs(loss) + 4 * self.best.rounding:
+                found, stalls = self.prove_by_cuts(), stalls + 1
+                if self.best.within() or stalls > 12:
+                    return
+                if found is not None and found.within():
+                    self.visit(found.point)
+                weight /= 10
+            gained = loss - self.visit(target)[0]
+            weight *= 0.25 if gained > 0.7 * promised else 2 if gained < -promised else 1
+        self.prove_by_cuts()
+
+    def _model(self) -> Problem:
+        gradients, offsets = zip(self.tangent, *self.tangents, strict=True)
+        cuts = Cuts(np.array(gradients), np.array(offsets))
+        return replace(self.problem, terms=(*self.problem.terms, cuts))
+
+    def _raise_floor(self, floor: float) -> None:
+        self.best = self.best._replace(floor=max(self.best.floor, floor))
+
+
+def _updated_root(root: Floats | None, step: Floats, change: Floats) -> Floats:
+    """The BFGS update of a Hessian `2 root' root`, which in this form stays positive definite."""
+    if root is None:
+        root = math.sqrt(step @ change / (step @ step) / 2) * np.eye(len(step))
+    image = root @ step
+    unit = image / norm(image)
+    updated: Floats = root + np.outer(unit, change / math.sqrt(2 * step @ change) - unit @ root)
+    return updated
+
+
+@np.errstate(all="ignore")
+def minimize_oracle(
+    oracle: Oracle, problem: Problem, domain: Domain, start: Floats | None = None
+) -> Solution:
+    """The best point of `oracle + problem`, and a proof."""
+    search = _begin(oracle, problem, domain, start)
+    if domain.diameter == 0:
+        return search.best._replace(floor=search.best.loss)
+    search.descend()
+    search.prove_by_tangent()
+    if domain.dim > MAX_DENSE_DIM and search.best.within(1e-6):
+        return search.best
+    for share in (1e-7, 1e-5) if domain.dim < MAX_DENSE_DIM else ():
+        if not search.best.within():
+            search.surround(share)
+            search.prove_by_cuts()
+    if not search.best.within():
+        search.bundle()
+    return search.best
+
+
+def _begin(oracle: Oracle, problem: Problem, domain: Domain, start: Floats | None) -> Search:
+    """Start where the oracle has a value: a logarithm, for one, has none at the origin."""
+    first = origin(domain) if start is None else start
+    try:
+        return Search(oracle, problem, domain, first)
+    except (ValueError, ArithmeticError):
+        inner = domain.project(np.full(domain.dim, min(domain.diameter / 4 / domain.dim, 1.0)))
+        if not isinstance(domain, ConvexSet | Simplex) and math.isfinite(domain.diameter):
+            inner = (inner + inner_point(domain, problem)) / 2
+        return Search(oracle, problem, domain, inner)
+
+
+def least_norm_of_oracle(oracle: Oracle, problem: Problem, domain: Domain, w: Floats) -> Floats:
+    """From one best point to about the one of least norm, by way of a small ridge penalty."""
+    nearest, size = origin(domain), float(norm(w))
+    try:
+        excess = oracle(nearest)[0] + problem.value(nearest) - oracle(w)[0] - problem.value(w)
+    except (ValueError, ArithmeticError):
+        return w
+    if excess <= 0:
+        return nearest
+    if problem.pull or problem.entropy or not 0 < size < math.inf or math.isinf(excess):
+        return w
+    ridge = problem.pulled(1e-6 * excess / size / size, np.zeros(len(w)))
+    nearer = minimize_oracle(oracle, ridge, domain, w).point
+    if norm(nearer - w) <= 1e-4 * size:
+        return w
+    return minimize_oracle(oracle, problem, domain, nearer).point
