@@ -3,8 +3,10 @@
 import math
 from typing import Any
 
+from ocofast.reference import exact
 from ocofast.reference.domains import Simplex, twin
 from ocofast.reference.experts import Hedge
+from ocofast.reference.losses import Linear, LinearLoss, Loss
 from ocofast.reference.protocol import Learner
 from ocofast.reference.vectors import Vector, dot, plus, scaled
 
@@ -28,11 +30,39 @@ class OGD(Learner):
         self.weights = list(self.domain.project(plus(self.weights, g, -step)))
 
 
-class FTL(Learner):
-    """w minimizes G . w, where G is the sum of the gradients."""
+class Leader(Learner):
+    """An exact leader takes the closed form in `learn` for as long as all its losses are linear."""
+
+    def __init__(self, domain: Any, exact: bool) -> None:
+        self.domain, self.exact, self.curved = twin(domain), exact, False
+        self.past: list[Loss] = []
+
+    def update(self, gradient: Vector) -> None:
+        self.face(Linear([gradient])[0])
+
+    def face(self, loss: Loss) -> float:
+        value, gradient = loss(self.weights)
+        linear = isinstance(loss, LinearLoss) or not self.exact
+        self.past.append(Linear([gradient])[0] if linear else loss)
+        self.curved |= not linear
+        if self.curved:
+            self.rounds += 1
+            self.weights = exact.leader(self.domain, self.past + self.penalties(gradient))
+        else:
+            super().update(gradient)
+        return value
+
+    def penalties(self, g: Vector) -> list[Loss]:
+        """What is minimized beside the past, once this gradient has been seen."""
+        return []
+
+
+class FTL(Leader):
+    """w minimizes the sum of the losses. If they are linear, that is G . w."""
 
     def __init__(self, domain: Any) -> None:
-        self.domain = twin(domain)
+        super().__init__(domain, exact=True)
+        self.curved = not hasattr(self.domain, "leader")
         self.gradients: list[list[float]] = []
         self.weights = list(self.domain.project([0.0] * domain.dim))
 
@@ -41,8 +71,8 @@ class FTL(Learner):
         self.weights = self.domain.leader(list(map(math.fsum, zip(*self.gradients, strict=True))))
 
 
-class FTRL(Learner):
-    """w minimizes G . w + R(w) / eta."""
+class FTRL(Leader):
+    """w minimizes G . w + R(w) / eta; if `exact`, with the losses themselves in place of G . w."""
 
     def __init__(
         self,
@@ -50,8 +80,10 @@ class FTRL(Learner):
         regularizer: str = "euclidean",
         eta: float | None = None,
         start: Vector | None = None,
+        exact: bool = False,
     ) -> None:
-        self.domain, self.eta, self.entropic = twin(domain), eta, regularizer == "entropy"
+        super().__init__(domain, exact)
+        self.eta, self.entropic = eta, regularizer == "entropy"
         self.start = [float(self.entropic)] * domain.dim if start is None else list(start)
         self.summed, self.squared_norms = [0.0] * domain.dim, 0.0
         is_hedge = self.entropic and isinstance(self.domain, Simplex)
@@ -71,6 +103,8 @@ class FTRL(Learner):
         domain = self.domain
         if not self.entropic:
             return domain.diameter / 2 if domain.diameter < math.inf else 1.0
+        if self.hedge:
+            return math.sqrt(math.log(sum(self.start) / min(p for p in self.start if p)))
         ends = zip(domain.lower, domain.upper, self.leader(0.0), self.start, strict=True)
         height = sum(max(entropy(a, p), entropy(b, p)) - entropy(w, p) for a, b, w, p in ends)
         return math.sqrt(height / max(domain.upper))
@@ -81,8 +115,23 @@ class FTRL(Learner):
             self.hedge.update(g)
             self.weights = self.leader(0.0)
         else:
-            eta = self.eta or self.reach() / math.sqrt(self.squared_norms or math.inf)
-            self.weights = self.leader(eta)
+            self.weights = self.leader(self.rate())
+
+    def rate(self) -> float:
+        return self.eta or self.reach() / math.sqrt(self.squared_norms or math.inf)
+
+    def penalties(self, g: Vector) -> list[Loss]:
+        self.squared_norms += dot(g, g)
+        weight = 1 / (self.rate() or 1.0)
+
+        def regularizer(w: Vector) -> tuple[float, list[float]]:
+            if not self.entropic:
+                offset = plus(w, self.start, -1)
+                return weight * dot(offset, offset) / 2, scaled(weight, offset)
+            slopes = [math.log(max(v, 1e-300) / p) + 1 for v, p in zip(w, self.start, strict=True)]
+            return weight * sum(map(entropy, w, self.start)), scaled(weight, slopes)
+
+        return [regularizer]
 
 
 def entropy(w: float, prior: float) -> float:

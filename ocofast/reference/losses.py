@@ -23,8 +23,20 @@ def _of_prediction(
     return Function(loss, len(x))
 
 
+class LinearLoss:
+    """w . g, where g may be chosen once w has been seen."""
+
+    def __init__(self, choose: Callable[[Vector], Vector]) -> None:
+        self.choose = choose
+
+    def __call__(self, w: Vector) -> tuple[float, Vector]:
+        g = self.choose(w)
+        return dot(w, g), g
+
+
 def Linear(x: Rows) -> list[Loss]:
-    return _of_prediction(lambda p, _: (p, 1.0), x)
+    rows = [list(row) for row in x]
+    return Adversary(lambda t, _: rows[t], len(rows))
 
 
 def Squared(x: Rows, y: Vector) -> list[Loss]:
@@ -45,7 +57,8 @@ def Pinball(x: Rows, y: Vector, quantile: float) -> list[Loss]:
 
 def Logistic(x: Rows, y: Vector) -> list[Loss]:
     def charge(p: float, y: float) -> tuple[float, float]:
-        return math.log1p(math.exp(-y * p)), -y / (1 + math.exp(y * p))
+        loss = max(-y * p, 0) + math.log1p(math.exp(-abs(p)))
+        return loss, y * math.expm1(-loss)
 
     return _of_prediction(charge, x, [1 if label > 0 else -1 for label in y])
 
@@ -74,4 +87,4 @@ def Function(f: Callable[[int, Vector], tuple[float, Vector]], rounds: int) -> l
 
 
 def Adversary(f: Callable[[int, Vector], Vector], rounds: int) -> list[Loss]:
-    return Function(lambda t, w: Linear([f(t, w)])[0](w), rounds)
+    return [LinearLoss(partial(f, t)) for t in range(rounds)]

@@ -15,7 +15,7 @@ from ocofast.domains import ConvexSet, Domain, Simplex, norm
 from ocofast.solvers.certificate import proven, slack
 from ocofast.solvers.geometry import origin
 from ocofast.solvers.linear import probe
-from ocofast.solvers.problem import Problem, Solution, Unbounded
+from ocofast.solvers.problem import FAR, Problem, Solution, Unbounded
 from ocofast.solvers.terms import Kinks, Squares
 
 MAX_STEPS = 300
@@ -32,12 +32,13 @@ def minimize_on_hull(
     spread = _spread(problem)
     natural = np.median(problem.natural_sizes())
     size = min(domain.diameter, float(norm(start)) or (natural if natural < math.inf else 1.0))
-    stalls = 0
+    limit, stalls = FAR * size, 0
+    negligible = 1e-13 * problem.value(origin(domain)) if problem.non_negative else -math.inf
     for _ in range(MAX_STEPS):
         inner = minimize(problem.mapped(points.T), Simplex(len(points)), weights)
         w, slopes = inner.point @ points, inner.slopes[: len(problem.terms)]
         value, gradient = problem.value(w), problem.gradient(w, slopes)
-        if (size := max(size, float(norm(w)))) > 1e100 * (norm(start) + 1):
+        if (size := max(size, float(norm(w)))) > limit and not problem.non_negative:
             raise Unbounded(domain)
         distance = min(domain.diameter, spread(value))
         found, fall = _explore(problem, domain, w, gradient, size, distance)
@@ -46,7 +47,7 @@ def minimize_on_hull(
         best = best.merged(proven(problem, w, value, floor, slopes))
         progress = best.loss < previous.loss - best.rounding or best.gap < 0.9 * previous.gap
         stalls = 0 if progress else stalls + 1
-        if best.within(1e-12) or stalls > (3 if problem.smooth else 10 + problem.dim):
+        if best.within(1e-12) or best.loss <= negligible or stalls > (3 if problem.smooth else 20):
             break
         # Points without weight still shape the slopes at a kink, so the latest are kept.
         kept = inner.point > 1e-12
@@ -69,7 +70,13 @@ def _explore(
         points.append(domain.project(w - gradient / problem.pull))
         move = points[-1] - w
         fall = min(fall, -float((gradient + problem.pull / 2 * move) @ move))
-    near = [point for point in points if norm(point - w) <= 1e4 * size]
+    # Gradient steps move only the coordinates of large columns. These move all alike.
+    scales = np.where(problem.column_norms > 0, problem.column_norms, math.inf)
+    if (evened := gradient / scales).any():
+        reach = norm(problem.column_norms * w) + max(term.y_norm for term in problem.terms)
+        step = evened / norm(evened) * reach / scales
+        points += [domain.project(w - share * step) for share in (1e-3, 1.0)]
+    near = [point for point, _ in probes if norm(point - w) <= 1e4 * size] + points[len(probes) :]
     return domain.project(near), fall
 
 

@@ -12,16 +12,15 @@ from dataclasses import replace
 import numpy as np
 
 from ocofast._checks import Floats
-from ocofast.domains import ConvexSet, Domain, Simplex, norm
+from ocofast.domains import ConvexSet, Domain, Reals, Simplex, norm
 from ocofast.solvers.geometry import inner_point, origin
-from ocofast.solvers.problem import EPSILON, Oracle, Problem, Solution, Unbounded
+from ocofast.solvers.problem import EPSILON, FAR, Oracle, Problem, Solution, Unbounded
 from ocofast.solvers.structured import minimize
 from ocofast.solvers.terms import Cuts, Squares
 
 MAX_DENSE_DIM = 200  # beyond it, curvature is one number and not a matrix
 MAX_SMOOTH_STEPS = 3000
 MAX_BUNDLE_STEPS = 600
-FAR = 1e60  # a loss that still falls this many times farther out than the start is unbounded
 
 
 class Search:
@@ -32,7 +31,9 @@ class Search:
         self.tangents: deque[tuple[Floats, float]] = deque(maxlen=min(60 + 10 * len(start), 400))
         self.best = Solution(start, math.inf)
         self.limit = FAR * (1 + float(norm(start)))
-        self._record(start, *oracle(start))
+        self.first_loss = self._record(start, *oracle(start))
+        # The cuts stand for a `ConvexSet` too, since minimizing on it would be slow.
+        self.space = Reals(domain.dim) if isinstance(domain, ConvexSet) else domain
 
     @property
     def size(self) -> float:
@@ -46,10 +47,23 @@ class Search:
             return math.inf, np.zeros_like(w)
         return self._record(w, value, gradient), gradient
 
+    def visit_near(self, target: Floats) -> float:
+        """Visit the projection. Its tangent may be tilted any way that is downhill into the set."""
+        w = self.domain.project(target)
+        loss, gradient = self.visit(w)
+        distance = float(norm(target - w))
+        if self.space is not self.domain and distance > 1e-9 * norm(w) and loss < math.inf:
+            force = self.problem.expand(w).gradient
+            tilt = 2 * (norm(gradient) + norm(self.gradient) + norm(force)) * (target - w) / distance
+            # A normal is known only as well as the difference that gave it.
+            doubt = norm(tilt) * EPSILON * norm(w) / distance * norm(w - self.best.point)
+            self.tangents.append((gradient + tilt, self.tangents[-1][1] + tilt @ w + doubt))
+        return loss
+
     def _record(self, w: Floats, value: float, gradient: Floats) -> float:
         self.tangents.append((gradient, float(gradient @ w) - value))
         loss = value + self.problem.value(w)
-        if loss <= self.best.loss + self.best.rounding:
+        if loss < self.best.loss + self.best.rounding:
             if norm(w) > self.limit and math.isinf(self.domain.diameter):
                 raise Unbounded(self.domain)
             rounding = 8 * EPSILON * (abs(value) + abs(loss) + float(np.abs(gradient) @ np.abs(w)))
@@ -63,7 +77,7 @@ class Search:
         dense = len(w) <= MAX_DENSE_DIM and not isinstance(self.domain, ConvexSet)
         bend, matrix = float(norm(gradient)) / self.size or 1.0, None
         recent, stalls = deque([loss], maxlen=1 if dense else 10), 0
-        for _ in range(MAX_SMOOTH_STEPS):
+        for _ in range(MAX_SMOOTH_STEPS if self.space is self.domain else 100 + 20 * len(w)):
             model = replace(self.problem, linear=self.problem.linear + gradient)
             if matrix is None:
                 model = model.pulled(bend, w)
@@ -91,6 +105,13 @@ class Search:
             w, loss, gradient = moved, reached, turned
             recent.append(loss)
 
+    def look_outward(self) -> None:
+        """Follow the best point's ray while the loss falls: a logarithm is too slow for BFGS."""
+        while math.isinf(self.domain.diameter):
+            loss = self.best.loss
+            if not self.visit_near(1e3 * self.best.point) < loss - 1e-9 * (self.first_loss - loss):
+                return
+
     def prove_by_tangent(self) -> None:
         gradient, offset = self.tangent
         try:
@@ -103,12 +124,12 @@ class Search:
         """Add tangents on all sides of the best point: without them an open side has no floor."""
         w = self.best.point
         for step in np.diag(share * np.where(w == 0, self.size, np.abs(w) + 1e-3 * self.size)):
-            self.visit(self.domain.project(w + step))
-            self.visit(self.domain.project(w - step))
+            self.visit_near(w + step)
+            self.visit_near(w - step)
 
     def prove_by_cuts(self) -> Solution | None:
         try:
-            found = minimize(self._model(), self.domain, self.best.point)
+            found = minimize(self._model(), self.space, self.best.point)
         except Unbounded:
             return None
         self._raise_floor(found.floor - found.rounding)
@@ -118,18 +139,21 @@ class Search:
         weight, stalls = float(norm(self.gradient)) / (0.01 * self.size) or 1.0, 0
         for _ in range(MAX_BUNDLE_STEPS):
             w, loss, model = self.best.point, self.best.loss, self._model()
-            target = minimize(model.pulled(weight, w), self.domain, w).point
+            target = minimize(model.pulled(weight, w), self.space, w).point
             promised = loss - model.value(target)
             if promised <= 1e-11 * abs(loss) + 4 * self.best.rounding:
                 found, stalls = self.prove_by_cuts(), stalls + 1
                 if self.best.within() or stalls > 12:
                     return
                 if found is not None and found.within():
-                    self.visit(found.point)
+                    self._visit_in_space(found.point)
                 weight /= 10
-            gained = loss - self.visit(target)[0]
+            gained = loss - self._visit_in_space(target)
             weight *= 0.25 if gained > 0.7 * promised else 2 if gained < -promised else 1
         self.prove_by_cuts()
+
+    def _visit_in_space(self, w: Floats) -> float:
+        return self.visit(w)[0] if self.space is self.domain else self.visit_near(w)
 
     def _model(self) -> Problem:
         gradients, offsets = zip(self.tangent, *self.tangents, strict=True)
@@ -159,6 +183,7 @@ def minimize_oracle(
     if domain.diameter == 0:
         return search.best._replace(floor=search.best.loss)
     search.descend()
+    search.look_outward()
     search.prove_by_tangent()
     if domain.dim > MAX_DENSE_DIM and search.best.within(1e-6):
         return search.best

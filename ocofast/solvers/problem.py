@@ -17,6 +17,7 @@ EPSILON = float(np.finfo(float).eps)
 # collinear are collinear, and a gradient that such a change would cancel is zero.
 RESOLUTION = 2.0**-44
 TOLERANCE = 1e-9  # a solver whose gap is this part of the loss need not be followed by another
+FAR = 1e60  # a loss that still falls this many times farther out than the start is unbounded
 
 Oracle: TypeAlias = Callable[[Floats], tuple[float, Floats]]  # a value and a gradient
 
@@ -165,7 +166,7 @@ class Problem:
         """The size of what is summed in each entry of the gradient, before it cancels."""
         scale = np.abs(self.linear) + self.pull * (np.abs(w) + np.abs(self.centre)) + self.entropy
         for slope, term in zip(slopes, self.terms, strict=True):
-            scale += math.sqrt(slope @ slope) * term.column_norms
+            scale += term.gradient_scale(slope)
         return scale
 
     def rounding(self, w: Floats, value: float, slopes: tuple[Floats, ...] | list[Floats]) -> float:

@@ -48,6 +48,10 @@ class Term:
         """How far the term lies, at `p`, above its tangent that has these slopes."""
         raise NotImplementedError
 
+    def gradient_scale(self, slopes: Floats) -> Floats:
+        """A bound on `abs(slopes) @ abs(x)`."""
+        return math.sqrt(slopes @ slopes) * self.column_norms
+
     def rescaled(self, unit: float, size: float) -> Self:
         """The term for points counted in `unit`, and divided by `size` squared."""
         divisor = size ** (2 // self.degree) if self.degree else 1.0
@@ -184,6 +188,11 @@ class Cuts(Term):
 
     def slack(self, p: Floats, slopes: Floats) -> float:
         return float(slopes @ (self.value(p) - (p - self.y)))
+
+    def gradient_scale(self, slopes: Floats) -> Floats:
+        """Steep tangents from far away must not make a small gradient look like rounding."""
+        shares = np.abs(self.x) / np.where(self.column_norms > 0, self.column_norms, 1)
+        return float(slopes @ shares.max(axis=1)) * self.column_norms
 
 
 def term_of(block: Block) -> Term:

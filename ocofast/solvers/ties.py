@@ -23,9 +23,13 @@ def least_norm(problem: Problem, domain: Domain, found: Solution) -> Floats:
     if problem.pull or problem.entropy or not problem.terms or not size or domain.diameter == 0:
         return w
 
+    # An exact fit has no slope, so the rounding of its predictions is counted apart.
+    misfits = ((t, 1e-12 * (t.y_norm + t.column_norms @ np.abs(w))) for t in problem.terms)
+    ceiling = found.loss + 1e-10 * abs(found.loss) + 4 * found.rounding
+    ceiling += sum(misfit**term.degree for term, misfit in misfits if term.degree)
+
     def as_good(other: Floats) -> bool:
-        allowed = found.loss + 1e-10 * abs(found.loss) + 4 * found.rounding
-        return domain.contains(other) and problem.value(other) <= allowed
+        return bool(domain.contains(other) and problem.value(other) <= ceiling)
 
     kinks = tuple(term for term in problem.terms if isinstance(term, Kinks))
     tables = [term.x for term in problem.smooth_terms]
