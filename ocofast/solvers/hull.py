@@ -46,8 +46,9 @@ def minimize_on_hull(
         previous = best
         best = best.merged(proven(problem, w, value, floor, slopes))
         progress = best.loss < previous.loss - best.rounding or best.gap < 0.9 * previous.gap
-        stalls = 0 if progress else stalls + 1
-        if best.within(1e-12) or best.loss <= negligible or stalls > (3 if problem.smooth else 20):
+        stalls = 0 if progress and not best.within() else stalls + 1
+        patience = 3 if problem.smooth or best.within() else 20
+        if best.within(1e-12) or best.loss <= negligible or stalls > patience:
             break
         # Points without weight still shape the slopes at a kink, so the latest are kept.
         kept = inner.point > 1e-12

@@ -147,6 +147,8 @@ class Search:
                     return
                 if found is not None and found.within():
                     self._visit_in_space(found.point)
+                elif len(w) < MAX_DENSE_DIM:
+                    self.surround(1e-6)
                 weight /= 10
             gained = loss - self._visit_in_space(target)
             weight *= 0.25 if gained > 0.7 * promised else 2 if gained < -promised else 1
