@@ -3,34 +3,59 @@
 A learner picks points of a domain, a sequence of losses charges it, and `run` plays the rounds.
 """
 
-from ocofast import losses
+from ocofast import losses, streams
 from ocofast._config import VERSION as __version__
 from ocofast._config import show_config
 from ocofast.domains import Ball, Box, ConvexSet, Domain, L1Ball, Reals, Simplex
+from ocofast.games import Equilibrium, NotConverged, solve_game
 from ocofast.hindsight import Best, best_in_hindsight
+from ocofast.learners.bandits import BanditGD, Exp3, TsallisINF
 from ocofast.learners.base import Learner
+from ocofast.learners.constant import Constant
+from ocofast.learners.coordinates import AdaGrad, CoinBetting, FTRLProximal
 from ocofast.learners.descent import OGD
+from ocofast.learners.ensemble import Ensemble
+from ocofast.learners.experts import BOA, FixedShare, MLPoly, OptimisticHedge, RegretMatching
 from ocofast.learners.hedge import Hedge
 from ocofast.learners.leaders import FTL, FTRL
+from ocofast.learners.newton import ONS
 from ocofast.offline import curvature, gradient_descent
 from ocofast.play import run
 from ocofast.result import Result
+from ocofast.simulation import Simulation, simulate
 
 __all__ = [
+    "BOA",
     "FTL",
     "FTRL",
     "OGD",
+    "ONS",
+    "AdaGrad",
     "Ball",
+    "BanditGD",
     "Best",
     "Box",
+    "CoinBetting",
+    "Constant",
     "ConvexSet",
     "Domain",
+    "Ensemble",
+    "Equilibrium",
+    "Exp3",
+    "FTRLProximal",
+    "FixedShare",
     "Hedge",
     "L1Ball",
     "Learner",
+    "MLPoly",
+    "NotConverged",
+    "OptimisticHedge",
     "Reals",
+    "RegretMatching",
     "Result",
     "Simplex",
+    "Simulation",
+    "TsallisINF",
     "__version__",
     "best_in_hindsight",
     "curvature",
@@ -38,4 +63,7 @@ __all__ = [
     "losses",
     "run",
     "show_config",
+    "simulate",
+    "solve_game",
+    "streams",
 ]

@@ -5,7 +5,7 @@ import numbers
 import operator
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
@@ -188,3 +188,11 @@ def saved_array(value: Any, name: str, shape: tuple[int, ...]) -> Floats:
     if array.shape != shape or not np.isfinite(array).all():
         raise ValueError(f"{name} is not a finite array of shape {shape}")
     return array.copy()
+
+
+def batch_size(rates: Mapping[str, PerMember]) -> int | None:
+    """The common length of those that are arrays, if any is."""
+    sizes = {name: len(value) for name, value in rates.items() if type(value) is np.ndarray}
+    if sizes and len(set(sizes.values())) > 1:
+        raise ValueError(f"the rates of a batch must have one length, not {sizes}")
+    return max(sizes.values()) if sizes else None

@@ -1,13 +1,13 @@
 """Users' tables, read one clean block at a time."""
 
-import sys
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ocofast import _checks
+from ocofast import _checks, _sparse
 from ocofast._checks import Floats
+from ocofast._compiled import engine
 
 BLOCK_ENTRIES = 2**20
 
@@ -18,9 +18,11 @@ class Block(NamedTuple):
     """Some rounds of a loss, as the kernels read them."""
 
     kind: str
-    x: Floats  # rounds x dim, or members x rounds x dim
+    x: Any  # rounds x dim, sequences x rounds x dim, or an `engine.Sparse`
     y: Floats | None = None
     quantile: float = 0.0
+    awake: Floats | None = None  # for forecasts: rounds x dim
+    means: Floats | None = None  # in a simulation: what x is on average, rounds x dim
 
     @property
     def rounds(self) -> int:
@@ -28,6 +30,10 @@ class Block(NamedTuple):
 
     def part(self, rounds: slice) -> "Block":
         return self._replace(x=self.x[..., rounds, :], y=None if self.y is None else self.y[rounds])
+
+    def for_each(self, members: int) -> list["Block"]:
+        """The one sequence that each member of a batch plays."""
+        return [self._replace(x=x) for x in self.x] if self.x.ndim == 3 else [self] * members
 
     def copy(self) -> "Block":
         return self._replace(x=self.x.copy(), y=None if self.y is None else self.y.copy())
@@ -37,14 +43,13 @@ def is_frame(value: Any) -> bool:
     return hasattr(value, "columns") and hasattr(value, "shape")
 
 
-def is_sparse(value: Any) -> bool:
-    sparse = sys.modules.get("scipy.sparse")
-    return sparse is not None and sparse.issparse(value)
-
-
 def as_table(value: Any, name: str) -> Any:
     """An array, or else the data frame or sparse matrix itself: converting one would copy it."""
-    if type(value) is not np.ndarray and is_frame(value):
+    if type(value) is np.ndarray:
+        return _checks.real_array(value, name)
+    if _sparse.is_sparse(value):
+        return _sparse.as_rows(value, name)
+    if is_frame(value):
         rows_of(value, 0, 1, name)  # refuse a column of dates or text now
         return value
     return _checks.real_array(value, name)
@@ -57,6 +62,8 @@ def slice_rows(table: Any, rounds: slice) -> Any:
 
 
 def rows_of(table: Any, start: int, stop: int, name: str) -> Floats:
+    if type(table) is not np.ndarray and _sparse.is_sparse(table):
+        return _sparse.dense(table, start, stop)
     rows = slice_rows(table, slice(start, stop))
     if isinstance(rows, np.ndarray):
         if rows.ndim == 3 and _is_clean(rows):
@@ -109,8 +116,11 @@ def require_same_index(first: Any, second: Any, names: str) -> None:
         )
 
 
-def first_not_finite(values: Floats, entry_axes: int) -> tuple[int, float] | None:
+def first_not_finite(values: Any, entry_axes: int) -> tuple[int, float] | None:
     """The first round that holds NaN or infinity, and that value."""
+    if isinstance(values, engine.Sparse):
+        fault = first_not_finite(values.values, 0)
+        return fault and (int(values.starts.searchsorted(fault[0], "right")) - 1, fault[1])
     by_round = np.moveaxis(values, -1 - entry_axes, 0)
     bad = ~np.isfinite(by_round)
     if not bad.any():

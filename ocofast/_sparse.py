@@ -66,7 +66,9 @@ def compressed(matrix: Any, start: int, stop: int) -> engine.Sparse:
     starts = matrix.indptr[start : stop + 1]
     entries = slice(starts[0], starts[-1])
     values = _checks.floats(matrix.data[entries], "x")
-    rows = engine.Sparse(starts - starts[0], matrix.indices[entries], values, matrix.shape[1], start)
+    rows = engine.Sparse(
+        starts - starts[0], matrix.indices[entries], values, matrix.shape[1], start
+    )
     if rows.ordered:
         return rows
     tidy = as_scipy(rows).copy()

@@ -1,9 +1,12 @@
 """Running totals at checkpoints, kept as the blocks go by."""
 
+import itertools
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocofast import _checks
+from ocofast import _checks, _sparse
 from ocofast._checks import Floats
 from ocofast._compiled import engine
 from ocofast._data import Block
@@ -34,6 +37,10 @@ class Curve:
         self._carried_losses = engine.empty_sums(members)
         self._carried_columns: list[Floats] = []
 
+    @property
+    def regrets(self) -> Floats:
+        return self.learner_losses - self.best_losses
+
     def require_within(self, rounds: int) -> None:
         if len(self.stops) and self.stops[-1] > rounds:
             raise ValueError(f"checkpoints go up to {self.stops[-1]}, beyond the {rounds} rounds")
@@ -47,10 +54,23 @@ class Curve:
         self.learner_losses[:, places] = engine.running_sums(losses, stops, self._carried_losses).T
         if block.kind != "linear":
             return
+        if isinstance(block.x, engine.Sparse):
+            self.best_losses[:, places] = self._best_of_sparse(_sparse.as_scipy(block.x), stops)
+            return
         sequences = block.x if block.x.ndim == 3 else block.x[None]
         if not self._carried_columns:
             self._carried_columns = [engine.empty_sums(self._domain.dim) for _ in sequences]
-        self.best_losses[:, places] = [
+        best_losses = [
             least_linear_loss(self._domain, engine.running_sums(x, stops, carried))
             for x, carried in zip(sequences, self._carried_columns, strict=True)
         ]
+        self.best_losses[:, places] = np.repeat(best_losses, len(sheet.losses) // len(sequences), 0)
+
+    def _best_of_sparse(self, rows: Any, stops: Any) -> Floats:
+        self._carried_columns = self._carried_columns or [engine.empty_sums(self._domain.dim)]
+        best_losses = []
+        for start, stop in itertools.pairwise([0, *stops, rows.shape[0]]):
+            added = rows[start:stop].sum(axis=0)[None]
+            sums = engine.running_sums(added, np.ones(1, np.intp), self._carried_columns[0])
+            best_losses.extend(least_linear_loss(self._domain, sums))
+        return np.array(best_losses[:-1])

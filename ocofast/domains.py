@@ -219,6 +219,7 @@ class Box(Domain):
                 f"no number lies between lower ({self.lower[i]}) and upper ({self.upper[i]}) "
                 f"in coordinate {i}"
             )
+        self._diameter = 2 * float(norm(self.upper / 2 - self.lower / 2))
         self._projector = engine.Projector("box", self._dim, bounds=self._bounds)
 
     @property
@@ -233,7 +234,7 @@ class Box(Domain):
 
     @property
     def diameter(self) -> float:
-        return 2 * float(norm(self.upper / 2 - self.lower / 2))
+        return self._diameter
 
     def _contains(self, points: Floats) -> Any:
         slack = ROUNDING * np.nan_to_num(np.abs(self._bounds), posinf=0).max(axis=0)

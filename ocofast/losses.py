@@ -18,7 +18,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocofast import _checks, _data
+from ocofast import _checks, _data, _sparse
 from ocofast._checks import Floats
 from ocofast._compiled import engine
 from ocofast._data import Block
@@ -92,9 +92,10 @@ class DataLosses(Losses):
     def total(self, w: ArrayLike) -> Any:
         point = _checks.point(w, "w", self.dim)
         total = np.zeros(self.x.shape[:-2])
-        for start, block in self._blocks(_data.BLOCK_ENTRIES // self.dim):
+        for start, block in self._blocks(_data.BLOCK_ENTRIES // self.dim, sparse_members=1):
+            x = _sparse.as_scipy(block.x) if isinstance(block.x, engine.Sparse) else block.x
             with np.errstate(over="ignore", invalid="ignore"):
-                total += self._losses_at(point, block).sum(axis=-1)
+                total += self._losses_at(point, block._replace(x=x)).sum(axis=-1)
             if not np.isfinite(total).all():
                 require_finite(block, start)
                 if self.kind != "log_wealth":
@@ -127,32 +128,57 @@ class DataLosses(Losses):
             f"needs shape (rounds, {dim}){hint}"
         )
 
-    def _block(self, start: int, stop: int) -> Block:
-        x = _data.rows_of(self.x, start, stop, "x")
+    def _block(self, start: int, stop: int, sparse: bool = False) -> Block:
+        x: Any = (
+            _sparse.compressed(self.x, start, stop)
+            if sparse
+            else _data.rows_of(self.x, start, stop, "x")
+        )
         if self._order is not None:
             x = x.take(self._order, axis=-1)
         y = None if self.y is None else _checks.floats(self.y[start:stop], "y")
         return Block(self.kind, x, y, self.quantile)
 
-    def _blocks(self, rounds: int) -> Iterator[tuple[int, Block]]:
-        """Each block of so many rounds, with the round at which it starts."""
+    def _blocks(self, rounds: int, sparse_members: int = 0) -> Iterator[tuple[int, Block]]:
+        """Each block of so many rounds, with the round at which it starts.
+
+        Sparse rows become dense, unless they are for `sparse_members` learners that take them.
+        """
+        if sparse_members and self.kind != "squared_distance" and _sparse.is_sparse(self.x):
+            for start, stop in _sparse.cuts(self.x, sparse_members):
+                yield start, self._block(start, stop, sparse=True)
+            return
         step = max(1, rounds)
         for start in range(0, len(self), step):
             yield start, self._block(start, start + step)
 
 
-def require_finite(block: Block, start: int, subject: str = "losses") -> None:
-    """Raise for the first round of a block whose data is not finite, if there is one."""
+def require_finite(
+    block: Block, start: int, subject: str = "losses", last: float = math.inf
+) -> None:
+    """Raise for the first round of a block whose data is not finite, up to round `last`."""
     faults = [
         (*fault, name)
         for name, values, axes in (("x", block.x, 1), ("y", block.y, 0))
-        if values is not None and (fault := _data.first_not_finite(values, axes))
+        if values is not None
+        and (fault := _data.first_not_finite(values, axes))
+        and fault[0] <= last
     ]
     if faults:
         t, value, name = min(faults, key=operator.itemgetter(0))
         where = subject if block.kind == "linear" else f"{name} of the losses"
         found = "NaN" if math.isnan(value) else value
         raise ValueError(f"{where} must be finite, but round {start + t} holds {found}")
+
+
+def charge(block: Block, points: Floats) -> tuple[Floats, Floats, Floats | None]:
+    """Each round's loss, gradient and prediction at its own point."""
+    if block.kind == "squared_distance":
+        errors = points - block.x
+        return np.einsum("ij,ij->i", errors, errors) / 2, errors, None
+    p = np.einsum("ij,ij->i", points, block.x)
+    losses, slopes = engine.charge(block.kind, block.quantile, p, p if block.y is None else block.y)
+    return losses, slopes[:, None] * block.x, p
 
 
 class Linear(DataLosses):
@@ -238,16 +264,16 @@ def check_quantile(quantile: Any) -> float:
 
 
 class _Classification(Supervised):
-    def _blocks(self, rounds: int) -> Iterator[tuple[int, Block]]:
+    def _blocks(self, rounds: int, sparse_members: int = 0) -> Iterator[tuple[int, Block]]:
         negative = None  # the first label seen for the negative class
-        for start, block in super()._blocks(rounds):
+        for start, block in super()._blocks(rounds, sparse_members):
             assert block.y is not None
             others = block.y != 1
             if negative is None and others.any():
                 negative = -1 if block.y[others.argmax()] == -1 else 0
             if (wrong := others & (block.y != negative)).any():
                 t = int(wrong.argmax())
-                require_finite(block._replace(x=block.x[: t + 1], y=block.y[: t + 1]), start)
+                require_finite(block, start, last=t)
                 raise ValueError(
                     "y must hold the labels -1 and 1, or 0 and 1, or booleans, "
                     f"but holds {block.y[t]:g} in round {start + t}"
@@ -338,6 +364,8 @@ class Adversary(_Callback):
 def is_stream(losses: Any) -> bool:
     if type(losses) is np.ndarray:
         return False
+    if _sparse.is_sparse(losses):
+        return False
     if isinstance(losses, list | tuple):
         return any(isinstance(chunk, Losses) for chunk in losses[:1])
     return isinstance(losses, Iterator) or (
@@ -348,7 +376,7 @@ def is_stream(losses: Any) -> bool:
 def as_losses(losses: Any, dim: int | None) -> Losses:
     """A loss sequence for points of `dim` coordinates. A bare array stands for `Linear`."""
     if not isinstance(losses, Losses):
-        losses = Linear(losses if _data.is_frame(losses) else _checks.real_array(losses, "losses"))
+        losses = Linear(_data.as_table(losses, "losses"))
         shape = losses._shape_given
         if shape == (0,):
             losses = Linear(np.empty((0, dim or 1)))

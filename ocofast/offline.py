@@ -133,7 +133,9 @@ def gradient_descent(
             if eta is None:
                 moved, value, gradient = search.step(w, value, gradient)
             else:
-                moved, value, gradient = _fixed_step(oracle, space, w - eta / t**decay * gradient, t)
+                moved, value, gradient = _fixed_step(
+                    oracle, space, w - eta / t**decay * gradient, t
+                )
             if np.array_equal(moved, w):
                 break
             w = moved

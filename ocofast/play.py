@@ -1,7 +1,6 @@
 """`run`: play a learner against a sequence of losses."""
 
-import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -10,15 +9,17 @@ from numpy.typing import ArrayLike
 from ocofast import _checks
 from ocofast._config import thread_count
 from ocofast._playing import Match, Sheet
+from ocofast._progress import progress_bar
 from ocofast.curves import Curve
 from ocofast.domains import Simplex
 from ocofast.learners.base import Learner
+from ocofast.learners.custom import AnyLearner, as_learner
 from ocofast.losses import Losses, as_losses, is_stream
 from ocofast.result import History, Result
 
 
 def run(
-    learner: Learner,
+    learner: AnyLearner,
     losses: Losses | ArrayLike | Iterable[Losses | ArrayLike],
     *,
     record: str = "losses",
@@ -50,14 +51,13 @@ def run(
     >>> result.total_loss, result.best.loss, result.regret
     (3.0, -0.5, 3.5)
     """
-    if not isinstance(learner, Learner):
-        raise TypeError(f"learner must be a learner such as Hedge(3), not {learner!r}")
-    domain = learner.domain
+    learner = as_learner(learner)
+    domain, draws = learner.domain, sample or learner._feedback != "full"
     if _checks.flag(sample, "sample") and not (isinstance(domain, Simplex) and domain.radius == 1):
         raise ValueError(f"sample=True draws experts, so it needs a unit Simplex, not {domain!r}")
     options = {
         "record": _checks.choice(record, "record", ("totals", "losses", "weights")),
-        "rng": _checks.generator(rng) if sample else None,
+        "rngs": [_checks.generator(rng)] if draws else (),
         "threads": None if threads is None else thread_count(threads),
     }
     streamed = is_stream(losses)
@@ -65,24 +65,31 @@ def run(
     curve = None if checkpoints is None else Curve(checkpoints, domain, learner._batch or 1)
     if curve and not streamed:
         curve.require_within(len(chunks[0]))
-    return learner._change(_play, learner, chunks, streamed, curve, options)
+    with progress_bar(progress, None if streamed else len(chunks[0])) as advance:
+        return learner._change(_play, learner, chunks, options, streamed, curve, advance)
 
 
 def _play(
-    learner: Learner, chunks: Any, streamed: bool, curve: Curve | None, options: dict[str, Any]
+    learner: Learner,
+    chunks: Any,
+    options: dict[str, Any],
+    streamed: bool,
+    curve: Curve | None,
+    advance: Callable[[int], object] | None,
 ) -> Result:
     match = Match(learner, **options)
     domain, fresh = learner.domain, learner._rounds == 0
-    first_weights = learner.weights if math.isinf(domain.diameter) else None
     history = History(domain, match.ledger, streamed)
     if curve:
         match.listeners, match.needs_losses = (curve.extend,), True
+    if advance:
+        match.listeners += (lambda block, _: advance(block.rounds),)
 
     sheets = []
     for chunk in chunks:
         losses = match.matched(as_losses(chunk, domain.dim) if streamed else chunk)
         sheet = match.play(losses)
-        history.add(losses, learner._work())
+        history.add(losses, match.blocks)
         if match.record != "totals":
             sheets.append(sheet)
     if curve:
@@ -91,8 +98,8 @@ def _play(
         sheets.append(match.play(as_losses([], domain.dim)))
 
     bound = None
-    if match.rng is None:
-        bound = learner._bound(match.ledger.evidence, first_weights, fresh)
+    if not match.rngs:
+        bound = learner._bound_of(match, fresh)
     result = Result(
         _joined(sheets), history, curve, bound, match.rounds, learner._batch, match.names
     )
@@ -104,7 +111,7 @@ def _joined(sheets: list[Sheet]) -> Sheet:
     if len(sheets) == 1:
         return sheets[0]
     joined = Sheet()
-    for name in Sheet.__slots__:
+    for name in Sheet.FIELDS:
         parts = [getattr(sheet, name) for sheet in sheets]
         if all(part is not None for part in parts):
             setattr(joined, name, np.concatenate(parts, axis=1))

@@ -1,5 +1,6 @@
 """What `run` returns."""
 
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -8,9 +9,10 @@ import numpy as np
 from ocofast._checks import Floats
 from ocofast._compiled import engine
 from ocofast._data import Names
-from ocofast._playing import Sheet, rounds_per_block
+from ocofast._playing import Blocks, Sheet
+from ocofast._summary import figure, summary
 from ocofast.curves import Curve
-from ocofast.domains import Domain
+from ocofast.domains import ConvexSet, Domain
 from ocofast.hindsight import Best, Unbounded, best_linear, best_of_prefixes
 from ocofast.learners.base import Bound
 from ocofast.losses import Adversary, DataLosses, Linear, Losses
@@ -27,10 +29,10 @@ class History:
         self.linear = True
         self._losses: Losses | None = None
 
-    def add(self, losses: Losses, work: int) -> None:
+    def add(self, losses: Losses, blocks: Blocks) -> None:
         if not isinstance(losses, Linear | Adversary):
             self.linear = False
-            self._losses, self._work = None if self._streamed else losses, work
+            self._losses, self._blocks = None if self._streamed else losses, blocks
 
     def losses(self) -> Losses:
         if self._losses is None:
@@ -40,7 +42,7 @@ class History:
             )
         if isinstance(self._losses, DataLosses):
             again = engine.Ledger(1, self.domain.dim)
-            for _, block in self._losses._blocks(rounds_per_block(self.domain.dim, 1, self._work)):
+            for _, block in self._blocks(self._losses):
                 again.observe(block)
             if again.digest != self.ledger.digest:
                 raise ValueError(
@@ -85,7 +87,7 @@ class Result:
         self.predictions = self._shown(sheet.predictions)
         self.weights = self._shown(sheet.weights)
         self.actions = self._shown(sheet.actions)
-        if self.actions is not None:
+        if self.actions is not None and sheet.actions.ndim == 2:  # indices, not points
             self.actions = self.actions.astype(np.intp)
 
     def _shown(self, per_member: Floats | None) -> Any:
@@ -130,7 +132,7 @@ class Result:
         bound = self._bound
         if callable(bound):
             try:
-                bound = bound(self.best.point)
+                bound = bound(lambda: self.best.point)
             except Unbounded:
                 return None
         if bound is None or not np.isfinite(bound).all():
@@ -138,4 +140,13 @@ class Result:
         return self._for_each_member(np.atleast_1d(bound))
 
     def __repr__(self) -> str:
-        return f"<Result: {self.rounds:,} rounds, total_loss={self.total_loss}>"
+        """Regret and the bound are shown if they are known, or cost next to nothing to find."""
+        rows = {"total_loss": figure(self.total_loss)}
+        cheap = self._history.linear and not isinstance(self._history.domain, ConvexSet)
+        if cheap or "best" in vars(self):
+            with suppress(Unbounded):
+                rows["regret"] = figure(self.regret)
+        if ("regret" in rows or not callable(self._bound)) and self.bound is not None:
+            rows["bound"] = figure(self.bound)
+        batch = f" for a batch of {self._batch:,}" if self._batch else ""
+        return summary(f"Result of {self.rounds:,} rounds{batch}", rows)

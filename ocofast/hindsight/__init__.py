@@ -10,7 +10,16 @@ from ocofast._checks import Floats
 from ocofast._compiled import engine
 from ocofast._data import BLOCK_ENTRIES, Block, order_by_name
 from ocofast.domains import ConvexSet, Domain, Reals, as_domain
-from ocofast.losses import Adversary, DataLosses, Function, Linear, Losses, as_losses, is_stream, require_finite
+from ocofast.losses import (
+    Adversary,
+    DataLosses,
+    Function,
+    Linear,
+    Losses,
+    as_losses,
+    is_stream,
+    require_finite,
+)
 from ocofast.solvers.linear import linear_leaders, minimize_linear
 from ocofast.solvers.past import Past
 from ocofast.solvers.problem import Solution, Unbounded
@@ -66,7 +75,9 @@ def best_in_hindsight(
     if batched and not rounds:
         sums = np.zeros((len(chunk.x), dim))
     if curved:
-        found = _stacked([_best(past.plus(Block("linear", row[None])), domain) for row in sums], dim)
+        found = _stacked(
+            [_best(past.plus(Block("linear", row[None])), domain) for row in sums], dim
+        )
     else:
         found = best_linear(domain, sums)
     return found if batched else Best(found.point[0], float(found.loss[0]), float(found.gap[0]))

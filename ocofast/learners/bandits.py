@@ -24,7 +24,6 @@ class Bandit(KernelLearner):
     """
 
     loss_range: tuple[float, float]
-    _feedback: str
 
     def select(self, rng: Any = None) -> Any:
         """Draw this round's action, or one for each member. It does not change the learner."""
@@ -36,7 +35,12 @@ class Bandit(KernelLearner):
             raise TypeError(f"{type(self).__name__} sees no gradient: call update(action, loss)")
         losses = self._each_member(loss, "loss", ())
         actions = self._each_member(action, "action", self._action_shape)
-        self._change(self._learn, actions, losses, Match(self, keeps_sums=False))
+
+        def learn() -> None:
+            if not self._learn(actions, losses):
+                raise ValueError(f"loss must lie in loss_range={self.loss_range}, not {loss}")
+
+        self._change(learn)
 
     def _each_member(self, value: Any, name: str, shape: tuple[int, ...]) -> Floats:
         values, members = _checks.floats(value, name), (self._batch,) if self._batch else ()
@@ -46,21 +50,23 @@ class Bandit(KernelLearner):
             raise ValueError(f"{name} must be finite, not {values}")
         return values.reshape(-1, 1, *shape)
 
-    def _learn(self, actions: Floats, losses: Floats, match: Match) -> None:
-        sheet = Sheet()
+    def _learn(self, actions: Floats, losses: Floats) -> bool:
+        """Both have a leading axis of members, then one of rounds. Returns whether it worked."""
+        sheet, match = Sheet(), Match(self, keeps_sums=False)
         noise = self._noise_behind(actions)
         if noise is None:
             sheet.actions = actions
         block = Block("given", np.zeros((len(losses), 1, self.domain.dim)), losses)
-        if self._play_kernel(block, sheet, match, self._feedback, noise, self.loss_range) is not None:
-            raise ValueError(f"loss must lie in loss_range={self.loss_range}, not {losses.squeeze()}")
+        return (
+            self._play_kernel(block, sheet, match, self._feedback, noise, self.loss_range) is None
+        )
 
     def _noise_behind(self, actions: Floats) -> Floats | None:
         """The random numbers that lead to these actions; None if the kernel takes the actions."""
         raise NotImplementedError
 
     def _play(self, block: Block, sheet: Sheet, match: Match) -> int | None:
-        noise = match.noise(block, self._noise)
+        noise = match.noise(block)
         return self._play_kernel(block, sheet, match, self._feedback, noise, self.loss_range)
 
     def _refusal(self, t: int) -> str:
@@ -85,7 +91,9 @@ class ArmBandit(Bandit, ExpertLearner):
 
     def _noise_behind(self, actions: Floats) -> None:
         if not ((actions >= 0) & (actions < self.n) & (actions % 1 == 0)).all():
-            raise ValueError(f"action must be an arm from 0 to {self.n - 1}, not {actions.squeeze()}")
+            raise ValueError(
+                f"action must be an arm from 0 to {self.n - 1}, not {actions.squeeze()}"
+            )
         if not np.take_along_axis(np.atleast_2d(self.weights), actions.astype(int), 1).all():
             raise ValueError(f"action {actions.squeeze()} has probability 0, so it was not drawn")
 

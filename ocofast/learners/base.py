@@ -8,7 +8,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from ocofast import _checks, _data
+from ocofast import _checks, _data, _sparse
 from ocofast._checks import Floats, PerMember
 from ocofast._compiled import engine
 from ocofast._data import Block
@@ -18,8 +18,9 @@ from ocofast.losses import Linear, Losses, as_losses
 
 FORMAT_VERSION = 1
 
-# A regret bound, or a function that gives it from the best point in hindsight.
-Bound: TypeAlias = PerMember | Callable[[Floats], PerMember] | None
+# A regret bound, or a function that works it out on first use. That is handed another, which
+# finds the best point in hindsight.
+Bound: TypeAlias = PerMember | Callable[[Callable[[], Floats]], PerMember | None] | None
 
 
 class Learner(engine.Guard):
@@ -33,6 +34,9 @@ class Learner(engine.Guard):
     _batch: int | None = None  # the number of members, if this is a batch
     _exact = False  # it learns from a loss itself, where others take the gradient
     _rounds: int
+    _feedback = "full"  # or what a bandit is told
+    _action_shape: tuple[int, ...] = ()
+    _takes_sparse = False  # its kernel plays sparse rows as they are
     _names: _data.Names | None = None  # of the coordinates, once labelled data has been seen
 
     @property
@@ -59,12 +63,14 @@ class Learner(engine.Guard):
         self._change(self._play_round, loss)
 
     def _play_round(self, loss: Losses) -> None:
-        match = Match(self, subject="gradient")
+        match = Match(self, subject="gradient", keeps_sums=False)
         match.play(match.matched(loss))
         self._names = match.names
 
     def _as_linear(self, gradient: Any) -> Linear:
         dim, values = self.domain.dim, _data.as_table(gradient, "gradient")
+        if _sparse.is_sparse(values) and values.shape == (1, dim):
+            return Linear(values)
         if values.shape == (self._batch, dim):
             return Linear(_checks.real_array(values, "gradient")[:, None])
         if values.shape == (dim,) or (values.shape, dim) == ((), 1):
@@ -82,14 +88,29 @@ class Learner(engine.Guard):
         """About how many nanoseconds a round may take. It sets how often Ctrl-C is noticed."""
         return (self._batch or 1) * (self.domain.dim + 8)
 
-    def _overflow_hint(self) -> str:
-        return ": is eta too large?" if hasattr(self, "eta") else ""
+    def _refusal(self, t: int) -> str:
+        """Why round t failed, when its data is finite."""
+        rate = next((name for name in ("eta", "alpha") if hasattr(self, name)), None)
+        return f"the loss or the weights overflow by round {t}" + (
+            f": is {rate} too large?" if rate else ""
+        )
 
-    def _bound(self, evidence: Floats, first_weights: Floats | None, fresh: bool) -> Bound:
+    def _noise(self, rng: "np.random.Generator", rounds: int) -> Floats:
+        """The random numbers that decide so many rounds' actions."""
+        return rng.random(rounds)
+
+    def _repeated(self, copies: int) -> Self | None:
+        """A batch of so many copies of all its members, if it can be one."""
+        return None
+
+    def _bound_of(self, match: Match, fresh: bool) -> Bound:
+        return self._bound(match.ledger.evidence, fresh)
+
+    def _bound(self, evidence: Floats, fresh: bool) -> Bound:
         """The regret bound of the run just played, for each member.
 
-        `evidence` is the sum that the kernel kept. `first_weights` is where the run began, on an
-        unbounded domain. `fresh` says that the learner had not played before.
+        `evidence` is the sum that the kernel kept. `fresh` says that the learner had not played
+        before.
         """
         return None
 
@@ -172,11 +193,7 @@ class KernelLearner(engine.Core, Learner):
         engine play many stretches of one sequence at once. A rule that `projects` each round
         remembers where the last projection ended.
         """
-        sizes = {name: len(value) for name, value in numbers.items() if type(value) is np.ndarray}
-        if sizes:
-            if len(set(sizes.values())) > 1:
-                raise ValueError(f"the rates of a batch must have one length, not {sizes}")
-            self._batch = max(sizes.values())
+        self._batch = _checks.batch_size(numbers)
         fields = {"point": 0.0, "scale": 1.0, **numbers, **arrays}
         if projects and isinstance(self.domain, Simplex):
             fields["threshold"] = 0.0
@@ -187,10 +204,15 @@ class KernelLearner(engine.Core, Learner):
         self._allocate(rule, self.domain._projector, self._batch, cumulative, fields)
 
     def _play(self, block: Block, sheet: Sheet, match: Match) -> int | None:
-        feedback, noise = "full", None
-        if match.rng is not None:
-            feedback, noise = "sampled", match.rng.random((block.rounds, self._batch or 1)).T
-        return self._play_kernel(block, sheet, match.ledger, feedback, noise, match.threads(block))
+        if not match.rngs:
+            return self._play_kernel(block, sheet, match, match.feedback)
+        return self._play_kernel(block, sheet, match, "sampled", match.noise(block))
+
+    def _repeated(self, copies: int) -> Self | None:
+        batch = type(self).__new__(type(self))
+        batch.__dict__.update(self.__dict__, _batch=copies * (self._batch or 1))
+        batch._repeat(self, copies)
+        return batch
 
     def _state(self) -> dict[str, Any]:
         return {name: self._field(name).copy() for name in self._field_names}

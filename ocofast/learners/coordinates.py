@@ -49,9 +49,6 @@ class FTRLProximal(KernelLearner):
         numbers = {"alpha": self.alpha, "beta": self.beta, "l1": self.l1, "l2": self.l2}
         self._start("ftrl_proximal", numbers=numbers, sums=0.0, magnitudes=0.0)
 
-    def _overflow_hint(self) -> str:
-        return ": is alpha too large?"
-
 
 class AdaGrad(KernelLearner):
     """Gradient descent with a step for each coordinate: `w -= eta g / sqrt(n + eps)`.
@@ -88,8 +85,10 @@ class AdaGrad(KernelLearner):
             arrays["point"] = domain.project(np.zeros(domain.dim))
             if self.eta is None:
                 arrays["rates"] = np.nan_to_num(self._widths() / math.sqrt(2), posinf=1)
-        numbers = {"eta": 1.0 if self.eta is None else self.eta}
-        self._start("adagrad", numbers=numbers, rates_in_arrays={"eps": self.eps}, **arrays)
+        step = 1.0 if self.eta is None else self.eta
+        if members := _checks.batch_size({"eta": step, "eps": self.eps}):
+            step = np.broadcast_to(step, members)
+        self._start("adagrad", numbers={"eta": step}, **arrays)
 
     def _widths(self) -> Floats:
         assert isinstance(self.domain, Box)

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ocofast import _checks
-from ocofast._checks import Floats
-from ocofast.domains import Domain, as_domain, norm
+from ocofast._checks import Floats, PerMember
+from ocofast.domains import Ball, Box, Domain, Reals, as_domain, norm
 from ocofast.learners.base import Bound, KernelLearner
 
 
@@ -26,7 +26,6 @@ class OGD(KernelLearner):
     decay : the step of round `t`, counted from 1 over the learner's life, is `eta / t^decay`.
     start : the first point, once projected. By default the origin.
 
-    >>> from ocofast import Ball
     >>> learner = OGD(Ball(2), eta=0.5)
     >>> learner.update([-6.0, -8.0])
     >>> learner.weights
@@ -51,21 +50,29 @@ class OGD(KernelLearner):
         else:
             reach = bounded_diameter(domain, "OGD") / math.sqrt(2)
             rule, numbers = "adaptive_ogd", {"eta": 0.0, "reach": reach, "gradient_norm": 0.0}
+        self._takes_sparse = isinstance(domain, Reals | Ball | Box)
+        if isinstance(domain, Ball):
+            numbers["point_square"] = -1.0
         self._start(rule, numbers=numbers, projects=True, point=first_point(domain, self.start))
 
-    def _bound(self, evidence: Floats, first_weights: Floats | None, fresh: bool) -> Bound:
+    def _bound(self, evidence: Floats, fresh: bool) -> Bound:
         diameter, eta, fixed = self.domain.diameter, self.eta, not np.any(self.decay)
         if eta is None:
             return math.sqrt(2) * diameter * self._field("gradient_norm") if fresh else None
-        if first_weights is not None and fixed:
-            return lambda best: norm(first_weights - best) ** 2 / (2 * eta) + evidence
+        if math.isinf(diameter) and fresh and fixed:
+            domain, start = self.domain, self.start
+            return lambda best: (
+                norm(first_point(domain, start) - best()) ** 2 / (2 * eta) + evidence
+            )
         if not (fresh or fixed):
             return None
         last_step = eta / np.power(max(self._rounds, 1.0), self.decay)
         return diameter * (diameter / (2 * last_step)) + evidence
 
 
-def first_point(domain: Domain, start: Floats | None) -> Floats:
+def first_point(domain: Domain, start: Floats | None) -> PerMember:
+    if start is None and isinstance(domain, Reals | Ball):
+        return 0.0
     _checks.fits_in_memory(4 * domain.dim, "a learner of this dimension")
     return domain.project(np.zeros(domain.dim) if start is None else start)
 

@@ -14,9 +14,8 @@ from ocofast._playing import Match, Sheet
 from ocofast.domains import ConvexSet, Domain, Reals, norm
 from ocofast.learners import regression
 from ocofast.learners.base import KernelLearner
-from ocofast.learners.hedge import draw
 from ocofast.learners.regression import Regression
-from ocofast.losses import Function
+from ocofast.losses import Function, charge
 from ocofast.solvers.past import Past
 from ocofast.solvers.problem import Problem, Unbounded
 from ocofast.solvers.structured import rises_for_ever
@@ -100,7 +99,11 @@ class Trail:
 
     def _first_fit(self) -> Regression | None:
         small = isinstance(self.domain, Reals) and self.domain.dim <= regression.MAX_DIM
-        return Regression(self.point, self._problem().pull) if small and self._has_closed_form() else None
+        return (
+            Regression(self.point, self._problem().pull)
+            if small and self._has_closed_form()
+            else None
+        )
 
     def _without_fit(self) -> Self:
         if self.fit is None:
@@ -168,16 +171,6 @@ def _require_attained(problem: Problem, domain: Domain, gap: float) -> None:
         raise NoLeader("the labels are separable, so the loss falls for ever as the weights grow")
 
 
-def charge(block: Block, points: Floats) -> tuple[Floats, Floats, Floats | None]:
-    """Each round's loss, gradient and prediction at its own point."""
-    if block.kind == "squared_distance":
-        errors = points - block.x
-        return np.einsum("ij,ij->i", errors, errors) / 2, errors, None
-    p = np.einsum("ij,ij->i", points, block.x)
-    losses, slopes = engine.charge(block.kind, block.quantile, p, p if block.y is None else block.y)
-    return losses, slopes[:, None] * block.x, p
-
-
 class Leader(KernelLearner):
     """A leader that runs its kernel while the losses are linear.
 
@@ -232,9 +225,9 @@ class Leader(KernelLearner):
 
     def _follow(self, block: Block, sheet: Sheet, match: Match) -> int | None:
         assert self._trails is not None
-        record = sheet.weights is not None or match.rng is not None
-        own = [block._replace(x=x) for x in block.x] if block.x.ndim == 3 else None
-        blocks = own or [block] * len(self._trails)
+        self._save_all()
+        record = sheet.weights is not None or bool(match.rngs) or block.means is not None
+        blocks = block.for_each(len(self._trails))
         followed = [
             trail.follow_function(match.function) if match.function else trail.follow(mine, record)
             for trail, mine in zip(self._trails, blocks, strict=True)
@@ -246,21 +239,12 @@ class Leader(KernelLearner):
         if not all(np.isfinite(trail.point).all() for trail in trails):
             return block.rounds
         evidence = np.subtract(losses, next_losses).sum(axis=1)
-
-        if match.rng is not None:
-            actions = draw(np.stack(points, axis=1), match.rng).T
-            vertices = 1.0 * (actions[..., None] == np.arange(self.domain.dim))
-            losses, _, predictions = zip(*map(charge, blocks, vertices), strict=True)
-            if sheet.actions is not None:
-                sheet.actions[...] = actions
-        recorded = (sheet.losses, losses), (sheet.predictions, predictions), (sheet.weights, points)
-        for column, values in recorded:
-            if column is not None:
-                column[...] = values
-        match.ledger.observe(block)
         self._take(trails)
         self._rounds += block.rounds
-        return None if match.ledger.add(np.sum(losses, axis=1), evidence) else block.rounds
+        return match.settle(block, sheet, points, evidence, losses, predictions)
+
+    def _repeated(self, copies: int) -> Self | None:
+        return None if self._diverted else super()._repeated(copies)
 
     def _work(self) -> int:
         compiled = self._exact and isinstance(self.domain, Reals)

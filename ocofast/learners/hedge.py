@@ -8,13 +8,26 @@ from numpy.typing import ArrayLike
 
 from ocofast import _checks
 from ocofast._checks import Floats, PerMember
+from ocofast._playing import drawn_by
 from ocofast.domains import Simplex
 from ocofast.learners.base import Bound, KernelLearner
 
 RULED_OUT = 2.0**1000  # the summed loss of an expert whose prior is zero
 
 
-class Hedge(KernelLearner):
+class ExpertLearner(KernelLearner):
+    """A learner whose weights are a distribution over `n` experts."""
+
+    def __init__(self, n: int) -> None:
+        self.n = _checks.count(n, "n", most=_checks.MAX_DIM)
+        self.domain = Simplex(self.n)
+
+    def sample(self, rng: Any = None) -> Any:
+        """Draw an expert with probability `weights`: an index, or one for each member."""
+        return draw(self.weights, rng)
+
+
+class Hedge(ExpertLearner):
     """Weights proportional to `prior * exp(-eta L)`, where `L` is each expert's summed loss.
 
     With a fixed rate, regret is at most `ln(n) / eta + eta / 2 * sum_t w_t . l_t^2`; a round that
@@ -46,8 +59,7 @@ class Hedge(KernelLearner):
     ) -> None:
         if eta is not None and horizon is not None:
             raise ValueError("give eta or horizon, not both: the horizon only serves to set eta")
-        self.n = _checks.count(n, "n", most=_checks.MAX_DIM)
-        self.domain = Simplex(self.n)
+        super().__init__(n)
         self.eta = None if eta is None else _checks.rates(eta, "eta")
         self.horizon = None if horizon is None else _checks.count(horizon, "horizon")
         self.prior = None if prior is None else check_prior(prior, "prior", self.n)
@@ -56,11 +68,7 @@ class Hedge(KernelLearner):
             self._rate = math.sqrt(2 * math.log(max(self.n, 2)) / self.horizon)
         start_exponential_weights(self, "hedge", self._rate, self.prior)
 
-    def sample(self, rng: Any = None) -> Any:
-        """Draw an expert with probability `weights`: an index, or one for each member."""
-        return draw(self.weights, rng)
-
-    def _bound(self, evidence: Floats, first_weights: Floats | None, fresh: bool) -> Bound:
+    def _bound(self, evidence: Floats, fresh: bool) -> Bound:
         if not fresh:
             return None
         if self._rate is None:
@@ -109,8 +117,6 @@ def adahedge_bound(learner: KernelLearner, prior: Floats | None) -> Floats | Non
 
 
 def draw(weights: Floats, rng: Any) -> Any:
-    """An index for each row of probabilities, from one uniform number each."""
-    cumulative = weights.cumsum(axis=-1)
-    uniform = _checks.generator(rng).random((*weights.shape[:-1], 1))
-    drawn = (cumulative <= uniform * cumulative[..., -1:]).sum(axis=-1)
+    """An index from a distribution, or from each of a batch's by one shared random number."""
+    drawn = drawn_by(weights, _checks.generator(rng).random())
     return drawn if weights.ndim > 1 else int(drawn)

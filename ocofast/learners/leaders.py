@@ -54,10 +54,12 @@ class FTL(Leader):
         failed = super()._play(block, sheet, match)
         if failed and np.isfinite(seen := block.x[:failed]).all():
             if np.isinf(linear_leaders(self.domain, sums + seen.sum(axis=0))).any():
-                raise self._no_leader(match.rounds + failed - 1, "the summed loss is unbounded below")
+                raise self._no_leader(
+                    match.rounds + failed - 1, "the summed loss is unbounded below"
+                )
         return failed
 
-    def _bound(self, evidence: Floats, first_weights: Floats | None, fresh: bool) -> Bound:
+    def _bound(self, evidence: Floats, fresh: bool) -> Bound:
         return evidence if fresh else None
 
 
@@ -176,7 +178,7 @@ class FTRL(Leader):
             return math.inf
         return float(np.sum(highest - _entropy(domain.project(centre / math.e), centre)))
 
-    def _bound(self, evidence: Floats, first_weights: Floats | None, fresh: bool) -> Bound:
+    def _bound(self, evidence: Floats, fresh: bool) -> Bound:
         if not fresh:
             return None
         if self._is_adahedge() and not self._diverted:
@@ -189,9 +191,8 @@ class FTRL(Leader):
         if self.eta is None and self._trails and (last := self._trails[0].regularizer):
             eta[:] = last.eta
         eta[eta == 0] = math.inf  # no gradient yet, or a domain of one point: no regret either
-        if first_weights is None:
-            return self._range() / eta + evidence
-        return lambda best: self._range(best) / eta + evidence
+        bounded = math.isfinite(self.domain.diameter)
+        return lambda best: self._range(None if bounded else best()) / eta + evidence
 
 
 def _entropy(w: Floats, prior: Floats) -> Floats:

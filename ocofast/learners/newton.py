@@ -43,7 +43,9 @@ class ONS(KernelLearner):
         self, domain: Domain, eta: ArrayLike | None = None, start: ArrayLike | None = None
     ) -> None:
         self.domain = as_domain(domain)
-        _checks.count(domain.dim, "the dimension of ONS, which keeps dim x dim matrices,", 1, MAX_DIM)
+        _checks.count(
+            domain.dim, "the dimension of ONS, which keeps dim x dim matrices,", 1, MAX_DIM
+        )
         self.eta = None if eta is None else _checks.rates(eta, "eta")
         self.start = None if start is None else _checks.point(start, "start", domain.dim)
         diameter = bounded_diameter(domain, "ONS") if self.eta is None else domain.diameter
@@ -52,7 +54,9 @@ class ONS(KernelLearner):
             "eta": 0.0 if self.eta is None else self.eta,
             "diameter": diameter if math.isfinite(diameter) else 0.0,
         }
-        _checks.fits_in_memory(4 * domain.dim**2 * len(getattr(self.eta, "flat", [0])), "this batch")
+        _checks.fits_in_memory(
+            4 * domain.dim**2 * len(getattr(self.eta, "flat", [0])), "this batch"
+        )
         point = first_point(domain, self.start)
         self._start("ons", numbers=numbers, point=point, sums=0.0, metric=0.0, inverse=0.0)
 

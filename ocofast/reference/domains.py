@@ -73,7 +73,7 @@ class ConvexSet:
         self.project, self.dim, self.diameter = project, dim, diameter
 
 
-def twin(domain: Any) -> Any:
-    """The reference domain of the same name and parameters, so that either kind may be passed."""
-    kind = globals()[type(domain).__name__]
+def twin(domain: Any, kinds: dict[str, Any] | None = None) -> Any:
+    """The domain of the same name and parameters, so that compiled and plain ones can be mixed."""
+    kind = (kinds or globals())[type(domain).__name__]
     return kind(*(getattr(domain, name) for name in inspect.signature(kind).parameters))

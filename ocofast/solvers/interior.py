@@ -63,7 +63,9 @@ class BoundPairs(Pairs):
         return [], self._by_coordinate(self.price / self.slack)
 
     def force(self, w: Floats, targets: Floats) -> Floats:
-        return self._by_coordinate(self.signs * (np.abs(targets) * self.drag - targets / self.slack))
+        return self._by_coordinate(
+            self.signs * (np.abs(targets) * self.drag - targets / self.slack)
+        )
 
     def follow(self, step: Floats, targets: Floats) -> Change:
         return self._with_prices(self.signs * step[self.coordinates], targets)

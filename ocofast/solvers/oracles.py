@@ -115,7 +115,9 @@ class Search:
     def prove_by_tangent(self) -> None:
         gradient, offset = self.tangent
         try:
-            found = minimize(replace(self.problem, linear=self.problem.linear + gradient), self.domain)
+            found = minimize(
+                replace(self.problem, linear=self.problem.linear + gradient), self.domain
+            )
         except Unbounded:
             return
         self._raise_floor(found.floor - offset)

@@ -119,7 +119,9 @@ class Problem:
         if beside is not None:
             reach += float(norm(self.column_norms * beside))
         sizes = np.full(self.dim, math.inf)
-        return np.divide(reach, self.column_norms, out=sizes, where=self.column_norms > 0 if reach else False)
+        return np.divide(
+            reach, self.column_norms, out=sizes, where=self.column_norms > 0 if reach else False
+        )
 
     def pulled(self, pull: float, centre: Floats) -> Self:
         """With `pull / 2 norm(w - centre)^2` added, up to a constant."""

@@ -90,7 +90,9 @@ def _in_plain_units(problem: Problem, domain: Domain, start: Floats | None) -> S
     if unit == size == 1:
         return _in_plain_coordinates(problem, domain, start)
     scaled = problem.rescaled(unit, size)
-    found = _in_plain_coordinates(scaled, shrunk(domain, unit), None if start is None else start / unit)
+    found = _in_plain_coordinates(
+        scaled, shrunk(domain, unit), None if start is None else start / unit
+    )
     w = restored(domain, found.point * unit)
     loss, floor, rounding = (value * size * size for value in found[1:4])
     slopes = tuple(

@@ -47,11 +47,24 @@ cdef class Core(Guard):
         self.model.record_size = next_array
         self.point_at, self.scale_at = self.field("point").in_record, self.field("scale").in_record
 
+        self.make_records(batch)
+        self.first_fields = fields
+        self.begin()
+
+    @cython.final
+    cdef int make_records(self, batch) except -1:
         self.batched, self.members = batch is not None, batch or 1
         self.memory = zeros(1, self.members * self.model.record_size + PADDING)
         self.records = aligned(data_of(self.memory))
-        self.first_fields = fields
-        self.begin()
+
+    def _repeat(self, Core source, Py_ssize_t copies):
+        """Become a batch of so many copies of all the members of `source`."""
+        self.model, self.projector, self.places = source.model, source.projector, source.places
+        self.point_at, self.scale_at, self._rounds = source.point_at, source.scale_at, source._rounds
+        self.make_records(copies * source.members)
+        cdef Py_ssize_t k, size = source.members * self.model.record_size
+        for k in range(copies):
+            memcpy(self.records + k * size, source.records, size * sizeof(double))
 
     @cython.final
     cdef int begin(self) except -1:

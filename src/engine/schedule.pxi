@@ -129,9 +129,11 @@ cdef struct Spans:
 
 cdef Py_ssize_t count_spans(const Job* job) noexcept nogil:
     cdef Py_ssize_t dim = job.model.domain.dim
-    if not (job.model.cumulative and job.loss == LINEAR and job.members < 8):
-        return 0
-    if not job.model.packable or job.feedback not in (FULL, SAMPLED) or job.sharers > 1:
+    if not (
+        job.model.cumulative and job.model.packable and job.loss == LINEAR
+        and job.feedback in (FULL, SAMPLED) and not job.means.data
+        and job.members < 8 and job.sharers == 1
+    ):
         return 0
     if dim <= MAX_PACKED_OWN:
         return min(job.rounds // 512, 4) * 16

@@ -92,10 +92,9 @@ cdef inline bint shrink_whole(
     """Project onto the ball through the scale alone, from the change in the coordinates in view."""
     cdef Pack* pack = window.pack
     cdef vec radius = splat(window.domain.radius), after = dot(shape, pack.point, pack.point)
-    if not any_lane(positive(largest_magnitude(shape, pack.point))):
-        pack.point_square = positive_part(pack.point_square - round.products.ww)
-        return True
     pack.point_square = positive_part(pack.point_square - round.products.ww) + after
+    if not any_lane(positive(after)) and not any_lane(positive(largest_magnitude(shape, pack.point))):
+        return True
     cdef vec scale = scale_for_ball(pack.scale, pack.point_square, radius)
     if likely(not any_lane(is_extreme(pack.point_square, scale))):
         pack.scale = scale

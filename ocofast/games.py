@@ -1,0 +1,107 @@
+"""Two-player zero-sum games, solved by letting two learners play them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ocofast import _checks
+from ocofast._checks import Floats
+from ocofast._compiled import engine
+from ocofast._config import thread_count
+from ocofast._playing import BLOCK_WORK
+from ocofast._summary import figure, summary
+from ocofast.learners.experts import RegretMatching
+
+
+class Equilibrium(NamedTuple):
+    """Neither player can gain more than `gap` by leaving its strategy, `row` or `column`.
+
+    `value` is the payoff of the two together. The game's value is within `gap` of it.
+    """
+
+    row: Floats
+    column: Floats
+    value: float
+    gap: float
+    rounds: int
+
+    def __repr__(self) -> str:
+        rows = {name: figure(getattr(self, name)) for name in ("value", "gap", "row", "column")}
+        return summary(f"Equilibrium after {self.rounds:,} rounds", rows)
+
+
+class NotConverged(RuntimeError, ValueError):
+    """The tolerance was not reached. `best` is the closest that the players came."""
+
+    best: Equilibrium
+
+
+def solve_game(payoff: ArrayLike, tol: float = 1e-6, max_rounds: int = 1_000_000) -> Equilibrium:
+    """An equilibrium of the game in which the column player pays the row player `payoff`.
+
+    Two predictive `RegretMatching` learners answer each other in turn. For each player, the
+    answer is the safest that was seen of its latest strategy and its average, in which round `t`
+    has the weight `t^2`.
+
+    Parameters
+    ----------
+    payoff : rows x columns. The row player maximizes.
+    tol : the duality gap to reach, `max(payoff @ column) - min(row @ payoff)`.
+    max_rounds : after so many rounds without reaching it, raise `NotConverged`.
+
+    >>> game = solve_game([[3, -1], [-2, 1]])
+    >>> round(game.value, 4), game.row.round(4)
+    (0.1429, array([0.4286, 0.5714]))
+    """
+    matrix = _checks.floats(payoff, "payoff")
+    if matrix.ndim != 2 or matrix.size == 0:
+        raise ValueError(f"payoff must be a matrix with some entries, not of shape {matrix.shape}")
+    if not np.isfinite(matrix).all():
+        i, j = np.argwhere(~np.isfinite(matrix))[0]
+        raise ValueError(f"payoff must be finite, but row {i}, column {j} holds {matrix[i, j]}")
+    tol, max_rounds = _checks.number(tol, "tol"), _checks.count(max_rounds, "max_rounds")
+    _checks.fits_in_memory(4 * matrix.size, "a game of this size")
+
+    players = [_Player(-matrix.T), _Player(matrix)]
+    rounds, longest_step = 0, max(1, 4 * BLOCK_WORK // (matrix.size + 2000))
+    while (
+        gap := max(0.0, players[0].exposure + players[1].exposure)
+    ) > tol and rounds < max_rounds:
+        step = min(max(48, rounds // 12), longest_step, max_rounds - rounds)
+        engine.alternate(players[0].side, players[1].side, step)
+        rounds += step
+        for player in players:
+            player.review()
+
+    row, column = (player.safest for player in players)
+    found = Equilibrium(row, column, float(row @ matrix @ column), gap, rounds)
+    if gap > tol:
+        error = NotConverged(
+            f"the duality gap is {gap:.3g} after max_rounds={max_rounds}, above tol={tol:g}"
+        )
+        error.best = found
+        raise error
+    return found
+
+
+class _Player:
+    """`losses` has a row for each action of the opponent, and a column for each of its own."""
+
+    def __init__(self, losses: Floats) -> None:
+        self._learner = RegretMatching(losses.shape[1], predictive=True)
+        self.side = engine.Side(self._learner, losses, thread_count())
+        self._losses = losses
+        self.exposure = math.inf  # what the opponent's best response costs the safest strategy
+        self._consider(self._learner.weights)
+
+    def review(self) -> None:
+        self._consider(self._learner.weights)
+        self._consider(self.side.summed / self.side.summed.sum())
+
+    def _consider(self, strategy: Floats) -> None:
+        # Not a BLAS call, whose threads would go on spinning while ours work.
+        exposure = float(np.einsum("ij,j->i", self._losses, strategy).max())
+        if exposure < self.exposure:
+            self.safest, self.exposure = strategy, exposure

@@ -1,0 +1,120 @@
+"""A learner over learners."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from ocofast._checks import Floats, PerMember
+from ocofast._data import Block
+from ocofast._playing import Match, Sheet
+from ocofast.domains import Simplex
+from ocofast.learners.base import Bound, Learner
+from ocofast.learners.custom import AnyLearner, as_learner
+from ocofast.learners.hedge import Hedge
+
+
+class Ensemble(Learner):
+    """Play a mixture of several learners' points, with weights that a master learns.
+
+    Each learner plays the losses as it would alone, and the master has their losses as its
+    experts'. So regret is at most the master's bound plus the least of the learners' bounds. Give
+    `update` a loss of one round if that is not linear: a gradient tells of one point only.
+
+    Parameters
+    ----------
+    learners : learners on one domain, which are copied. A batch counts as all its members.
+    master : a learner on the simplex over them, also copied. By default `Hedge`, without a rate.
+
+    >>> from ocofast import Constant
+    >>> learner = Ensemble([Constant([1.0, 0.0]), Constant([0.0, 1.0])])
+    >>> learner.update([0.0, 1.0])
+    >>> learner.weights.round(3)
+    array([0.8, 0.2])
+    """
+
+    _exact = True
+
+    def __init__(self, learners: Iterable[AnyLearner], master: AnyLearner | None = None) -> None:
+        if isinstance(learners, Learner):
+            learners = [learners]
+        if not isinstance(learners, Iterable):
+            raise TypeError(f"learners must be a list of learners, not {learners!r}")
+        self.learners = tuple(as_learner(each, "each of learners").copy() for each in learners)
+        if not self.learners:
+            raise ValueError("learners must hold at least one learner")
+        self.domain = self.learners[0].domain
+        if others := [each.domain for each in self.learners if each.domain != self.domain]:
+            raise ValueError(
+                f"learners must share one domain, not {self.domain!r} and {others[0]!r}"
+            )
+        count = sum(each._batch or 1 for each in self.learners)
+        self.master = Hedge(count) if master is None else as_learner(master, "master").copy()
+        if self.master.domain != Simplex(count) or self.master._batch:
+            raise ValueError(f"master must be one learner on Simplex({count}), not {self.master!r}")
+        self._parts = (*self.learners, self.master)
+        if any(part._feedback != "full" for part in self._parts):
+            raise ValueError("a bandit cannot be part of an Ensemble, which needs every loss")
+        self._rounds, self._began_fresh = 0, not any(part.rounds for part in self._parts)
+
+    @property
+    def weights(self) -> Floats:
+        return self._read(
+            lambda: self.master.weights @ np.vstack([each.weights for each in self.learners])
+        )
+
+    def _play(self, block: Block, sheet: Sheet, match: Match) -> int | None:
+        if not match.inner:
+            match.inner = [
+                Match(part, record="weights", threads=match._threads, subject=match.subject)
+                for part in self._parts
+            ]
+        *members, master = match.inner
+        shared = block.for_each(1)[0]._replace(means=None)
+        sheets = [
+            member.play(match.function) if match.function else member.recorded(shared)
+            for member in members
+        ]
+        losses = np.concatenate([np.asarray(each.losses) for each in sheets])
+        mix = np.asarray(master.recorded(Block("linear", np.ascontiguousarray(losses.T))).weights)
+        points = np.concatenate([np.asarray(each.weights) for each in sheets])
+        self._rounds += block.rounds
+        return match.settle(block, sheet, np.einsum("tk,ktd->td", mix[0], points)[None])
+
+    def _work(self) -> int:
+        return 8 * sum(part._work() for part in self._parts)  # which also keeps `points` small
+
+    def _bound_of(self, match: Match, fresh: bool) -> Bound:
+        if not (match.inner and fresh and self._began_fresh):
+            return None
+        *members, master = (inner.learner._bound_of(inner, True) for inner in match.inner)
+
+        def bound(best: Callable[[], Floats]) -> PerMember | None:
+            values = (each(best) if callable(each) else each for each in members)
+            known = [np.min(value) for value in values if value is not None]
+            # The master's domain is bounded, so it does not ask for a best point.
+            of_master = master(best) if callable(master) else master
+            return of_master + min(known) if known and of_master is not None else None
+
+        return bound
+
+    def _snapshot(self) -> Any:
+        return self._rounds, [part._snapshot() for part in self._parts]
+
+    def _restore(self, snapshot: Any) -> None:
+        self._rounds = snapshot[0]
+        for part, saved in zip(self._parts, snapshot[1], strict=True):
+            part._restore(saved)
+
+    def _commit(self) -> None:
+        for part in self._parts:
+            part._commit()
+
+    def _parameters(self) -> dict[str, Any]:
+        return {"learners": [each.copy() for each in self.learners], "master": self.master.copy()}
+
+    def _state(self) -> dict[str, Any]:
+        return {}  # the parameters are learners, and carry their own
+
+    def _load(self, state: dict[str, Any]) -> None:
+        pass

@@ -1,0 +1,261 @@
+"""`simulate`: many replicas of a learner on random losses."""
+
+import threading
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ocofast import _checks, streams
+from ocofast._checks import Floats
+from ocofast._config import thread_count
+from ocofast._data import Block
+from ocofast._playing import BLOCK_WORK, Match, Sheet
+from ocofast._progress import progress_bar
+from ocofast._summary import estimate, summary
+from ocofast.curves import Curve
+from ocofast.domains import Domain
+from ocofast.hindsight import Unbounded, least_linear_loss
+from ocofast.learners.base import Learner
+from ocofast.learners.custom import AnyLearner, as_learner
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+GROUP = 8  # replicas that are played as one batch: enough to fill the widest vector
+DRAW_ENTRIES = 2**16  # in one block of one replica
+MAX_TASKS = 256
+
+
+class Simulation:
+    """What `simulate` returns. Each field has one entry a replica: B x replicas for a batch of B.
+
+    Attributes
+    ----------
+    rounds, replicas : as given.
+    total_loss : the learner's summed loss.
+    checkpoints : the lengths of the prefixes that make the last axis of the curves, or None.
+    """
+
+    def __init__(self, plan: "Plan", tables: Floats) -> None:
+        self.rounds, self.replicas, self.checkpoints = plan.rounds, plan.replicas, plan.checkpoints
+        self._domain: Domain = plan.learner.domain
+        by_member = np.moveaxis(tables, (0, 1, 2), (2, 0, 1))
+        losses, self._regrets, self._pseudo = by_member if plan.learner._batch else by_member[:, 0]
+        self.total_loss = losses[..., -1].copy()
+
+    def _shown(self, regrets: Floats, curve: bool) -> Floats | None:
+        if (curve and self.checkpoints is None) or np.isnan(regrets).any():
+            return None
+        shown = regrets[..., :-1] if curve else regrets[..., -1]
+        if np.isinf(shown).any():
+            raise Unbounded(self._domain)
+        return shown.copy()
+
+    @property
+    def regret(self) -> Any:
+        """Against the best fixed point for the losses that were drawn."""
+        return self._shown(self._regrets, curve=False)
+
+    @property
+    def pseudo_regret(self) -> Any:
+        """Regret with each loss replaced by its mean. None if the stream does not know its means."""
+        return self._shown(self._pseudo, curve=False)
+
+    @property
+    def regret_curve(self) -> Any:
+        """`regret` at each checkpoint."""
+        return self._shown(self._regrets, curve=True)
+
+    @property
+    def pseudo_regret_curve(self) -> Any:
+        """`pseudo_regret` at each checkpoint."""
+        return self._shown(self._pseudo, curve=True)
+
+    def __repr__(self) -> str:
+        rows = {"total_loss": estimate(self.total_loss)}
+        for name, regrets in (("regret", self._regrets), ("pseudo_regret", self._pseudo)):
+            if np.isfinite(regrets[..., -1]).all():
+                rows[name] = estimate(regrets[..., -1])
+        title = f"Simulation of {self.replicas:,} x {self.rounds:,} rounds (mean +- standard error)"
+        return summary(title, rows)
+
+
+def simulate(
+    learner: AnyLearner,
+    stream: streams.Stream,
+    *,
+    rounds: int,
+    replicas: int,
+    checkpoints: ArrayLike | None = None,
+    rng: Any = None,
+    threads: int | None = None,
+    executor: "Executor | None" = None,
+    progress: bool = False,
+) -> Simulation:
+    """Play copies of a learner on random linear losses, which are drawn as they are needed.
+
+    Each replica has its own random stream, spawned from `rng`. Every member of a batch sees that
+    replica's draws, and so does any other learner given the same seed. `learner` is not changed.
+
+    Parameters
+    ----------
+    learner : a learner, or a batch of them.
+    stream : one of `ocofast.streams`, or any object with such a `draw` method.
+    rounds, replicas : the length of one run, and the number of runs.
+    checkpoints : the lengths of the prefixes at which to record regret and pseudo-regret.
+    rng : a seed or a NumPy `Generator`.
+    threads : the most threads to use. It never changes the result.
+    executor : a `concurrent.futures.Executor` to play the replicas on. Nor does that.
+    progress : show a tqdm bar.
+
+    >>> from ocofast import Exp3
+    >>> arms = streams.Bernoulli([0.3, 0.5])
+    >>> simulate(Exp3(2), arms, rounds=1000, replicas=100, rng=0).pseudo_regret.shape
+    (100,)
+    """
+    learner, stream = as_learner(learner).copy(), streams.as_stream(stream)
+    if getattr(stream, "dim", None) not in (None, learner.domain.dim):
+        raise ValueError(f"{stream!r} does not have the dimension of {learner.domain!r}")
+    if executor is not None and not hasattr(executor, "submit"):
+        raise TypeError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
+    rounds, replicas = _checks.count(rounds, "rounds", 0), _checks.count(replicas, "replicas")
+    if checkpoints is not None:
+        curve = Curve(checkpoints, learner.domain, 1)
+        curve.require_within(rounds)
+        checkpoints = curve.checkpoints
+    size = replicas * (learner._batch or 1) * (1 if checkpoints is None else len(curve.stops) + 1)
+    _checks.fits_in_memory(6 * size, "the results of so many replicas")
+    threads = thread_count(threads)
+    source = _checks.generator(rng).spawn(1)[0].bit_generator
+    plan = Plan(learner, stream, rounds, replicas, checkpoints, type(source), source.seed_seq)
+
+    step = GROUP * -(-replicas // (GROUP * MAX_TASKS))
+    tasks = [range(first, min(first + step, replicas)) for first in range(0, replicas, step)]
+    tables: dict[range, Floats] = {}
+    with progress_bar(progress, replicas, "replicas") as advance:
+        for task, table in _finished(plan, tasks, threads, executor):
+            tables[task] = table
+            if advance:
+                advance(len(task))
+    return Simulation(plan, np.concatenate([tables[task] for task in tasks]))
+
+
+def _finished(
+    plan: "Plan", tasks: list[range], threads: int, executor: "Executor | None"
+) -> Iterator[tuple[range, Floats]]:
+    """Each task and its table, in any order."""
+    from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
+
+    if executor is not None:
+        left = dict.fromkeys(tasks)
+        try:
+            for task, table in _completed(executor, plan, tasks):
+                del left[task]
+                yield task, table
+        except BrokenExecutor as error:  # a process pool does not survive the loss of a worker
+            warnings.warn(f"finishing in this process: {error}", RuntimeWarning, stacklevel=3)
+        tasks = list(left)
+    if min(threads, len(tasks)) <= 1:
+        yield from ((task, plan.play(task, threads)) for task in tasks)
+        return
+    stop = threading.Event()
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            yield from _completed(pool, plan, tasks, max(1, threads // len(tasks)), stop)
+        finally:
+            stop.set()
+
+
+def _completed(
+    executor: "Executor", plan: "Plan", tasks: list[range], *arguments: Any
+) -> Iterator[tuple[range, Floats]]:
+    from concurrent.futures import as_completed
+
+    futures = {}
+    try:
+        for task in tasks:
+            futures[executor.submit(Plan.play, plan, task, *arguments)] = task
+        for future in as_completed(futures):
+            yield futures[future], future.result()
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """All that decides a simulation. Playing it changes nothing, so a task can be run again."""
+
+    learner: Learner
+    stream: streams.Stream
+    rounds: int
+    replicas: int
+    checkpoints: Any
+    bit_generator: Any
+    seed: Any
+
+    def play(
+        self, replicas: range, threads: int = 1, stop: threading.Event | None = None
+    ) -> Floats:
+        """replicas x (loss, regret, pseudo-regret) x members x (checkpoints, then the end)."""
+        tables = []
+        while replicas and not (stop and stop.is_set()):
+            count = min(len(replicas), GROUP if self.learner.domain.dim <= DRAW_ENTRIES else 1)
+            if (learner := self.learner._repeated(count)) is None:
+                learner, count = self.learner.copy(), 1
+            tables.append(self._play_group(learner, replicas[:count], threads, stop))
+            replicas = replicas[count:]
+        return np.concatenate(tables or [[]])
+
+    def _generators(self, replicas: range, purpose: int) -> list["np.random.Generator"]:
+        keys = ((*self.seed.spawn_key, replica, purpose) for replica in replicas)
+        seeds = (np.random.SeedSequence(self.seed.entropy, spawn_key=key) for key in keys)
+        return [np.random.Generator(self.bit_generator(seed)) for seed in seeds]
+
+    def _play_group(
+        self, learner: Learner, replicas: range, threads: int, stop: threading.Event | None
+    ) -> Floats:
+        domain, members = learner.domain, learner._batch or 1
+        rngs = self._generators(replicas, 1) if learner._feedback != "full" else ()
+        match = Match(learner, rngs=rngs, threads=threads, subject="what the stream drew")
+        lengths = np.append([] if self.checkpoints is None else self.checkpoints, self.rounds)
+        actual, average = Curve(lengths, domain, members), Curve(lengths, domain, members)
+        if self.checkpoints is not None:
+            match.listeners, match.needs_losses = (actual.extend,), True
+
+        for block in self._blocks(replicas, max(1, BLOCK_WORK // learner._work())):
+            sheet, averages = Sheet(), Sheet()
+            if block.means is None:
+                average.learner_losses[...] = np.nan
+            else:
+                sheet.mean_losses = averages.losses = np.empty((block.rounds, members)).T
+            match.play_block(block if learner._batch else block._replace(x=block.x[0]), sheet)
+            if block.means is not None:
+                average.extend(Block("linear", np.ascontiguousarray(block.means)), averages)
+            if stop and stop.is_set():
+                break
+
+        best = least_linear_loss(domain, match.ledger.column_sums)
+        actual.learner_losses[:, -1] = match.ledger.losses
+        actual.best_losses[:, -1] = np.repeat(best, members // len(best))
+        table = np.array([actual.learner_losses, actual.regrets, average.regrets])
+        return table.reshape(3, len(replicas), -1, len(lengths)).swapaxes(0, 1)
+
+    def _blocks(self, replicas: range, most_rounds: int) -> Iterator[Block]:
+        """The draws come in blocks that depend on the dimension alone, whoever is playing."""
+        dim, rngs = self.learner.domain.dim, self._generators(replicas, 0)
+        step = 1 << (max(1, DRAW_ENTRIES // dim).bit_length() - 1)
+        buffer = np.empty((len(replicas), min(step, self.rounds), dim))
+        for start in range(0, self.rounds, step):
+            x = buffer[:, : self.rounds - start]
+            shape = x.shape[1], dim
+            for own, rng in zip(x, rngs, strict=True):
+                own[...] = streams.drawn(self.stream, rng, start, shape)
+            means = streams.expected(self.stream, start, shape)
+            for first in range(0, shape[0], most_rounds):
+                part = slice(first, first + most_rounds)
+                yield Block("linear", x[:, part], means=None if means is None else means[part])

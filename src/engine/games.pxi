@@ -1,0 +1,73 @@
+# Two learners that play a matrix game against each other.
+
+cdef struct Response:
+    # The losses of one player's actions against the other's strategy.
+    const double* matrix  # one padded row for each action of the other player
+    Py_ssize_t rows, stride, width  # each task sums `width` columns
+    const double* strategy
+    double* losses
+
+
+cdef Py_ssize_t respond(void* context, Py_ssize_t index) noexcept nogil:
+    cdef const Response* job = <Response*>context
+    cdef Py_ssize_t first = index * job.width
+    kernels.mix_rows(
+        job.matrix + first, job.rows, job.stride, job.strategy, min(job.width, job.stride - first),
+        job.losses + first,
+    )
+    return SUCCEEDED
+
+
+@cython.final
+cdef class Side:
+    """A learner, its losses against each action of the other, and the sum of its strategies."""
+
+    cdef Core learner
+    cdef Response response
+    cdef cnp.ndarray memory
+    cdef double* strategy
+    cdef readonly cnp.ndarray summed
+    cdef int threads
+
+    def __init__(self, Core learner, losses, int threads):
+        cdef Py_ssize_t rows = len(losses), dim = learner.model.domain.dim, stride = padded(dim)
+        self.learner, self.summed = learner, np.zeros(dim)
+        self.threads = useful_threads(&learner.model.domain, rows * dim / 4, threads)
+        self.memory = np.zeros((rows + 2) * stride + PADDING)
+        cdef double* matrix = aligned(data_of(self.memory))
+        self.memory[matrix - data_of(self.memory):][:rows * stride].reshape(rows, -1)[:, :dim] = losses
+        self.strategy = matrix + rows * stride
+        self.response = Response(
+            matrix, rows, stride, padded(dim // self.threads + 1), NULL, self.strategy + stride
+        )
+        learner.write_weights(self.strategy)
+
+    cdef Py_ssize_t answer(self, const double* strategy) noexcept nogil:
+        self.response.strategy = strategy
+        cdef Py_ssize_t tasks = (self.response.stride + self.response.width - 1) // self.response.width
+        run_tasks(respond, &self.response, tasks, self.threads)
+        cdef Py_ssize_t outcome = self.learner.step(self.response.losses)
+        self.learner.write_weights(self.strategy)
+        return outcome
+
+    cdef void remember(self, double weight) noexcept nogil:
+        cdef double* summed = <double*>cnp.PyArray_DATA(self.summed)
+        cdef Py_ssize_t i
+        for i in range(self.learner.model.domain.dim):
+            summed[i] += weight * self.strategy[i]
+
+
+def alternate(Side first, Side second, Py_ssize_t rounds):
+    """Each answers the other's latest strategy. Round t has the weight t^2 in the sums."""
+    cdef Py_ssize_t outcome = SUCCEEDED
+    cdef double t
+    with nogil:
+        for _ in range(rounds):
+            t = first.learner._rounds + 1
+            outcome = earliest(outcome, first.answer(second.strategy))
+            first.remember(t * t)
+            second.remember(t * t)
+            outcome = earliest(outcome, second.answer(first.strategy))
+    raise_if_broken(outcome)
+    if outcome != SUCCEEDED:
+        raise ValueError("the regrets overflow: scale the payoff down")
