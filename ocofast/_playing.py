@@ -68,7 +68,7 @@ class Match:
     """One call's worth of rounds between a learner and its losses."""
 
     # Each is called with every block once it is played, and what was recorded of its rounds.
-    listeners: tuple[Callable[[Block, Sheet], None], ...] = ()
+    listeners: tuple[Callable[[Block, Sheet], object], ...] = ()
     needs_losses = False  # a listener reads them, whether or not they are recorded
     function: Function | None = None  # the round whose tangent is played, for an exact learner
     feedback = "full"  # or one of the kernel's ways of combining forecasts

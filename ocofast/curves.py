@@ -68,7 +68,7 @@ class Curve:
 
     def _best_of_sparse(self, rows: Any, stops: Any) -> Floats:
         self._carried_columns = self._carried_columns or [engine.empty_sums(self._domain.dim)]
-        best_losses = []
+        best_losses: list[float] = []
         for start, stop in itertools.pairwise([0, *stops, rows.shape[0]]):
             added = rows[start:stop].sum(axis=0)[None]
             sums = engine.running_sums(added, np.ones(1, np.intp), self._carried_columns[0])

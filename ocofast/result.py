@@ -87,7 +87,7 @@ class Result:
         self.predictions = self._shown(sheet.predictions)
         self.weights = self._shown(sheet.weights)
         self.actions = self._shown(sheet.actions)
-        if self.actions is not None and sheet.actions.ndim == 2:  # indices, not points
+        if sheet.actions is not None and sheet.actions.ndim == 2:  # indices, not points
             self.actions = self.actions.astype(np.intp)
 
     def _shown(self, per_member: Floats | None) -> Any:

@@ -209,7 +209,7 @@ class Plan:
                 learner, count = self.learner.copy(), 1
             tables.append(self._play_group(learner, replicas[:count], threads, stop))
             replicas = replicas[count:]
-        return np.concatenate(tables or [[]])
+        return np.concatenate(tables) if tables else np.empty(0)
 
     def _generators(self, replicas: range, purpose: int) -> list["np.random.Generator"]:
         keys = ((*self.seed.spawn_key, replica, purpose) for replica in replicas)

@@ -92,7 +92,9 @@ def test_an_adversary_who_hits_the_heaviest_coordinate(name, data, offset, unit)
 def test_curved_losses(name, data, x, loss):
     x = x[:6] / 4
     y = data.draw(arrays(float, len(x), elements=entries))
-    losses = loss(x) if loss is SquaredDistance else loss(x, y > 0 if loss in (Logistic, Hinge) else y)
+    losses = (
+        loss(x) if loss is SquaredDistance else loss(x, y > 0 if loss in (Logistic, Hinge) else y)
+    )
     assert_bound_holds(oco.run(data.draw(LEARNERS[name]), losses))
 
 

@@ -102,7 +102,10 @@ def test_ridge_matches_opera(shared):
     def table(path):
         return np.genfromtxt(shared / path, delimiter=",", skip_header=1)[:, 1:]
 
-    data, expected = table("data/electric_load_experts.csv"), table("expected/opera/Ridge_square.csv")
+    data, expected = (
+        table("data/electric_load_experts.csv"),
+        table("expected/opera/Ridge_square.csv"),
+    )
     learner = oco.FTRL(oco.Reals(6), eta=1 / 2e7, start=np.full(6, 1 / 6), exact=True)
     result = oco.run(learner, Squared(data[:, 1:], data[:, 0]), record="weights")
     assert_allclose(result.predictions, expected[:, 0], rtol=1e-10)
@@ -207,7 +210,9 @@ def test_a_function_leads_as_the_loss_it_computes(rng):
     x, y = regression(rng, 8, 2)
     function = Function(lambda t, w: ((x[t] @ w - y[t]) ** 2, 2 * (x[t] @ w - y[t]) * x[t]), 8)
     for make in (LEARNERS["ftl_ball"], LEARNERS["ftrl_reals"], LEARNERS["entropy"]):
-        ours, expected = (oco.run(make(oco), f, record="weights") for f in (function, Squared(x, y)))
+        ours, expected = (
+            oco.run(make(oco), f, record="weights") for f in (function, Squared(x, y))
+        )
         assert_allclose(ours.weights, expected.weights, atol=1e-6)
         assert ours.bound == pytest.approx(expected.bound, abs=1e-5)
 
@@ -239,7 +244,11 @@ def test_linear_losses_on_a_convex_set(rng, inner):
     ("domain", "losses", "where"),
     [
         (oco.Reals(2), Linear([[0, 0], [1, 0]]), "round 1: .*unbounded"),
-        (oco.Box([0, 0], np.inf), Linear([[1, 1], [0, 0], [-2, 0], [9, 9]]), "round 2: .*unbounded"),
+        (
+            oco.Box([0, 0], np.inf),
+            Linear([[1, 1], [0, 0], [-2, 0], [9, 9]]),
+            "round 2: .*unbounded",
+        ),
         (oco.Box([0, 0], np.inf), Linear([[-1, 1]]), "round 0: .*unbounded"),
         (oco.ConvexSet(lambda w: np.maximum(w, 0), 2), Linear([[-1, 1]]), "round 0: .*unbounded"),
         (oco.Reals(2), Logistic([[1, 2]], [1]), "round 0: .*separable"),

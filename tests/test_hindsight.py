@@ -34,7 +34,9 @@ DOMAINS = {
     "simplex": lambda d: oco.Simplex(d, 2.0),
     "l1": lambda d: oco.L1Ball(d, 1.2),
     "box": lambda d: oco.Box(np.resize([-0.5, 0.1, 0.3], d), np.resize([0.4, 2.0, 0.3], d)),
-    "open_box": lambda d: oco.Box(np.resize([0, -np.inf, 0.5], d), np.resize([np.inf, np.inf, 1], d)),
+    "open_box": lambda d: oco.Box(
+        np.resize([0, -np.inf, 0.5], d), np.resize([np.inf, np.inf, 1], d)
+    ),
 }
 BOUNDED = ["ball", "simplex", "l1", "box"]
 SUPERVISED = ["Squared", "Absolute", "Pinball", "Logistic", "Hinge"]
@@ -74,7 +76,10 @@ def by_slsqp(domain, losses):
     elif isinstance(domain, oco.L1Ball):
         limits = [{"type": "ineq", "fun": lambda v: domain.radius - v.sum()}]
     elif isinstance(domain, oco.Simplex):
-        limits, bounds[d:] = [{"type": "eq", "fun": lambda v: domain.radius - v.sum()}], [(0, 0)] * d
+        limits, bounds[d:] = (
+            [{"type": "eq", "fun": lambda v: domain.radius - v.sum()}],
+            [(0, 0)] * d,
+        )
     elif isinstance(domain, oco.Box):
         bounds = [*zip(domain.lower, domain.upper, strict=True), *[(0, 0)] * d]
     start = np.append(domain.project(np.full(d, 0.2)), np.zeros(d))
@@ -156,7 +161,11 @@ def test_awkward_columns_are_proven_too(rng, style, loss):
 def test_on_reals_only_the_span_of_the_columns_matters(rng, loss):
     x, y = regression(rng)
     least = best_in_hindsight(oco.Reals(4), sequence(loss, x, y)).loss
-    for other in (x * [1e-150, 1e150, 1, 1e9], np.hstack([x, x * 1e6]), x @ np.vander([1, 2, 3, 99])):
+    for other in (
+        x * [1e-150, 1e150, 1, 1e9],
+        np.hstack([x, x * 1e6]),
+        x @ np.vander([1, 2, 3, 99]),
+    ):
         domain, losses = oco.Reals(other.shape[1]), sequence(loss, other, y)
         assert_proven(best_in_hindsight(domain, losses), domain, losses, least)
 
@@ -276,7 +285,11 @@ def test_a_convex_set_without_a_diameter(rng):
 def as_function(loss, x, y):
     def f(t, w):
         error = x[t] @ w - y[t]
-        return (error**2, 2 * error * x[t]) if loss == "Squared" else (abs(error), np.sign(error) * x[t])
+        return (
+            (error**2, 2 * error * x[t])
+            if loss == "Squared"
+            else (abs(error), np.sign(error) * x[t])
+        )
 
     return Function(f, len(x))
 
@@ -296,7 +309,9 @@ def test_a_function_matches_the_loss_it_computes(rng, name, loss):
 def test_a_function_of_many_coordinates(rng):
     centre, ball = rng.normal(size=5000), oco.Ball(5000)
     function = Function(lambda t, w: (np.sum((w - centre) ** 2), 2 * (w - centre)), 2)
-    assert_proven(best_in_hindsight(ball, function), ball, function, function.total(ball.project(centre)))
+    assert_proven(
+        best_in_hindsight(ball, function), ball, function, function.total(ball.project(centre))
+    )
 
 
 @pytest.mark.parametrize(
@@ -328,7 +343,9 @@ def test_nothing_to_choose(rng, loss):
     if loss != "LogWealth":
         for domain, rows in [(oco.Simplex(3, 0), x), (oco.Ball(3, 0), x), (oco.Reals(3), 0 * x)]:
             losses = sequence(loss, rows, y)
-            assert_proven(best_in_hindsight(domain, losses), domain, losses, losses.total([0, 0, 0]))
+            assert_proven(
+                best_in_hindsight(domain, losses), domain, losses, losses.total([0, 0, 0])
+            )
 
 
 def test_each_of_a_batch_of_sequences_has_its_own_best(rng):
@@ -380,13 +397,17 @@ def test_bad_input_is_named(domain, losses, error, message):
         best_in_hindsight(domain, losses)
 
 
-@pytest.mark.parametrize("loss", [*SUPERVISED, "LogWealth", "Linear", "SquaredDistance", "Function"])
+@pytest.mark.parametrize(
+    "loss", [*SUPERVISED, "LogWealth", "Linear", "SquaredDistance", "Function"]
+)
 def test_the_regret_curve_matches_each_prefix_alone(rng, loss):
     x, y = regression(rng, 20, 3)
     domain, lengths = oco.Simplex(3), [20, 0, 1, 2, 7, 7, 8, 13]
     losses = as_function("Squared", x, y) if loss == "Function" else sequence(loss, x, y)
     result = oco.run(oco.Hedge(3, eta=0.1), losses, checkpoints=lengths)
-    expected = [result.losses[:t].sum() - best_in_hindsight(domain, losses[:t]).loss for t in lengths]
+    expected = [
+        result.losses[:t].sum() - best_in_hindsight(domain, losses[:t]).loss for t in lengths
+    ]
     assert_allclose(result.regret_curve, expected, atol=1e-8)
     assert result.regret == pytest.approx(expected[0], abs=1e-8)
 

@@ -87,9 +87,17 @@ def test_backtracking_finds_its_own_scale(data, unit):
     [
         (lambda x, y: Logistic(x, y > 0), oco.Reals(3), 1e-9),
         (lambda x, y: SquaredDistance(x), oco.L1Ball(3, 0.1), 1e-12),
-        (lambda x, y: LogWealth(np.abs(x) * (np.arange(80)[:, None] % 3 == range(3))), oco.Simplex(3), 1e-9),
+        (
+            lambda x, y: LogWealth(np.abs(x) * (np.arange(80)[:, None] % 3 == range(3))),
+            oco.Simplex(3),
+            1e-9,
+        ),
         (lambda x, y: x, oco.Ball(3), 1e-12),
-        (lambda x, y: Function(lambda t, w: (np.exp(w).sum() - w.sum(), np.expm1(w)), 2), oco.Reals(3), 1e-9),
+        (
+            lambda x, y: Function(lambda t, w: (np.exp(w).sum() - w.sum(), np.expm1(w)), 2),
+            oco.Reals(3),
+            1e-9,
+        ),
         (Absolute, oco.Reals(3), 1e-3),
         (lambda x, y: Pinball(x, y, 0.9), oco.Box([0, 0, 0], 1), 1e-3),
         (lambda x, y: Hinge(x, y > 0), oco.Ball(3), 1e-3),

@@ -137,7 +137,7 @@ class TsallisINF(ArmBandit):
     >>> learner = TsallisINF(2)
     >>> learner.update(action=1, loss=1.0)
     >>> learner.weights.round(3)
-    array([0.84, 0.16])
+    array([0.841, 0.159])
     """
 
     def __init__(self, n: int, loss_range: ArrayLike = (0.0, 1.0)) -> None:

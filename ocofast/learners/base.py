@@ -3,7 +3,7 @@
 import copy
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -124,7 +124,7 @@ class Learner(engine.Guard):
     # Saving
 
     def _parameters(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _parameter_names(type(self))}
+        return {name: getattr(self, name) for name in _parameter_names(type(self).__init__)}
 
     def _state(self) -> dict[str, Any]:
         """What has been learned, in a form that does not depend on the instruction set."""
@@ -171,8 +171,8 @@ class Learner(engine.Guard):
 
 
 @functools.cache
-def _parameter_names(kind: type) -> tuple[str, ...]:
-    return tuple(inspect.signature(kind).parameters)
+def _parameter_names(constructor: Callable[..., None]) -> tuple[str, ...]:
+    return tuple(inspect.signature(constructor).parameters)[1:]
 
 
 class KernelLearner(engine.Core, Learner):
@@ -182,7 +182,7 @@ class KernelLearner(engine.Core, Learner):
         self,
         rule: str,
         *,
-        numbers: dict[str, PerMember],
+        numbers: Mapping[str, PerMember],
         cumulative: bool = False,
         projects: bool = False,
         **arrays: Any,

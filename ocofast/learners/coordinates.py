@@ -1,6 +1,7 @@
 """Learners that adapt to each coordinate. On sparse rows a round costs its non-zeros."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -80,7 +81,7 @@ class AdaGrad(KernelLearner):
             )
         self.eta = None if eta is None else _checks.rates(eta, "eta")
         self.eps = _checks.rates(eps, "eps", zero=True)
-        arrays = {"magnitudes": np.sqrt(self.eps)[..., None]}
+        arrays: dict[str, Any] = {"magnitudes": np.sqrt(self.eps)[..., None]}
         if isinstance(domain, Box):
             arrays["point"] = domain.project(np.zeros(domain.dim))
             if self.eta is None:

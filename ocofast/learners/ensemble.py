@@ -13,6 +13,8 @@ from ocofast.learners.base import Bound, Learner
 from ocofast.learners.custom import AnyLearner, as_learner
 from ocofast.learners.hedge import Hedge
 
+TIE = 1e-13
+
 
 class Ensemble(Learner):
     """Play a mixture of several learners' points, with weights that a master learns.
@@ -76,6 +78,9 @@ class Ensemble(Learner):
             for member in members
         ]
         losses = np.concatenate([np.asarray(each.losses) for each in sheets])
+        # Learners at one point differ by rounding, which a scale-free master would take seriously.
+        least = losses.min(axis=0)
+        losses = np.where(np.isclose(losses, least, rtol=TIE, atol=0), least, losses)
         mix = np.asarray(master.recorded(Block("linear", np.ascontiguousarray(losses.T))).weights)
         points = np.concatenate([np.asarray(each.weights) for each in sheets])
         self._rounds += block.rounds

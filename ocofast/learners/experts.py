@@ -85,8 +85,9 @@ class BOA(ExpertLearner):
     def __init__(self, n: int) -> None:
         super().__init__(n)
         numbers = {"eta": 1.0, "least": 0.0, "unit": 0.0, "scale": 1 / self.n}
-        arrays = dict.fromkeys(("regrets", "squares", "start", "sums"), 0.0)
-        self._start("boa", numbers=numbers, point=1.0, **arrays)
+        self._start(
+            "boa", numbers=numbers, point=1.0, regrets=0.0, squares=0.0, start=0.0, sums=0.0
+        )
 
 
 class RegretMatching(ExpertLearner):

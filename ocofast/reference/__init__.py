@@ -9,23 +9,48 @@ checks nothing, and takes no care with extreme numbers.
 """
 
 from ocofast.reference import losses
+from ocofast.reference.bandits import BanditGD, Exp3, TsallisINF
 from ocofast.reference.convex import FTL, FTRL, OGD
+from ocofast.reference.coordinates import AdaGrad, CoinBetting, FTRLProximal
 from ocofast.reference.domains import Ball, Box, ConvexSet, L1Ball, Reals, Simplex
-from ocofast.reference.experts import Hedge
+from ocofast.reference.experts import (
+    BOA,
+    FixedShare,
+    Hedge,
+    MLPoly,
+    OptimisticHedge,
+    RegretMatching,
+)
+from ocofast.reference.mixtures import Constant, Ensemble
+from ocofast.reference.newton import ONS
 from ocofast.reference.protocol import Learner, run
 
 __all__ = [
+    "BOA",
     "FTL",
     "FTRL",
     "OGD",
+    "ONS",
+    "AdaGrad",
     "Ball",
+    "BanditGD",
     "Box",
+    "CoinBetting",
+    "Constant",
     "ConvexSet",
+    "Ensemble",
+    "Exp3",
+    "FTRLProximal",
+    "FixedShare",
     "Hedge",
     "L1Ball",
     "Learner",
+    "MLPoly",
+    "OptimisticHedge",
     "Reals",
+    "RegretMatching",
     "Simplex",
+    "TsallisINF",
     "losses",
     "run",
 ]

@@ -6,10 +6,26 @@ from typing import Any
 
 from ocofast.reference.domains import Simplex
 from ocofast.reference.protocol import Learner
-from ocofast.reference.vectors import Vector, dot, normalized, plus
+from ocofast.reference.vectors import Vector, dot, normalized, plus, scaled, softmax
 
 
-class Hedge(Learner):
+class Expert(Learner):
+    def __init__(self, n: int) -> None:
+        self.domain, self.n, self.weights = Simplex(n), n, [1 / n] * n
+
+    def regrets(self, g: Vector) -> list[float]:
+        """Against each expert, in this round."""
+        return [dot(self.weights, [other - loss for other in g]) for loss in g]
+
+    def sample(self, rng: Any = random) -> int:
+        remaining = rng.random()
+        for expert, weight in enumerate(self.weights):
+            if (remaining := remaining - weight) < 0:
+                return expert
+        return expert
+
+
+class Hedge(Expert):
     """w is proportional to prior * exp(-eta L). AdaHedge takes eta = ln(n) / D."""
 
     def __init__(
@@ -19,7 +35,7 @@ class Hedge(Learner):
         horizon: int | None = None,
         prior: Vector | None = None,
     ) -> None:
-        self.domain = Simplex(n)
+        super().__init__(n)
         self.eta = math.sqrt(2 * math.log(n) / horizon) if horizon else eta
         self.weights = self.prior = normalized([1.0] * n if prior is None else prior)
         self.summed_losses = [0.0] * n
@@ -50,9 +66,76 @@ class Hedge(Learner):
             self.mixability_gap += max(0.0, dot(self.weights, g) - mix_loss)
         self.weights = normalized(self.masses())
 
-    def sample(self, rng: Any = random) -> int:
-        remaining = rng.random()
-        for expert, weight in enumerate(self.weights):
-            if (remaining := remaining - weight) < 0:
-                return expert
-        return expert
+
+class OptimisticHedge(Expert):
+    """Hedge that counts the last loss twice."""
+
+    def __init__(self, n: int, eta: float) -> None:
+        super().__init__(n)
+        self.eta, self.summed_losses = eta, [0.0] * n
+
+    def learn(self, g: list[float]) -> None:
+        self.summed_losses = plus(self.summed_losses, g)
+        self.weights = softmax(scaled(-self.eta, plus(self.summed_losses, g)))
+
+
+class FixedShare(Expert):
+    """v ~ w exp(-eta g), then w = alpha / n + (1 - alpha) v."""
+
+    def __init__(self, n: int, eta: float, alpha: float) -> None:
+        super().__init__(n)
+        self.eta, self.alpha = eta, alpha
+
+    def learn(self, g: list[float]) -> None:
+        tilts = softmax(scaled(-self.eta, g))
+        tilted = normalized([w * tilt for w, tilt in zip(self.weights, tilts, strict=True)])
+        self.weights = [self.alpha / self.n + (1 - self.alpha) * v for v in tilted]
+
+
+class RegretMatching(Expert):
+    """w ~ max(R, 0). The plus form keeps R from falling below 0; the predictive one adds r again."""
+
+    def __init__(self, n: int, plus: bool = True, predictive: bool = False) -> None:
+        super().__init__(n)
+        self.floor, self.predictive, self.summed = 0.0 if plus else -math.inf, predictive, [0.0] * n
+
+    def learn(self, g: list[float]) -> None:
+        r = self.regrets(g)
+        self.summed = [max(R, self.floor) for R in plus(self.summed, r)]
+        self.weights = normalized([max(R, 0.0) for R in plus(self.summed, r, self.predictive)])
+
+
+class MLPoly(Expert):
+    """w ~ max(R, 0) / (B + V), where R sums r, V sums r^2, and B is the largest r^2."""
+
+    def __init__(self, n: int) -> None:
+        super().__init__(n)
+        self.summed, self.squares, self.largest = [0.0] * n, [0.0] * n, 0.0
+
+    def learn(self, g: list[float]) -> None:
+        r = self.regrets(g)
+        self.summed, self.squares = plus(self.summed, r), plus(self.squares, [x * x for x in r])
+        self.largest = max(self.largest, *(x * x for x in r))
+        pairs = zip(self.summed, self.squares, strict=True)
+        self.weights = normalized([R / (self.largest + V) if R > 0 else 0.0 for R, V in pairs])
+
+
+class BOA(Expert):
+    """eta = 1 / sqrt(2.2 V), Q += r - eta r^2 and w ~ eta exp(eta Q); but 1 / n while V = 0."""
+
+    def __init__(self, n: int) -> None:
+        super().__init__(n)
+        self.corrected, self.squares = [0.0] * n, [0.0] * n
+
+    def learn(self, g: list[float]) -> None:
+        scores = {}
+        for k, r in enumerate(self.regrets(g)):
+            self.squares[k] += r * r
+            if self.squares[k]:
+                eta = 1 / math.sqrt(2.2 * self.squares[k])
+                self.corrected[k] += r - eta * r * r
+                scores[k] = math.log(eta) + eta * self.corrected[k]
+        shares = dict(zip(scores, softmax(list(scores.values()) or [0.0]), strict=False))
+        self.weights = [
+            (len(scores) * shares[k] if k in shares else 1) / self.n for k in range(self.n)
+        ]

@@ -54,7 +54,9 @@ class Search:
         distance = float(norm(target - w))
         if self.space is not self.domain and distance > 1e-9 * norm(w) and loss < math.inf:
             force = self.problem.expand(w).gradient
-            tilt = 2 * (norm(gradient) + norm(self.gradient) + norm(force)) * (target - w) / distance
+            tilt = (
+                2 * (norm(gradient) + norm(self.gradient) + norm(force)) * (target - w) / distance
+            )
             # A normal is known only as well as the difference that gave it.
             doubt = norm(tilt) * EPSILON * norm(w) / distance * norm(w - self.best.point)
             self.tangents.append((gradient + tilt, self.tangents[-1][1] + tilt @ w + doubt))

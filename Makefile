@@ -1,0 +1,41 @@
+# Every target sets up what it needs, in .venv.
+
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+COMPILED := $(shell find src -type f)
+
+.PHONY: demo test lint bench clean
+
+demo: $(VENV)/built $(VENV)/has-demo
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/built $(VENV)/has-test
+	$(BIN)/python -m pytest -q
+
+lint: $(VENV)/built $(VENV)/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint $(filter %.pyx %.pxd %.pxi,$(COMPILED))
+	$(BIN)/mypy
+
+# One suite: make bench ONLY=core
+bench: $(VENV)/built $(VENV)/has-bench
+	$(BIN)/python bench $(ONLY)
+
+clean:
+	rm -rf $(VENV) build dist wheelhouse *.egg-info ocofast/_compiled/*.so
+
+$(VENV)/created:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -q --upgrade "pip>=25.1"
+	touch $@
+
+$(VENV)/has-%: pyproject.toml $(VENV)/created
+	$(BIN)/python -m pip install -q --group $*
+	touch $@
+
+$(VENV)/built: pyproject.toml setup.py $(COMPILED) $(VENV)/created
+	@echo "Compiling the kernels, which takes a few minutes."
+	$(BIN)/python -m pip install -q --editable .
+	touch $@

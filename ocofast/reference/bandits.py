@@ -1,0 +1,99 @@
+"""Bandits: `action = select(rng)`, then `update(action, loss)`. `rng` is a NumPy Generator."""
+
+import math
+from typing import Any
+
+from ocofast.reference.convex import OGD
+from ocofast.reference.domains import Box, L1Ball, Reals, Simplex
+from ocofast.reference.experts import Expert
+from ocofast.reference.vectors import Vector, norm, normalized, plus, scaled, softmax
+
+
+class Arms(Expert):
+    def __init__(self, n: int, loss_range: Vector = (0.0, 1.0)) -> None:
+        super().__init__(n)
+        self.loss_range, self.estimates = loss_range, [0.0] * n
+
+    def select(self, rng: Any) -> int:
+        return self.sample(rng)
+
+    def update(self, action: int, loss: float) -> None:  # type: ignore[override]
+        self.rounds += 1
+        self.estimates[action] += in_unit_range(loss, self.loss_range) / self.weights[action]
+        self.weights = self.distribution(self.rounds + 1)
+
+    def distribution(self, t: int) -> list[float]:
+        raise NotImplementedError
+
+
+def in_unit_range(loss: float, loss_range: Vector) -> float:
+    return (loss - loss_range[0]) / (loss_range[1] - loss_range[0])
+
+
+class Exp3(Arms):
+    def __init__(self, n: int, eta: float | None = None, loss_range: Vector = (0.0, 1.0)) -> None:
+        super().__init__(n, loss_range)
+        self.eta = eta
+
+    def distribution(self, t: int) -> list[float]:
+        eta = self.eta or math.sqrt(math.log(self.n) / (self.n * t))
+        return softmax(scaled(-eta, self.estimates))
+
+
+class TsallisINF(Arms):
+    def distribution(self, t: int) -> list[float]:
+        """w = t / (L + v)^2, with the v that makes it sum to one, found by bisection."""
+        low, high = -min(self.estimates), math.sqrt(t * self.n) - min(self.estimates)
+        for _ in range(60):
+            v = (low + high) / 2
+            weights = [t / (L + v) ** 2 for L in self.estimates]
+            low, high = (v, high) if sum(weights) > 1 else (low, v)
+        return normalized(weights)
+
+
+class BanditGD(OGD):
+    """Descend on k / delta * (loss - mean loss) * u, where u is the direction of the probe."""
+
+    def __init__(
+        self,
+        domain: Any,
+        eta: float | None = None,
+        delta: float | None = None,
+        loss_range: Vector = (0.0, 1.0),
+    ) -> None:
+        super().__init__(domain, eta)
+        self.delta, self.loss_range, self.mean_loss = delta, loss_range, 0.5
+        self.freedom = domain.dim - isinstance(self.domain, Simplex)
+        self.centre, self.inradius = largest_ball(self.domain)
+        self.weights = self.centre
+
+    def sphere(self) -> tuple[list[float], float]:
+        """The centre and the radius of the sphere on which the action lies."""
+        first = self.inradius / 2 if self.inradius < math.inf else 0.5
+        delta = self.delta or first / (self.rounds + 1) ** 0.25
+        return plus(self.weights, plus(self.centre, self.weights, -1), delta / self.inradius), delta
+
+    def select(self, rng: Any) -> list[float]:
+        u = [rng.standard_normal() for _ in self.weights]
+        if isinstance(self.domain, Simplex):
+            u = [value - sum(u) / len(u) for value in u]
+        centre, delta = self.sphere()
+        return plus(centre, u, delta / norm(u))
+
+    def update(self, action: Vector, loss: float) -> None:  # type: ignore[override]
+        centre, delta = self.sphere()
+        surprise = in_unit_range(loss, self.loss_range) - self.mean_loss
+        super().update(scaled(self.freedom * surprise / delta**2, plus(action, centre, -1)))
+        self.mean_loss += surprise / self.rounds
+
+
+def largest_ball(domain: Any) -> tuple[list[float], float]:
+    n = domain.dim
+    if isinstance(domain, Reals):
+        return [0.0] * n, math.inf
+    if isinstance(domain, Box):
+        widths = plus(domain.upper, domain.lower, -1)
+        return plus(domain.lower, widths, 0.5), min(widths) / 2
+    if isinstance(domain, Simplex):
+        return [domain.radius / n] * n, domain.radius / math.sqrt(n * (n - 1))
+    return [0.0] * n, domain.radius / (math.sqrt(n) if isinstance(domain, L1Ball) else 1)

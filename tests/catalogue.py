@@ -1,0 +1,138 @@
+"""Every learner, domain and loss, for the suites that cross them.
+
+A maker takes a library, `ocofast` or `ocofast.reference`, so that one line builds both twins.
+"""
+
+import numpy as np
+
+import ocofast as oco
+
+# Either side of each vector width, of the short and long loops, and of the quadratic projection.
+DIMS = (1, 2, 3, 4, 5, 7, 8, 9, 12, 13, 16, 17, 25, 49)
+
+
+def clip_to_cube(x):
+    return np.clip(x, -0.25, 0.5)
+
+
+def ramp(dim):
+    return np.linspace(0.1, 0.9, dim)
+
+
+DOMAINS = {
+    "simplex": lambda dim: oco.Simplex(dim),
+    "wide_simplex": lambda dim: oco.Simplex(dim, radius=2.5),
+    "ball": lambda dim: oco.Ball(dim, radius=0.7),
+    "l1_ball": lambda dim: oco.L1Ball(dim, radius=0.9),
+    "box": lambda dim: oco.Box(-ramp(dim), 0.3),
+    "positive_box": lambda dim: oco.Box(0.05, 0.1 + ramp(dim)),
+    "reals": lambda dim: oco.Reals(dim),
+    "convex_set": lambda dim: oco.ConvexSet(clip_to_cube, dim, diameter=0.75 * dim**0.5),
+}
+ANY = tuple(DOMAINS)
+BOUNDED = tuple(name for name in ANY if name != "reals")
+ENTROPIC = ("simplex", "wide_simplex", "positive_box")
+SIMPLEX, REALS = ("simplex",), ("reals",)
+
+# name: (maker, the domains that it takes)
+LEARNERS = {
+    "Hedge": (lambda lib, d: lib.Hedge(d.dim), SIMPLEX),
+    "Hedge-prior": (lambda lib, d: lib.Hedge(d.dim, prior=ramp(d.dim)), SIMPLEX),
+    "Hedge-horizon": (lambda lib, d: lib.Hedge(d.dim, horizon=400), SIMPLEX),
+    "Hedge-slow": (lambda lib, d: lib.Hedge(d.dim, eta=0.004), SIMPLEX),
+    "Hedge-fast": (lambda lib, d: lib.Hedge(d.dim, eta=0.7, prior=ramp(d.dim)), SIMPLEX),
+    "OGD": (lambda lib, d: lib.OGD(d), BOUNDED),
+    "OGD-fixed": (lambda lib, d: lib.OGD(d, eta=0.05, start=ramp(d.dim)), ANY),
+    "OGD-decay": (lambda lib, d: lib.OGD(d, eta=0.3, decay=0.6), ANY),
+    "FTL": (lambda lib, d: lib.FTL(d), BOUNDED[:-1]),
+    "FTRL": (lambda lib, d: lib.FTRL(d), ANY),
+    "FTRL-fixed": (lambda lib, d: lib.FTRL(d, eta=0.05), ANY),
+    "FTRL-start": (lambda lib, d: lib.FTRL(d, eta=0.05, start=ramp(d.dim)), ANY),
+    "FTRL-entropy": (lambda lib, d: lib.FTRL(d, "entropy"), ENTROPIC),
+    "FTRL-prior": (lambda lib, d: lib.FTRL(d, "entropy", 0.2, ramp(d.dim)), ENTROPIC),
+    "Constant": (lambda lib, d: lib.Constant(d.project(ramp(d.dim)), d), ("simplex", "ball")),
+    "FixedShare": (lambda lib, d: lib.FixedShare(d.dim, 0.8, 0.05), SIMPLEX),
+    "FixedShare-none": (lambda lib, d: lib.FixedShare(d.dim, 0.8, 0.0), SIMPLEX),
+    "MLPoly": (lambda lib, d: lib.MLPoly(d.dim), SIMPLEX),
+    "BOA": (lambda lib, d: lib.BOA(d.dim), SIMPLEX),
+    "RegretMatching": (lambda lib, d: lib.RegretMatching(d.dim), SIMPLEX),
+    "RegretMatching-plain": (lambda lib, d: lib.RegretMatching(d.dim, plus=False), SIMPLEX),
+    "RegretMatching-predictive": (lambda lib, d: lib.RegretMatching(d.dim, True, True), SIMPLEX),
+    "OptimisticHedge": (lambda lib, d: lib.OptimisticHedge(d.dim, 0.3), SIMPLEX),
+    "ONS": (lambda lib, d: lib.ONS(d), BOUNDED),
+    "ONS-fixed": (lambda lib, d: lib.ONS(d, eta=0.05, start=ramp(d.dim)), ("simplex", "reals")),
+    "Ensemble": (
+        lambda lib, d: lib.Ensemble([lib.OGD(d), lib.FTRL(d, eta=0.1), lib.OGD(d, eta=0.01)]),
+        ("simplex", "ball"),
+    ),
+    "FTRLProximal": (lambda lib, d: lib.FTRLProximal(d.dim), REALS),
+    "FTRLProximal-l1": (lambda lib, d: lib.FTRLProximal(d.dim, 0.3, 0.0, 0.2, 0.5), REALS),
+    "AdaGrad": (lambda lib, d: lib.AdaGrad(d), ("box", "positive_box", "reals")),
+    "AdaGrad-fixed": (lambda lib, d: lib.AdaGrad(d, eta=0.1, eps=0.0), ("box", "reals")),
+    "CoinBetting": (lambda lib, d: lib.CoinBetting(d.dim), REALS),
+}
+
+WIDE = (-40.0, 40.0)
+PROBED = ("simplex", "ball", "l1_ball", "box")
+BANDITS = {
+    "Exp3": (lambda lib, d: lib.Exp3(d.dim, loss_range=WIDE), SIMPLEX),
+    "Exp3-fixed": (lambda lib, d: lib.Exp3(d.dim, 0.05, WIDE), SIMPLEX),
+    "TsallisINF": (lambda lib, d: lib.TsallisINF(d.dim, WIDE), SIMPLEX),
+    "BanditGD": (lambda lib, d: lib.BanditGD(d, loss_range=WIDE), PROBED),
+    "BanditGD-fixed": (lambda lib, d: lib.BanditGD(d, 0.01, 0.01, WIDE), (*PROBED, "reals")),
+}
+
+# Makers of a batch from a list of rates, or of one member from its rate.
+BATCHES = {
+    "Hedge": (lambda d, rate: oco.Hedge(d.dim, eta=rate), SIMPLEX),
+    "OGD": (lambda d, rate: oco.OGD(d, eta=rate), ANY),
+    "OGD-decay": (lambda d, rate: oco.OGD(d, eta=0.1, decay=rate), ("ball",)),
+    "FTRL": (lambda d, rate: oco.FTRL(d, eta=rate), ANY),
+    "FTRL-entropy": (lambda d, rate: oco.FTRL(d, "entropy", eta=rate), ENTROPIC),
+    "FixedShare": (lambda d, rate: oco.FixedShare(d.dim, 0.5, rate * (rate > 0.01)), SIMPLEX),
+    "OptimisticHedge": (lambda d, rate: oco.OptimisticHedge(d.dim, rate), SIMPLEX),
+    "ONS": (lambda d, rate: oco.ONS(d, rate), ("ball",)),
+    "FTRLProximal": (lambda d, rate: oco.FTRLProximal(d.dim, l1=rate), REALS),
+    "AdaGrad": (lambda d, rate: oco.AdaGrad(d, eps=rate), ("box", "reals")),
+    "Exp3": (lambda d, rate: oco.Exp3(d.dim, rate, WIDE), SIMPLEX),
+    "BanditGD": (lambda d, rate: oco.BanditGD(d, rate, 0.01, WIDE), ("ball",)),
+}
+
+LOSSES = (
+    "Linear",
+    "Squared",
+    "Absolute",
+    "Pinball",
+    "Logistic",
+    "Hinge",
+    "LogWealth",
+    "SquaredDistance",
+    "Function",
+    "Adversary",
+)
+
+
+def pairs(table):
+    return [(name, domain) for name, (_, domains) in table.items() for domain in domains]
+
+
+def loss_arguments(name, rounds, dim, rng):
+    """What both libraries' constructors of this name take."""
+    x, y = rng.standard_normal((rounds, dim)) / dim**0.5, rng.standard_normal(rounds)
+
+    def smooth(t, w):
+        offset = np.asarray(w) - x[t]
+        return np.sqrt(1 + offset @ offset), offset / np.sqrt(1 + offset @ offset)
+
+    return {
+        "Linear": (x,),
+        "Squared": (x, y),
+        "Absolute": (x, y),
+        "Pinball": (x, y, 0.3),
+        "Logistic": (x, y > 0),
+        "Hinge": (x, np.sign(y)),
+        "LogWealth": (np.exp(x / 4),),
+        "SquaredDistance": (x,),
+        "Function": (smooth, rounds),
+        "Adversary": (lambda t, w: x[t] + np.asarray(w) / 4, rounds),
+    }[name]
