@@ -78,11 +78,12 @@ class Ensemble(Learner):
             for member in members
         ]
         losses = np.concatenate([np.asarray(each.losses) for each in sheets])
-        # Learners at one point differ by rounding, which a scale-free master would take seriously.
-        least = losses.min(axis=0)
-        losses = np.where(np.isclose(losses, least, rtol=TIE, atol=0), least, losses)
-        mix = np.asarray(master.recorded(Block("linear", np.ascontiguousarray(losses.T))).weights)
         points = np.concatenate([np.asarray(each.weights) for each in sheets])
+        # Learners at one point differ by rounding, which a scale-free master would take seriously.
+        near = np.flatnonzero(np.isclose(points[0, :, 0], points[-1, :, 0], rtol=TIE, atol=0))
+        tied = near[np.isclose(points[:, near], points[0, near], rtol=TIE, atol=0).all(axis=(0, 2))]
+        losses[:, tied] = losses[0, tied]
+        mix = np.asarray(master.recorded(Block("linear", np.ascontiguousarray(losses.T))).weights)
         self._rounds += block.rounds
         return match.settle(block, sheet, np.einsum("tk,ktd->td", mix[0], points)[None])
 

@@ -16,15 +16,15 @@ MAX_DIM = 2048  # two matrices of 32 MiB, and some 10 ms a round
 class ONS(KernelLearner):
     """The online Newton step: logarithmic regret on exp-concave losses, at O(dim^2) a round.
 
-    With `A = norm(g_1)^2 I + sum g g'`, it moves to `w - eta A^-1 g` and projects that onto the
+    With `A = 4 norm(g_1)^2 I + sum g g'`, it moves to `w - eta A^-1 g` and projects that onto the
     domain in the norm of `A`. A gradient 10,000 times as long as `g_1` starts `A` afresh.
 
-    By default `eta` is `2 G D`, for the longest gradient so far and the diameter. That suits
-    `LogWealth` and squared errors. If the linearized regret shows that the losses curve too
-    little for it, `eta` grows to keep regret of the order `sqrt(dim T ln T)`. The default needs
-    a bounded domain, and does not depend on units.
+    By default `eta` is the diameter `D` times the largest root mean square that `norm(g)` has had.
+    That suits `LogWealth` and squared errors. If the linearized regret shows that the losses
+    curve too little for it, `eta` grows to keep regret of the order `sqrt(dim T ln T)`. The default
+    needs a bounded domain, and does not depend on units.
 
-    `bound` is `sum eta / 2 * g' A^-1 g + norm(g_1)^2 D^2 / (2 eta)`, plus what is assumed of the
+    `bound` is `sum eta / 2 * g' A^-1 g + 2 norm(g_1)^2 D^2 / eta`, plus what is assumed of the
     losses' curvature beyond what their kind guarantees.
 
     Parameters

@@ -9,7 +9,7 @@ from ocofast.reference.domains import Reals, Simplex, twin
 from ocofast.reference.experts import Hedge
 from ocofast.reference.losses import Linear, LinearLoss, Loss
 from ocofast.reference.protocol import Learner
-from ocofast.reference.vectors import Vector, dot
+from ocofast.reference.vectors import Vector, dot, norm
 
 
 class Constant(Learner):
@@ -42,9 +42,10 @@ class Ensemble(Learner):
         value, gradient = loss(self.weights)
         if isinstance(loss, LinearLoss):  # an adversary answers the mixture, once
             loss = Linear([gradient])[0]
+        points = [learner.weights for learner in self.learners]
+        tied = all(math.dist(w, points[0]) <= 1e-13 * norm(w) for w in points)
         values = [learner.face(loss) for learner in self.learners]
-        least = min(values)
-        self.master.update([least if math.isclose(v, least, rel_tol=1e-13) else v for v in values])
+        self.master.update([value] * len(values) if tied else values)  # rounding is no signal
         self.rounds += 1
         self.mix()
         return value

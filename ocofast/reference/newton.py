@@ -9,7 +9,7 @@ from ocofast.reference.vectors import Vector, dot, norm, plus, scaled
 
 
 class ONS(Learner):
-    """w <- argmin eta g . u + (u - w)' A (u - w) / 2, where A = norm(g_1)^2 I + sum g g'."""
+    """w <- argmin eta g . u + (u - w)' A (u - w) / 2, where A = 4 norm(g_1)^2 I + sum g g'."""
 
     def __init__(self, domain: Any, eta: float | None = None, start: Vector | None = None) -> None:
         self.domain, self.eta = twin(domain), eta
@@ -22,7 +22,7 @@ class ONS(Learner):
         self.rate = self.summed_loss = self.summed_ranges = 0.0
 
     def default_rate(self, span: float) -> float:
-        """Twice the largest span, or the rate for any convex loss once regret calls for that."""
+        """The typical span, or the rate for any convex loss once regret calls for it."""
         self.summed_loss += dot(self.weights, self.gradients[-1])
         self.summed_ranges += span**2
         G = [sum(column) for column in zip(*self.gradients, strict=True)]
@@ -33,7 +33,7 @@ class ONS(Learner):
         complexity = self.domain.dim * math.log(self.rounds + 1)
         if self.summed_loss - lowest > math.sqrt(self.summed_ranges * complexity):
             self.rate = max(self.rate, math.sqrt(self.summed_ranges / complexity))
-        self.rate = max(self.rate, 2 * span)
+        self.rate = max(self.rate, math.sqrt(self.summed_ranges / self.rounds))
         return self.rate
 
     def learn(self, g: list[float]) -> None:
@@ -47,11 +47,11 @@ class ONS(Learner):
         eta = self.eta or self.default_rate(length * self.domain.diameter)
 
         # Projected gradient descent on the quadratic, until it stands still.
-        smoothness = self.first_norm**2 + sum(dot(past, past) for past in self.gradients)
+        smoothness = 4 * self.first_norm**2 + sum(dot(past, past) for past in self.gradients)
         u = self.weights
         for _ in range(100_000):
             move = plus(u, self.weights, -1)
-            slope = plus(scaled(eta, g), move, self.first_norm**2)
+            slope = plus(scaled(eta, g), move, 4 * self.first_norm**2)
             for past in self.gradients:
                 slope = plus(slope, past, dot(past, move))
             u, previous = list(self.domain.project(plus(u, slope, -1 / smoothness))), u

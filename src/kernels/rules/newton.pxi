@@ -1,7 +1,7 @@
 # The online Newton step (Hazan, Agarwal and Kale 2007). With M = I + sum g g', the next point
 # minimizes eta g . w + (w - w_t)' M (w - w_t) / 2 over the domain.
 #
-# Gradients are in units of the first one's norm. The learner holds matrices, so it is wide.
+# Gradients are in units of twice the first one's norm. The learner holds matrices, so it is wide.
 
 cdef enum:
     MAX_NEWTON_ITERATIONS = 20000
@@ -40,7 +40,7 @@ cdef void restart_metric(Shape shape, Pack* pack, vec norm) noexcept nogil:
         (<double*>pack.metric)[j * stride + j] = 1
     memcpy(pack.inverse, pack.metric, shape.dim * stride * sizeof(double))
     memset(pack.sums, 0, stride * sizeof(double))
-    pack.unit = splat(1) / norm
+    pack.unit = splat(0.5) / norm
     pack.summed_loss = pack.summed_ranges = pack.rate_floor = splat(0)
 
 
@@ -65,7 +65,7 @@ cdef inline vec lowest_value(Shape shape, Pack* pack, const vec* g) noexcept nog
 cdef inline vec newton_rate(Shape shape, Pack* pack, const vec* g, vec span, Py_ssize_t t) noexcept nogil:
     """The default rate. `span` bounds how much this round's linear loss varies over the domain.
 
-    Twice the largest span suits losses that curve enough. Others show themselves by a linearized
+    The root mean square of the spans suits losses that curve enough. Others show themselves by a linearized
     regret beyond sqrt(V d ln t), where V sums the squared spans, and then get the rate that
     keeps regret at that order whatever the losses are.
     """
@@ -78,7 +78,7 @@ cdef inline vec newton_rate(Shape shape, Pack* pack, const vec* g, vec span, Py_
     cdef vec safe_rate = root(pack.summed_ranges / complexity)
     cdef vec linearized_regret = pack.summed_loss - lowest_value(shape, pack, pack.sums)
     cdef vec needed = only(less(safe_rate * complexity, linearized_regret), safe_rate)
-    pack.rate_floor = maximum(pack.rate_floor, maximum(2.0 * span, needed))
+    pack.rate_floor = maximum(pack.rate_floor, maximum(root(pack.summed_ranges / splat(t)), needed))
     return pack.rate_floor
 
 
@@ -148,7 +148,7 @@ cdef void newton_step(Shape shape, Pack* pack, Round round) noexcept nogil:
     cdef Py_ssize_t i
     if not any_lane(less(splat(1e-300), norm)):
         return
-    cdef bint restarts = any_lane(equal(pack.unit, splat(0)) | less(splat(1e4), norm * pack.unit))
+    cdef bint restarts = any_lane(equal(pack.unit, splat(0)) | less(splat(5e3), norm * pack.unit))
     if restarts:
         restart_metric(shape, pack, norm)
 
