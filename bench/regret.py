@@ -72,7 +72,7 @@ def recursive_least_squares(x, y, ridge):
 
 def last_leader(x, y):
     learner = oco.FTL(oco.Reals(x.shape[1]))
-    oco.run(learner, oco.losses.Squared(x, y))
+    oco.run(learner, oco.losses.Squared(x, y), record="totals")
     return learner.weights
 
 

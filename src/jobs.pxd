@@ -105,6 +105,8 @@ cdef struct Regression:
     double* squares  # of each column, summed
     double* row  # scratch
     double* point  # scratch
+    double* predictions  # written for each round, as are the losses
+    double* losses
 
 cdef struct Kernels:
     int lanes
@@ -125,9 +127,8 @@ cdef struct Kernels:
         Py_ssize_t columns, double* out,
     ) noexcept nogil
     void (*rescale)(const double* x, double scale, double* out, Py_ssize_t count) noexcept nogil
-    void (*follow_least_squares)(
-        Regression* fit, const double* rows, const double* y, Py_ssize_t rounds,
-        double* before, double* after, double* points,
+    double (*follow_least_squares)(
+        Regression* fit, const double* x, const double* y, Py_ssize_t rounds, double* points
     ) noexcept nogil
 
 

@@ -22,7 +22,6 @@ from ocofast.losses import (
     LogWealth,
     Pinball,
     Squared,
-    SquaredDistance,
 )
 from ocofast.solvers.certificate import certify
 from ocofast.solvers.problem import Problem

@@ -44,10 +44,10 @@ class Regularizer(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """Some rounds, as one member played them. Each field has one entry a round."""
+    """Some rounds, as one member played them."""
 
     losses: Floats
-    next_losses: Floats  # of the point that was chosen once the round was known
+    evidence: float  # the sum of f_t(w_t) - f_t(w_t+1)
     predictions: Floats | None
     points: Floats | None
 
@@ -67,9 +67,8 @@ class Trail:
         if block.kind == "squared" and (fit := self.fit or self._first_fit()):
             assert block.y is not None
             points = np.empty(block.x.shape) if record else None
-            fit, predictions = fit.advanced(block.x, block.y, points)
-            losses, next_losses = (engine.charge("squared", 0, p, block.y)[0] for p in predictions)
-            stretch = Stretch(losses, next_losses, predictions[0], points)
+            fit, losses, predictions, evidence = fit.advanced(block.x, block.y, points)
+            stretch = Stretch(losses, evidence, predictions, points)
             return replace(self, fit=fit, point=fit.weights), stretch
         trail = self._without_fit()
         if block.kind == "squared_distance" and trail._has_closed_form():
@@ -77,14 +76,15 @@ class Trail:
         else:
             trail, points = trail._follow_rounds(block)
         losses, _, predictions = charge(block, points[:-1])
-        return trail, Stretch(losses, charge(block, points[1:])[0], predictions, points[:-1])
+        evidence = float(np.sum(losses - charge(block, points[1:])[0]))
+        return trail, Stretch(losses, evidence, predictions, points[:-1])
 
     def follow_function(self, function: Function) -> tuple[Self, Stretch]:
         trail = self._without_fit()
         loss, gradient = function._evaluate(0, self.point)
         trail = trail._led(trail.past.plus_function(function), gradient)
-        losses = np.array([[loss], [function._evaluate(0, trail.point)[0]]])
-        return trail, Stretch(losses[0], losses[1], None, self.point[None])
+        evidence = loss - function._evaluate(0, trail.point)[0]
+        return trail, Stretch(np.array([loss]), evidence, None, self.point[None])
 
     def _problem(self) -> Problem:
         problem = self.past.problem()
@@ -153,6 +153,11 @@ class Trail:
         if not (problem.pull or problem.entropy or past.functions):
             _require_attained(problem, self.domain, found.gap)
         return replace(trail, point=past.least_norm(problem, self.domain, found))
+
+
+def _by_member(values: tuple[Any, ...]) -> Any:
+    """One array with a leading axis over the members. A single member's is not copied."""
+    return np.asarray(values[0])[None] if len(values) == 1 else np.array(values)
 
 
 class NoLeader(Exception):
@@ -233,12 +238,10 @@ class Leader(KernelLearner):
             for trail, mine in zip(self._trails, blocks, strict=True)
         ]
         trails, stretches = zip(*followed, strict=True)
-        losses, next_losses, predictions, points = zip(*stretches, strict=True)
-        if not (finite := np.isfinite(losses).all(axis=0)).all():
-            return int(finite.argmin())
+        losses, evidence, predictions, points = map(_by_member, zip(*stretches, strict=True))
         if not all(np.isfinite(trail.point).all() for trail in trails):
-            return block.rounds
-        evidence = np.subtract(losses, next_losses).sum(axis=1)
+            finite = np.isfinite(losses).all(axis=0)
+            return block.rounds if finite.all() else int(finite.argmin())
         self._take(trails)
         self._rounds += block.rounds
         return match.settle(block, sheet, points, evidence, losses, predictions)
@@ -247,8 +250,10 @@ class Leader(KernelLearner):
         return None if self._diverted else super()._repeated(copies)
 
     def _work(self) -> int:
-        compiled = self._exact and isinstance(self.domain, Reals)
-        return super()._work() * (min(self.domain.dim, regression.MAX_DIM) if compiled else 1)
+        if not (self._exact and isinstance(self.domain, Reals)):
+            return super()._work()
+        # At least enough that a block's losses stay in the cache on their way to the sheet.
+        return max(1024, super()._work() * min(self.domain.dim, regression.MAX_DIM) // 4)
 
     def _snapshot(self) -> Any:
         return super()._snapshot(), self._trails

@@ -29,13 +29,16 @@ class Regression:
     def weights(self) -> Floats:
         return self.vectors[0, : len(self.order)]
 
-    def advanced(self, x: Floats, y: Floats, points: Floats | None) -> tuple[Self, Floats]:
-        """The state after these rounds, and the predictions before and after each is learned."""
+    def advanced(
+        self, x: Floats, y: Floats, points: Floats | None
+    ) -> tuple[Self, Floats, Floats, float]:
+        """The state after these rounds, their losses and predictions, and the bound's evidence."""
         fit = copy.copy(self)
         fit.upper, fit.vectors = self.upper.copy(), self.vectors.copy()
         if self.rank < len(self.order):
             fit.null, fit.order = self.null.copy(), self.order.copy()
-        return fit, engine.follow_least_squares(fit, x, y, points)
+        losses, predictions, evidence = engine.follow_least_squares(fit, x, y, points)
+        return fit, losses, predictions, evidence
 
     def as_block(self) -> Block:
         """Squared losses whose sum is this state's, penalty included, up to a constant."""

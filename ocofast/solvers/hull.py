@@ -91,5 +91,5 @@ def _spread(problem: Problem) -> Callable[[float], float]:
                 if isinstance(term, Kinks):
                     least *= min(-term.left, term.right)
                 if least > 0:
-                    return lambda loss: 2 * loss ** (1 / term.degree) / least  # noqa: B023
+                    return lambda loss: 2 * loss ** (1 / term.degree) / least
     return lambda loss: math.inf
