@@ -44,7 +44,7 @@ class Descent(NamedTuple):
 
 
 def curvature(losses: Losses | ArrayLike) -> Curvature:
-    """The strong convexity `alpha`, smoothness `beta` and `gamma = alpha / beta` of the summed loss.
+    """The summed loss's strong convexity `alpha`, smoothness `beta` and `gamma = alpha / beta`.
 
     A step of `1 / beta` shrinks the excess loss by a factor of `1 - gamma` at least. The constants
     hold wherever the loss is defined. So a logistic loss has no strong convexity, and kinks and
@@ -152,7 +152,7 @@ def _single(losses: Losses) -> Losses:
 
 
 def _oracle_of(losses: Losses, dim: int) -> Oracle:
-    """The value and gradient of a sum. Where they are not finite, it raises as a `Function` does."""
+    """The value and gradient of a sum. Like a `Function`, it raises if they are not finite."""
     if isinstance(losses, Function):
         return losses._sum
     past = summed(losses, dim)

@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.optimize import brentq
+from scipy.optimize import brentq, nnls
 
 import ocofast as oco
 from ocofast import reference
@@ -51,6 +51,22 @@ def test_least_squares_of_every_prefix(rng, dim):
     assert_allclose(points, least_squares_of_prefixes(x, y), atol=1e-9)
 
 
+@pytest.mark.parametrize("dim", [1, 2, 7, 16])
+def test_rounds_in_lanes_match_rounds_one_by_one(rng, dim):
+    x, y = regression(rng, 300, dim)
+    x *= np.logspace(-6, 6, dim)
+    x[150] *= 1e4
+    learners = [oco.FTL(oco.Reals(dim)) for _ in range(2)]
+    together = oco.run(learners[0], Squared(x, y))
+    singly = oco.run(learners[1], Squared(x, y), record="weights")
+    assert_allclose(together.predictions, singly.predictions, rtol=1e-10, atol=1e-11)
+    assert_allclose(learners[0].weights, learners[1].weights, rtol=1e-10)
+    assert together.bound == pytest.approx(singly.bound, rel=1e-10)
+    y[200] = np.inf
+    with pytest.raises(ValueError, match="round 200 holds inf"):
+        oco.run(learners[0], Squared(x, y))
+
+
 def test_collinear_columns_share_the_weight(rng):
     x, y = regression(rng, 300, 3)
     x = np.column_stack([np.zeros(300), x, x[:, 0], 0.3 * x[:, 1] - 7 * x[:, 2]])
@@ -71,12 +87,12 @@ def test_predictions_do_not_depend_on_the_units_of_columns(rng, collinear):
 
 
 def test_a_line_through_timestamps(rng):
-    times, y = 1.7e9 + np.arange(500.0), rng.normal(size=500)
+    times, y = 1.7e9 + np.arange(500.0), np.linspace(0, 1, 500) + rng.normal(size=500)
     learner = oco.FTL(oco.Reals(2))
     oco.run(learner, Squared(np.column_stack([times, np.ones(500)]), y))
     centred = [Fraction(2 * t - 499, 2) for t in range(500)]
     slope = sum(c * Fraction(v) for c, v in zip(centred, y, strict=True))
-    assert learner.weights[0] == pytest.approx(slope / sum(c * c for c in centred), rel=1e-6)
+    assert learner.weights[0] == pytest.approx(slope / sum(c * c for c in centred), rel=1e-7)
 
 
 @pytest.mark.parametrize("unit", [1e-150, 1e150])
@@ -142,6 +158,7 @@ def test_of_several_medians_the_leader_is_nearest_zero():
         (oco.Box([0, 0, 1], np.inf), [1, -1, 0], 2, [2, 0, 1]),
         (oco.Simplex(3), [1, 0, 0], 0.5, [0.5, 0.25, 0.25]),
         (oco.Simplex(3), [1, 1, 0], 7, [0.5, 0.5, 0]),
+        (oco.Simplex(4, 19), [-2, 0, 0, 1], 0, [3, 5, 5, 6]),
         (oco.L1Ball(3), [1, 2, 0], 1.8, [0.2, 0.8, 0]),
         (oco.ConvexSet(oco.Simplex(3).project, 3, 2), [1, 0, 0], 0.5, [0.5, 0.25, 0.25]),
     ],
@@ -150,6 +167,18 @@ def test_ties_go_to_the_least_norm(loss, domain, x, y, leader):
     learner = oco.FTL(domain)
     learner.update(loss([x], [y]))
     assert_allclose(learner.weights, leader, atol=1e-8)
+
+
+def test_the_least_norm_that_separates_labels_has_the_widest_margin(rng):
+    for _ in range(10):
+        signed = rng.normal(size=(5, 4)) + np.array([1.5, 0, 0, 0])
+        signed[:, 0] = np.abs(signed[:, 0])
+        learner = oco.FTL(oco.Reals(4))
+        oco.run(learner, Hinge(signed, np.ones(5)))
+        # Least-distance programming, by way of non-negative least squares.
+        table, target = np.vstack([signed.T, np.ones(5)]), np.eye(5)[-1]
+        misfit = table @ nnls(table, target)[0] - target
+        assert_allclose(learner.weights, -misfit[:-1] / misfit[-1], atol=1e-8)
 
 
 def test_a_function_ties_to_the_least_norm():
@@ -329,7 +358,7 @@ def test_sampling_charges_the_drawn_expert(rng):
 
 
 def test_without_exact_ftrl_follows_gradients(rng):
-    x, y = regression(rng, 1, 2)
+    x = rng.normal(size=(1, 2))
     learner = oco.FTRL(oco.Reals(2), eta=0.1)
     learner.update(Hinge(x, [1]))
     assert_allclose(learner.weights, 0.1 * x[0])

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linprog, lsq_linear, minimize
+from scipy.sparse import csr_array
 
 import ocofast as oco
 from ocofast import best_in_hindsight
@@ -368,6 +369,15 @@ def test_chunks_from_one_buffer(rng, loss):
     assert best_in_hindsight(oco.Ball(4), chunks()).loss == pytest.approx(whole.loss, rel=1e-12)
 
 
+def test_sparse_rows_are_solved_dense_or_refused(rng):
+    x, y = regression(rng)
+    x[x < 0] = 0
+    dense, sparse = (best_in_hindsight(oco.Ball(4), Hinge(a, y > 0)) for a in (x, csr_array(x)))
+    assert sparse.loss == pytest.approx(dense.loss, rel=1e-12)
+    with pytest.raises(ValueError, match="dense"):
+        best_in_hindsight(oco.Ball(10**6), Hinge(csr_array((10**6, 10**6)), np.ones(10**6)))
+
+
 def test_frames_of_float32_are_matched_by_name(rng):
     pd = pytest.importorskip("pandas")
     x, y = (array.astype(np.float32) for array in regression(rng))
@@ -438,5 +448,6 @@ def test_a_long_solve_notices_an_interrupt(rng, loss):
 
 
 def test_linear_regret_does_not_import_scipy():
-    code = "import sys, ocofast as o; o.run(o.Hedge(2), [[0, 1]]).regret; print('scipy' in sys.modules)"
+    code = "import sys, ocofast as o; o.run(o.Hedge(2), [[0, 1]]).regret"
+    code += "; print('scipy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ocofast import _checks
 from ocofast._checks import Floats
 from ocofast._compiled import engine
 from ocofast._data import BLOCK_ENTRIES, Block, order_by_name
@@ -58,7 +59,7 @@ def best_in_hindsight(
     """
     dim = as_domain(domain).dim
     chunks: Any = losses if is_stream(losses) else [losses]
-    past, ledger, batched = Past.empty(dim), engine.Ledger(1, dim), False
+    past, ledger, batch = Past.empty(dim), engine.Ledger(1, dim), None
     rounds, names, curved = 0, None, False
     for chunk in (as_losses(chunk, dim) for chunk in chunks):
         if isinstance(chunk, DataLosses) and chunk._names is not None:
@@ -67,20 +68,20 @@ def best_in_hindsight(
             chunk._order = order_by_name(chunk._names or (), names, "losses")
         if isinstance(chunk, Linear):
             _add_columns(ledger, chunk, rounds)
-            batched |= len(chunk.x.shape) == 3
+            batch = chunk.x.shape[0] if len(chunk.x.shape) == 3 else batch
         else:
             past, curved = _extended(past, chunk, rounds, borrow=chunk is losses), True
         rounds += len(chunk)
-    sums = ledger.column_sums
-    if batched and not rounds:
-        sums = np.zeros((len(chunk.x), dim))
+    sums = ledger.column_sums if rounds or batch is None else np.zeros((batch, dim))
     if curved:
         found = _stacked(
             [_best(past.plus(Block("linear", row[None])), domain) for row in sums], dim
         )
     else:
         found = best_linear(domain, sums)
-    return found if batched else Best(found.point[0], float(found.loss[0]), float(found.gap[0]))
+    if batch is not None:
+        return found
+    return Best(found.point[0], float(found.loss[0]), float(found.gap[0]))
 
 
 def least_linear_loss(domain: Domain, sums: Floats) -> Floats:
@@ -153,8 +154,12 @@ def _extended(past: Past, losses: Losses, first_round: int, borrow: bool) -> Pas
 
 def checked_blocks(losses: DataLosses, first_round: int = 0) -> Iterator[Block]:
     """The data, dense and finite. It comes in one block if the solvers keep every row."""
-    summarized = losses.kind in ("linear", "squared", "squared_distance")
-    rounds = max(BLOCK_ENTRIES // losses.dim, losses.dim) if summarized else len(losses)
+    rounds = BLOCK_ENTRIES // losses.dim
+    if losses.kind not in ("linear", "squared_distance"):
+        rounds = max(rounds, losses.dim) if losses.kind == "squared" else len(losses)
+        # Sparse or mapped data can be far larger once it is dense, and the solvers copy it.
+        entries = 3 * min(rounds, len(losses)) * losses.dim
+        _checks.fits_in_memory(entries, "minimizing these losses, which needs them dense,")
     for start, block in losses._blocks(rounds):
         require_finite(block, first_round + start)
         yield block

@@ -21,6 +21,8 @@ from ocofast.solvers.problem import Problem, Unbounded
 from ocofast.solvers.structured import rises_for_ever
 from ocofast.solvers.terms import Margins
 
+UNBOUNDED = "the summed loss is unbounded below"
+
 
 class Regularizer(NamedTuple):
     """`R / eta`. With a `reach`, eta is that over the norm of all the gradients so far."""
@@ -65,11 +67,7 @@ class Trail:
     def follow(self, block: Block, record: bool) -> tuple[Self, Stretch]:
         """Play a block of finite data. Where a loss is not finite, the stretch ends."""
         if block.kind == "squared" and (fit := self.fit or self._first_fit()):
-            assert block.y is not None
-            points = np.empty(block.x.shape) if record else None
-            fit, losses, predictions, evidence = fit.advanced(block.x, block.y, points)
-            stretch = Stretch(losses, evidence, predictions, points)
-            return replace(self, fit=fit, point=fit.weights), stretch
+            return self._follow_fit(fit, block, record)
         trail = self._without_fit()
         if block.kind == "squared_distance" and trail._has_closed_form():
             trail, points = trail._follow_means(block)
@@ -111,6 +109,13 @@ class Trail:
         past = Past.empty(self.domain.dim).plus(self.fit.as_block())
         return replace(self, past=past, regularizer=None, fit=None)
 
+    def _follow_fit(self, fit: Regression, block: Block, record: bool) -> tuple[Self, Stretch]:
+        assert block.y is not None
+        points = np.empty(block.x.shape) if record else None
+        fit, losses, predictions, evidence = fit.advanced(block.x, block.y, points)
+        stretch = Stretch(losses, evidence, predictions, points)
+        return replace(self, fit=fit, point=fit.weights), stretch
+
     def _follow_means(self, block: Block) -> tuple[Self, Floats]:
         """The leader of squared distances is the projection of a running mean."""
         problem, first = self._problem(), block.x[0]
@@ -149,7 +154,7 @@ class Trail:
         try:
             found = past.best(problem, self.domain, self.point)
         except Unbounded:
-            raise NoLeader("the summed loss is unbounded below") from None
+            raise NoLeader(UNBOUNDED) from None
         if not (problem.pull or problem.entropy or past.functions):
             _require_attained(problem, self.domain, found.gap)
         return replace(trail, point=past.least_norm(problem, self.domain, found))
@@ -170,9 +175,8 @@ def _require_attained(problem: Problem, domain: Domain, gap: float) -> None:
     if math.isfinite(domain.diameter) or isinstance(domain, ConvexSet):
         return
     if math.isinf(gap):
-        raise NoLeader("the summed loss is unbounded below")
-    only_logistic = [type(term) for term in problem.terms] == [Margins] and not problem.linear.any()
-    if only_logistic and rises_for_ever(problem.terms[0], domain):
+        raise NoLeader(UNBOUNDED)
+    if problem.consists_of(Margins) and rises_for_ever(problem.terms[0], domain):
         raise NoLeader("the labels are separable, so the loss falls for ever as the weights grow")
 
 

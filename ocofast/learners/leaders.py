@@ -13,7 +13,7 @@ from ocofast.domains import Box, ConvexSet, Domain, Reals, Simplex, as_domain, n
 from ocofast.learners import hedge
 from ocofast.learners.base import Bound
 from ocofast.learners.descent import bounded_diameter
-from ocofast.learners.exact import Leader, Regularizer
+from ocofast.learners.exact import UNBOUNDED, Leader, Regularizer
 from ocofast.solvers.geometry import origin
 from ocofast.solvers.linear import linear_leaders
 
@@ -52,11 +52,10 @@ class FTL(Leader):
             return super()._play(block, sheet, match)
         sums = self._field("sums").copy()
         failed = super()._play(block, sheet, match)
-        if failed and np.isfinite(seen := block.x[:failed]).all():
-            if np.isinf(linear_leaders(self.domain, sums + seen.sum(axis=0))).any():
-                raise self._no_leader(
-                    match.rounds + failed - 1, "the summed loss is unbounded below"
-                )
+        if not failed or not np.isfinite(seen := block.x[:failed]).all():
+            return failed
+        if np.isinf(linear_leaders(self.domain, sums + seen.sum(axis=0))).any():
+            raise self._no_leader(match.rounds + failed - 1, UNBOUNDED)
         return failed
 
     def _bound(self, evidence: Floats, fresh: bool) -> Bound:

@@ -37,8 +37,7 @@ class Regression:
         fit.upper, fit.vectors = self.upper.copy(), self.vectors.copy()
         if self.rank < len(self.order):
             fit.null, fit.order = self.null.copy(), self.order.copy()
-        losses, predictions, evidence = engine.follow_least_squares(fit, x, y, points)
-        return fit, losses, predictions, evidence
+        return fit, *engine.follow_least_squares(fit, x, y, points)
 
     def as_block(self) -> Block:
         """Squared losses whose sum is this state's, penalty included, up to a constant."""

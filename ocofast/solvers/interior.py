@@ -15,7 +15,7 @@ from ocofast.domains import Ball, Domain, L1Ball, Simplex
 from ocofast.solvers.certificate import certify
 from ocofast.solvers.geometry import bounds, restored, room
 from ocofast.solvers.problem import EPSILON, Expansion, Problem, Solution
-from ocofast.solvers.systems import Rows, Solve, ball_steps, flat_steps
+from ocofast.solvers.systems import Mask, Rows, Solve, ball_steps, flat_steps
 from ocofast.solvers.terms import Cuts, Kinks
 
 MAX_STEPS = 200
@@ -70,7 +70,7 @@ class BoundPairs(Pairs):
     def follow(self, step: Floats, targets: Floats) -> Change:
         return self._with_prices(self.signs * step[self.coordinates], targets)
 
-    def snapped(self, w: Floats, active: Floats) -> Floats:
+    def snapped(self, w: Floats, active: Mask) -> Floats:
         w = w.copy()
         w[self.coordinates[active]] = self.bounds[active]
         return w
@@ -103,7 +103,7 @@ class L1Pairs(Pairs):
         rise = (self.excess - self.normal @ step / self.give.sum()) * self.give + self.normal * step
         return self._with_prices(np.array([rise - step, rise + step]), targets)
 
-    def snapped(self, w: Floats, active: Floats) -> Floats:
+    def snapped(self, w: Floats, active: Mask) -> Floats:
         return np.where(active.all(axis=0), 0.0, w)
 
 
@@ -112,7 +112,8 @@ class KinkPairs(Pairs):
 
     def __init__(self, term: Kinks, w: Floats) -> None:
         self.term, errors = term, term.x @ w - term.y
-        self.slack = np.maximum([errors, -errors], 0) + (np.abs(errors).mean() or 1.0)
+        margin = max(np.abs(errors).mean(), 0.01 * self._sizes(w).mean()) or 1.0
+        self.slack = np.maximum([errors, -errors], 0) + margin
         self.price = np.full(self.slack.shape, (term.right - term.left) / 2)
 
     @property
@@ -126,11 +127,10 @@ class KinkPairs(Pairs):
 
     def force(self, w: Floats, targets: Floats) -> Floats:
         above, below = targets / self.price
-        # The slacks know an error at its kink to more digits than `p - y`, unless they have strayed.
+        # The slacks know an error at its kink to more digits than `p - y`, unless they strayed.
         term, kept = self.term, self.slack[0] - self.slack[1]
         errors = term.x @ w - term.y
-        noise = 8 * EPSILON * (term.column_norms @ np.abs(w) / math.sqrt(len(kept)) + abs(term.y))
-        errors = np.where(np.abs(errors - kept) > noise, errors, kept)
+        errors = np.where(np.abs(errors - kept) > 8 * EPSILON * self._sizes(w), errors, kept)
         self.drift = self.weights * (errors - above + below)
         return (self.slopes + self.drift) @ self.term.x
 
@@ -138,6 +138,11 @@ class KinkPairs(Pairs):
         turn = self.drift + self.weights * (self.term.x @ step)
         change = np.array([-turn, turn])
         return (targets - self.slack * change) / self.price - self.slack, change
+
+    def _sizes(self, w: Floats) -> Floats:
+        """Of what cancels in each error."""
+        term = self.term
+        return np.abs(term.y) + term.column_norms @ np.abs(w) / math.sqrt(len(term.y))
 
 
 class CutPairs(Pairs):
@@ -186,6 +191,7 @@ class Path:
             else BoundPairs(lower, upper, w, product)
         )
         self.pairs: list[Pairs] = [self.walls, *self.of_terms.values()]
+        self.totals: list[float] = []
         self.count = sum(pairs.slack.size for pairs in self.pairs)
 
     def _first_product(self, distances: Floats) -> float:
@@ -225,15 +231,18 @@ class Path:
         target = min(1.0, max(reached / total, 0.01)) ** 3 * total
         if self.curved:  # or the point would be pinned to the walls before it has found its place
             target = max(target, min(total, 0.1 * model.bend(guess)))
-        target /= self.count
+        # Long steps can cycle on a quadratic. If the last few got nowhere, recentre instead.
+        self.totals.append(total)
+        cycling = len(self.totals) > 6 and total > 0.7 * min(self.totals[-7:-3])
+        target = max(target, 0.2 * total * cycling) / self.count
         # The second-order correction means little when the predictor is stopped early.
-        trust = 1.0 if length > 0.1 else length
+        trust = 0.0 if cycling else 1.0 if length > 0.1 else length
         targets = [target - trust * slack * price for slack, price in guesses]
         step, changes, longest = self._direction(model, steps, targets)
         if not np.isfinite(step).all():
             return False
 
-        length = self._trusted(model, step, min(1.0, 0.995 * longest), total)
+        length = self._trusted(model, step, min(1.0, (0.9 if cycling else 0.995) * longest), total)
         self.w = self.w + length * step
         self.predicted_slopes = self.slopes(model.slopes_after(length * step))
         # A wall is active if the predictor would spend more of its slack than of its price.

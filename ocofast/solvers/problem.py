@@ -101,6 +101,11 @@ class Problem:
     def smooth(self) -> bool:
         return len(self.smooth_terms) == len(self.terms)
 
+    def consists_of(self, kind: type[Term]) -> bool:
+        """Whether this is one term of that kind, and nothing else."""
+        alone = not (self.pull or self.entropy or self.linear.any())
+        return alone and [type(term) for term in self.terms] == [kind]
+
     @cached_property
     def non_negative(self) -> bool:
         signed = self.entropy or self.linear.any()

@@ -29,14 +29,11 @@ def minimize(problem: Problem, domain: Domain, start: Floats | None = None) -> S
         domain = Reals(domain.dim)
     if start is not None and math.isinf(problem.value(start)):
         start = None
-    if not problem.pull and not problem.entropy and not isinstance(domain, ConvexSet):
-        growth = [term for term in problem.terms if isinstance(term, Growth)]
-        if len(growth) == len(problem.terms) and not problem.linear.any():
-            if rises_for_ever(growth[0], domain):
-                _feasible(problem, domain, inner_point(domain, problem))
-                raise Unbounded(domain)
     if isinstance(domain, ConvexSet):
         return _on_convex_set(problem, domain, start)
+    if problem.consists_of(Growth) and rises_for_ever(problem.terms[0], domain):
+        _feasible(problem, domain, inner_point(domain, problem))  # certain ruin is the worse fault
+        raise Unbounded(domain)
     if domain.diameter == 0:
         w = _feasible(problem, domain, origin(domain))
         return Solution(w, problem.value(w), problem.value(w))

@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ocofast._checks import Floats
 from ocofast.domains import norm
 from ocofast.solvers.terms import row_ranges, triangular
 
+Mask: TypeAlias = NDArray[np.bool_]
 Rows: TypeAlias = list[tuple[Floats, Floats]]  # tables, and a weight for each of their rows
 Solve: TypeAlias = Callable[[Floats], Floats]
 
@@ -86,7 +88,7 @@ def _weighted(rows: Rows, columns: Callable[[Floats], Floats]) -> Iterator[Float
 
 
 def flat_steps(
-    rows: Rows, diagonal: Floats, free: Floats, normal: Floats | None, careful: bool
+    rows: Rows, diagonal: Floats, free: Mask, normal: Floats | None, careful: bool
 ) -> Solve:
     """From a gradient to the step that moves only `free` coordinates, orthogonally to `normal`.
 
@@ -139,7 +141,7 @@ def ball_steps(rows: Rows, diagonal: Floats, w: Floats, radius: float, careful: 
             if not length > radius * (1 + 1e-15):
                 break
             direction = (w + step) / length
-            increase = (length / radius - 1) / (direction @ solve(direction))
+            increase = (length / radius - 1) / float(direction @ solve(direction))
             if not increase > 1e-15 * ridge:
                 break
             ridge += increase

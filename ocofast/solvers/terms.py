@@ -29,7 +29,7 @@ def triangular(tables: Iterable[Floats], dim: int) -> Floats:
         for rows in row_ranges(len(table), dim):
             factor = np.concatenate([factor, table[rows]])
             if len(factor) > dim:
-                factor = np.linalg.qr(factor, mode="r")
+                factor = np.asarray(np.linalg.qr(factor, mode="r"))
     return factor
 
 

@@ -24,7 +24,7 @@ def least_norm(problem: Problem, domain: Domain, found: Solution) -> Floats:
         return w
 
     # An exact fit has no slope, so the rounding of its predictions is counted apart.
-    misfits = ((t, 1e-12 * (t.y_norm + t.column_norms @ np.abs(w))) for t in problem.terms)
+    misfits = ((t, 1e-12 * (t.y_norm + float(t.column_norms @ np.abs(w)))) for t in problem.terms)
     ceiling = found.loss + 1e-10 * abs(found.loss) + 4 * found.rounding
     ceiling += sum(misfit**term.degree for term, misfit in misfits if term.degree)
 
@@ -54,6 +54,8 @@ def least_norm(problem: Problem, domain: Domain, found: Solution) -> Floats:
     allowed = flat.value(w) + 1e-10 * steepness * size
     for share in (1e-2, 1e-4, 1e-6, 1e-8):
         nearest = minimize(replace(flat, pull=share * steepness / size), domain, w).point
+        if norm(nearest) < size / 10 and as_good(nearest):  # look again, at the finer scale
+            return least_norm(problem, domain, found._replace(point=nearest))
         exact, _ = _on_face(kinks, held, domain, nearest, 1e-5, held @ w)
         for point in (exact, nearest):
             close = norm(point - nearest) <= 1e-4 * size

@@ -270,6 +270,8 @@ cdef double follow_rounds(
         explained.rounds[k], precisions.rounds[k] = splat(0), splat(1)
 
     for i in range(dim):
+        for k in range(LANES * DEPTH // 8):  # the next rounds, a cache line of 8 entries at a time
+            prefetch(x + LANES * DEPTH * (dim + i) + 8 * k)
         pivots, upper = columns[i], row_of(fit, fit.upper, i)
         for k in range(DEPTH):
             gains.rounds[k] = precisions.rounds[k] * (pivots.rounds[k] * fit.variances[i])
