@@ -34,7 +34,7 @@ def minimize_on_hull(
     size = min(domain.diameter, float(norm(start)) or (natural if natural < math.inf else 1.0))
     limit, stalls = FAR * size, 0
     negligible = 1e-13 * problem.value(origin(domain)) if problem.non_negative else -math.inf
-    for _ in range(MAX_STEPS):
+    for step in range(MAX_STEPS):
         inner = minimize(problem.mapped(points.T), Simplex(len(points)), weights)
         w, slopes = inner.point @ points, inner.slopes[: len(problem.terms)]
         value, gradient = problem.value(w), problem.gradient(w, slopes)
@@ -45,17 +45,19 @@ def minimize_on_hull(
         floor = value - slack(problem, w, slopes) - fall
         previous = best
         best = best.merged(proven(problem, w, value, floor, slopes))
-        progress = best.loss < previous.loss - best.rounding or best.gap < 0.9 * previous.gap
+        enough = 1e-12 if step < 30 else 1e-7  # a slow approach has to settle for less
+        gained = previous.loss - best.loss > enough * abs(best.loss) + best.rounding
+        progress = gained or best.gap < 0.7 * previous.gap
         stalls = 0 if progress and not best.within() else stalls + 1
         patience = 3 if problem.smooth or best.within() else 20
-        if best.within(1e-12) or best.loss <= negligible or stalls > patience:
+        if best.within(enough) or best.loss <= negligible or stalls > patience:
             break
-        # Points without weight still shape the slopes at a kink, so the latest are kept.
-        kept = inner.point > 1e-12
-        kept[-(len(REACHES) if problem.smooth else min(10 * problem.dim + 10, 200)) :] = True
-        points = np.concatenate([points[kept], found])
-        weights = np.concatenate([inner.point[kept], np.zeros(len(found))])
-        weights /= weights.sum()
+        # Points without weight still shape the slopes at a kink, so the latest are kept too.
+        heaviest = np.argsort(-inner.point)[: 2 * problem.dim + 2]
+        kept = np.isin(np.arange(len(points)), heaviest[inner.point[heaviest] > 1e-12])
+        kept[-(len(REACHES) if problem.smooth else min(6 * problem.dim + 10, 100)) :] = True
+        points = np.concatenate([[w], points[kept], found])
+        weights = np.eye(1, len(points))[0]
     return best
 
 
