@@ -173,14 +173,16 @@ def _finished(
 def _completed(
     executor: "Executor", plan: "Plan", tasks: list[range], *arguments: Any
 ) -> Iterator[tuple[range, Floats]]:
-    from concurrent.futures import as_completed
+    from concurrent.futures import FIRST_COMPLETED, wait
 
     futures = {}
     try:
         for task in tasks:
             futures[executor.submit(Plan.play, plan, task, *arguments)] = task
-        for future in as_completed(futures):
-            yield futures[future], future.result()
+        while futures:
+            # On some systems Ctrl-C cannot end a wait, so each is short.
+            for future in wait(futures, 0.05, FIRST_COMPLETED).done:
+                yield futures.pop(future), future.result()
     finally:
         for future in futures:
             future.cancel()

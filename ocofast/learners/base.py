@@ -1,6 +1,7 @@
 """What all learners share: their contract with `run`, saving, and the compiled base class."""
 
 import copy
+import copyreg
 import functools
 import inspect
 from collections.abc import Callable, Mapping
@@ -138,7 +139,7 @@ class Learner(engine.Guard):
         return _checks.call_text(type(self).__name__, self._parameters())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self).__new__, (type(self),), self.__getstate__()
+        return copyreg.__newobj__, (type(self),), self.__getstate__()  # type: ignore[attr-defined]
 
     def __getstate__(self) -> dict[str, Any]:
         return self._read(

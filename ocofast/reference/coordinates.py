@@ -29,7 +29,7 @@ class AdaGrad(Learner):
         self.domain, self.n = twin(domain), [eps] * domain.dim
         self.weights = self.domain.project([0.0] * domain.dim)
         widths = [b - a for a, b in zip(self.domain.lower, self.domain.upper, strict=True)]
-        self.steps = [eta or (D / math.sqrt(2) if D < math.inf else 1.0) for D in widths]
+        self.steps = [eta or (D / math.sqrt(2) if math.inf > D else 1.0) for D in widths]
 
     def learn(self, g: list[float]) -> None:
         for i in range(len(g)):

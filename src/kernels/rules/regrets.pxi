@@ -50,12 +50,15 @@ cdef inline void keep_squares_in_range(Shape shape, Pack* pack, vec size) noexce
 
 cdef inline void normalize_or_spread(Shape shape, Pack* pack, vec mass) noexcept nogil:
     """Play in proportion to the point, or uniformly if it is all zero."""
-    cdef bits empty = less(mass, splat(DBL_MIN))
+    cdef bits empty = ~positive(mass)
+    cdef bits extreme = less(mass, splat(1e-30)) | less(splat(1e30), mass)  # w . x could overflow
+    cdef vec unit
     cdef Py_ssize_t i
-    if unlikely(any_lane(empty)):
+    if unlikely(any_lane(extreme)):
+        unit = unit_for(mass)
         for i in range(shape.size):
-            pack.point[i] = choose(empty, inside(shape, i, splat(1)), pack.point[i])
-        mass = choose(empty, splat(shape.dim), mass)
+            pack.point[i] = choose(empty, inside(shape, i, splat(1)), unit * pack.point[i])
+        mass = choose(empty, splat(shape.dim), unit * mass)
     pack.scale = splat(1) / mass
 
 

@@ -1,0 +1,134 @@
+"""Interrupts, shared learners, re-entry, fork and leaks."""
+
+import _thread
+import gc
+import multiprocessing
+import os
+import sys
+import threading
+import tracemalloc
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import ocofast as oco
+
+ENDLESS = np.broadcast_to([0.25, 0.5, 0.75], (10**13, 3))
+HARD_GAME = np.random.default_rng(0).random((200, 200))
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda learner: oco.run(learner, ENDLESS, record="totals"),
+        lambda learner: oco.simulate(learner, oco.streams.Uniform(), rounds=10**13, replicas=64),
+        lambda learner: oco.solve_game(HARD_GAME, tol=1e-300, max_rounds=10**13),
+    ],
+    ids=["run", "simulate", "solve_game"],
+)
+def test_ctrl_c_ends_endless_work(work):
+    learner = oco.Hedge(3)
+    learner.update([1, 0, 2])
+    before = learner.weights
+    threading.Timer(0.1, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        work(learner)
+    assert_array_equal(learner.weights, before)
+    assert learner.rounds == 1
+
+
+def test_an_error_in_a_projection_undoes_the_run():
+    calls = iter(range(6))
+    learner = oco.OGD(oco.ConvexSet(lambda x: x + 0 / (5 - next(calls)), 2), eta=1.0)
+    learner.update([1, 1])
+    with pytest.raises(ZeroDivisionError):
+        oco.run(learner, np.ones((10, 2)))
+    assert_array_equal(learner.weights, [-1, -1])
+
+
+@pytest.mark.parametrize("dim", [2, 3000])
+def test_threads_that_share_a_learner_lose_no_update(dim):
+    learner, gradient = oco.OGD(oco.Reals(dim), eta=1.0), np.ones(dim)
+
+    def work(_):
+        for _ in range(100):
+            learner.update(gradient)
+            learner.update(gradient.astype(int))
+            oco.run(learner, [gradient] * 3)
+            assert np.ptp(learner.weights) == 0
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+    assert learner.rounds == 2000
+    assert_array_equal(learner.weights, -2000 * gradient)
+
+
+def test_concurrent_runs_share_the_helper_threads(rng):
+    x = rng.random((40_000, 8))
+
+    def total(_):
+        return oco.run(oco.Hedge(8, eta=0.1), x, threads=3).total_loss
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(total, range(40))) == {total(None)}
+
+
+def test_a_callback_may_read_its_learner_but_not_change_it():
+    learner = oco.Hedge(2, eta=1.0)
+    oco.run(learner, oco.losses.Adversary(lambda t, w: learner.copy().weights - learner.weights, 3))
+    for change in (lambda w: learner.update(w), lambda w: oco.run(learner, [w])):
+        with pytest.raises(RuntimeError, match="callback"):
+            oco.run(learner, oco.losses.Adversary(lambda t, w, change=change: change(w), 3))
+    assert learner.rounds == 3
+
+
+def threaded_total(_=None):
+    x = np.random.default_rng(0).random((50_000, 8))
+    return oco.run(oco.Hedge(8, eta=0.1), x, threads=2).total_loss
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_fork_after_threads():
+    expected = threaded_total()
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        assert pool.map_async(threaded_total, range(4)).get(timeout=120) == [expected] * 4
+
+
+def churn(times):
+    gradient, spoiled = np.ones(3), np.full(3, np.nan)
+    for _ in range(times):
+        learner = oco.Hedge(3, eta=0.1)
+        learner.update(gradient)
+        assert oco.run(learner, learner.weights[None]).bound is None
+        try:
+            learner.update(spoiled)
+        except ValueError:
+            continue
+
+
+def test_nothing_leaks():
+    churn(100)
+    tracemalloc.start()
+    churn(3000)
+    gc.collect()
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 3000 * 8  # less than a word for each turn
+
+    gradient = np.ones(3)
+    references = sys.getrefcount(gradient)
+    oco.Hedge(3).update(gradient)
+    assert sys.getrefcount(gradient) == references
+
+
+def test_a_learner_that_its_projection_refers_to_is_collected():
+    holder = []
+    holder.append(oco.OGD(oco.ConvexSet(lambda x, holder=holder: x, 2), eta=1.0))
+    alive = weakref.ref(holder[0])
+    del holder
+    gc.collect()
+    assert alive() is None

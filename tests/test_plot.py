@@ -1,0 +1,62 @@
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+
+import ocofast as oco
+from ocofast import plot
+
+mpl.use("Agg")
+
+
+@pytest.fixture
+def ax():
+    return Figure().subplots()
+
+
+def legend(ax):
+    ax.figure.draw_without_rendering()
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def test_regret_is_drawn_beside_its_bound(ax, rng):
+    result = oco.run(oco.Hedge(3), rng.random((50, 3)), checkpoints=[50, 10, 30])
+    assert plot.regret(result, ax) is ax
+    curve, bound = ax.lines
+    assert_allclose(curve.get_xydata(), np.c_[[10, 30, 50], result.regret_curve[[1, 2, 0]]])
+    assert_allclose(bound.get_ydata(), result.bound)
+    plot.regret(oco.run(oco.BOA(3), rng.random((50, 3)), checkpoints=[50]), ax, ["BOA"])
+    assert legend(ax) == ["regret", "bound", "BOA"]
+
+
+def test_names_stay_text(ax, rng):
+    names = ["_first", r"$\nonsense{$", "<b>"]
+    frame = pd.DataFrame(rng.random((5000, 3)), columns=names)
+    assert legend(plot.weights(oco.run(oco.Hedge(3), frame, record="weights"), ax)) == names
+
+
+@pytest.mark.parametrize("domain", [oco.Simplex(30), oco.Ball(30)])
+def test_only_the_heaviest_of_many_are_named(domain, ax):
+    result = oco.run(oco.OGD(domain, 0.001), -np.tile(np.arange(30.0), (9, 1)), record="weights")
+    assert legend(plot.weights(result, ax)) == [
+        *(f"expert {k}" for k in range(21, 30)),
+        "21 others",
+    ]
+
+
+def test_replicas_are_a_mean_in_a_band(ax):
+    learner, stream = oco.Hedge(2, [0.1, 1]), oco.streams.Bernoulli([0.4, 0.6])
+    found = oco.simulate(learner, stream, rounds=99, replicas=9, checkpoints=[9, 99], rng=0)
+    assert legend(plot.replicas(found, ax, ["slow", "fast"])) == ["slow", "fast", "80% of replicas"]
+    assert_allclose(ax.lines[1].get_ydata(), found.regret_curve[1].mean(axis=0))
+    assert len(ax.collections) == 2
+
+
+def test_what_was_not_recorded_is_asked_for(ax):
+    result = oco.run(oco.Hedge(2), np.eye(2))
+    with pytest.raises(ValueError, match="checkpoints"):
+        plot.regret(result, ax)
+    with pytest.raises(ValueError, match='record="weights"'):
+        plot.weights(result, ax)
