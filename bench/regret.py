@@ -12,7 +12,9 @@ import ocofast as oco
 
 
 def least_loss(domain, losses) -> float:
-    return oco.best_in_hindsight(domain, losses).loss
+    best = oco.best_in_hindsight(domain, losses)
+    assert best.gap <= 1e-6 * abs(best.loss)
+    return best.loss
 
 
 def by_cvxpy(domain, objective) -> float:
@@ -22,8 +24,9 @@ def by_cvxpy(domain, objective) -> float:
 
 
 def beside_cvxpy(name, target, domain, losses, objective) -> Case:
+    # Our gap checks the answer: at this size cvxpy's default solver sometimes gives none.
     peers = {"cvxpy": partial(by_cvxpy, domain, objective)}
-    return Case(name, target, partial(least_loss, domain, losses), peers, 1e-5, repeats=1)
+    return Case(name, target, partial(least_loss, domain, losses), peers, None, repeats=1)
 
 
 def hindsight_cases(rng: np.random.Generator) -> Iterator[Case]:

@@ -146,6 +146,8 @@ def ball_steps(rows: Rows, diagonal: Floats, w: Floats, radius: float, careful: 
                 break
             ridge += increase
             solve = hessian.solver(diagonal + ridge)
-        return step - (w + step) * (1 - radius / length) if length > radius else step
+        if length <= radius * (1 + 1e-13):  # shrinking it would unbalance a stiff row's slope
+            return step
+        return step - (w + step) * (1 - radius / length)
 
     return step_for
