@@ -14,7 +14,7 @@ from ocofast._checks import Floats, PerMember
 from ocofast._compiled import engine
 from ocofast._data import Block
 from ocofast._playing import Match, Sheet
-from ocofast.domains import Domain, Simplex
+from ocofast.domains import ConvexSet, Domain, Simplex, norm
 from ocofast.losses import Linear, Losses, as_losses
 
 FORMAT_VERSION = 1
@@ -223,3 +223,11 @@ class KernelLearner(engine.Core, Learner):
             raise ValueError(f"it has the fields {sorted(state)}, not {sorted(self._field_names)}")
         for name, values in state.items():
             self._field(name)[...] = _checks.saved_array(values, name, self._field(name).shape)
+        # A user's projection may be inexact, and a Constant may stand anywhere.
+        checked = "weights" not in self._parameters() and not isinstance(self.domain, ConvexSet)
+        if checked and not self._is_near_the_domain():
+            raise ValueError(f"its weights are not in {self.domain!r}")
+
+    def _is_near_the_domain(self) -> bool:
+        weights = self.weights
+        return bool(np.all(norm(self.domain.project(weights) - weights) <= 1e-6 * norm(weights)))

@@ -64,6 +64,30 @@ class Trail:
     regularizer: Regularizer | None
     fit: Regression | None = None  # if any, it stands for the past and the regularizer
 
+    def saved(self) -> dict[str, Any]:
+        return {
+            "past": self.past.saved(),
+            "regularizer": self.regularizer and self.regularizer._asdict(),
+            "fit": self.fit and self.fit.saved(),
+        }
+
+    @classmethod
+    def loaded(cls, saved: dict[str, Any], domain: Domain, point: Floats) -> Self:
+        regularizer = fit = None
+        if (parts := saved["regularizer"]) is not None:
+            regularizer = Regularizer(
+                _checks.flag(parts["entropic"], "entropic"),
+                _checks.saved_array(parts["centre"], "centre", (domain.dim,)),
+                _checks.number(parts["eta"], "eta", zero=True),
+                None
+                if parts["reach"] is None
+                else _checks.number(parts["reach"], "reach", zero=True),
+                _checks.number(parts["gradient_norm"], "gradient_norm", zero=True),
+            )
+        if saved["fit"] is not None:
+            fit = Regression.loaded(saved["fit"], domain.dim)
+        return cls(domain, point, Past.loaded(saved["past"], domain.dim), regularizer, fit)
+
     def follow(self, block: Block, record: bool) -> tuple[Self, Stretch]:
         """Play a block of finite data. Where a loss is not finite, the stretch ends."""
         if block.kind == "squared" and (fit := self.fit or self._first_fit()):
@@ -216,6 +240,7 @@ class Leader(KernelLearner):
             self._field("scale")[...] = 1.0
 
     def _play(self, block: Block, sheet: Sheet, match: Match) -> int | None:
+        self._save_all()
         if self._trails is None:
             if not self._exact or (block.kind == "linear" and match.function is None):
                 return super()._play(block, sheet, match)
@@ -234,7 +259,6 @@ class Leader(KernelLearner):
 
     def _follow(self, block: Block, sheet: Sheet, match: Match) -> int | None:
         assert self._trails is not None
-        self._save_all()
         record = sheet.weights is not None or bool(match.rngs) or block.means is not None
         blocks = block.for_each(len(self._trails))
         followed = [
@@ -267,17 +291,13 @@ class Leader(KernelLearner):
         self._take(snapshot[1])
 
     def _state(self) -> dict[str, Any]:
-        state = super()._state()
-        return state if self._trails is None else {**state, "trails": self._trails}
+        trails = self._trails and [trail.saved() for trail in self._trails]
+        return {**super()._state(), "trails": trails}
 
     def _load(self, state: dict[str, Any]) -> None:
         fields = dict(state)
-        trails = fields.pop("trails", None)
+        trails = fields.pop("trails")
         super()._load(fields)
-        if trails is not None and len(trails) != (self._batch or 1):
-            raise ValueError(f"it has {len(trails)} pasts for {self._batch or 1} members")
-        for trail in trails or ():
-            _checks.saved_array(trail.point, "point", (self.domain.dim,))
-            if trail.fit is not None:
-                _checks.saved_array(trail.fit.weights, "weights", (self.domain.dim,))
-        self._take(trails)
+        if trails is not None:
+            pairs = zip(trails, self._field("point").copy(), strict=True)
+            self._take(tuple(Trail.loaded(saved, self.domain, point) for saved, point in pairs))

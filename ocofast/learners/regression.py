@@ -47,21 +47,20 @@ class Regression:
         x = (np.triu(self.upper[:, :dim], 1) + np.eye(dim))[: self.rank] * roots[:, None]
         return Block("squared", x[:, np.argsort(self.order)].copy(), targets * roots)
 
-    def __setstate__(self, saved: dict[str, Any]) -> None:
-        """The kernel trusts these sizes and indices, so a damaged pickle must stop here."""
-        self.__dict__.update(saved)
-        dim = len(self.order)
-        stride = engine.padded_size(dim)
-        self.rank = _checks.count(self.rank, "rank", least=0, most=dim)
-        self.order = np.array(self.order, np.intp)
-        if sorted(self.order) != list(range(dim)):
-            raise ValueError("the order of the columns in a saved leader is not a permutation")
-        self.upper = _checks.saved_array(self.upper, "upper", (dim, stride))
-        self.vectors = _checks.saved_array(self.vectors, "vectors", (4, stride))
-        if self.rank < dim:
-            self.null = _checks.saved_array(self.null, "null", (dim, stride))
+    def saved(self) -> dict[str, Any]:
+        return dict(vars(self))
 
-    def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__)
-        return twin
+    @classmethod
+    def loaded(cls, saved: dict[str, Any], dim: int) -> Self:
+        """The kernel trusts these sizes and indices, so damage must stop here."""
+        fit, stride = object.__new__(cls), engine.padded_size(dim)
+        fit.rank = _checks.count(saved["rank"], "rank", least=0, most=dim)
+        fit.unit = _checks.number(saved["unit"], "unit")
+        fit.order = np.array(saved["order"], np.intp)
+        if not np.array_equal(np.sort(fit.order), np.arange(dim)):
+            raise ValueError("the order of the columns is not a permutation")
+        fit.upper = _checks.saved_array(saved["upper"], "upper", (dim, stride))
+        fit.vectors = _checks.saved_array(saved["vectors"], "vectors", (4, stride))
+        null_rows = dim if fit.rank < dim else len(saved["null"])
+        fit.null = _checks.saved_array(saved["null"], "null", (null_rows, stride))
+        return fit

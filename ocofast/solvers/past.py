@@ -1,11 +1,12 @@
 """The sum of the losses so far, in as little memory as each kind allows."""
 
 import copy
-from dataclasses import dataclass, field, replace
-from typing import Self
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
 
 import numpy as np
 
+from ocofast import _checks
 from ocofast._checks import Floats
 from ocofast._compiled import engine
 from ocofast._data import Block
@@ -36,6 +37,41 @@ class Past:
     @classmethod
     def empty(cls, dim: int) -> Self:
         return cls(engine.empty_sums(dim), np.zeros(dim))
+
+    def saved(self) -> dict[str, Any]:
+        """As plain data, but for the user's own functions."""
+        terms = [
+            {
+                "kind": kind,
+                "quantile": quantile,
+                **{f.name: getattr(term, f.name) for f in fields(term)},
+            }
+            for (kind, quantile), term in self.terms.items()
+        ]
+        functions = [(function.f, function._times) for function in self.functions]
+        return {**vars(self), "terms": terms, "functions": functions}
+
+    @classmethod
+    def loaded(cls, saved: dict[str, Any], dim: int) -> Self:
+        terms, functions = {}, []
+        for parts in map(dict, saved["terms"]):
+            key, rows = (parts.pop("kind"), parts.pop("quantile")), len(parts["y"])
+            parts["x"] = _checks.saved_array(parts["x"], "x", (rows, dim))
+            parts["y"] = _checks.saved_array(parts["y"], "y", (rows,))
+            empty = Block(key[0], np.empty((0, dim)), np.empty(0), key[1])
+            kind = type(term_of(empty))
+            terms[key] = kind(*(parts[part.name] for part in fields(kind)))
+        for f, times in saved["functions"]:
+            functions.append(Function(f, len(times)))
+            functions[-1]._times = range(times.start, times.stop, times.step)
+        return cls(
+            _checks.saved_array(saved["sums"], "sums", engine.empty_sums(dim).shape),
+            _checks.saved_array(saved["mean"], "mean", (dim,)),
+            _checks.count(saved["points"], "points", least=0),
+            float(saved["scatter"]),
+            terms,
+            tuple(functions),
+        )
 
     def plus(self, block: Block) -> Self:
         """With these rounds too. It may share the block's memory."""

@@ -158,6 +158,8 @@ cdef class Core(Guard):
     @property
     def weights(self):
         """The point to play now, as a fresh array: B x dim for a batch of B."""
+        if not self.records:
+            raise ValueError("this learner has no state: it was neither constructed nor loaded")
         cdef cnp.npy_intp shape[2]
         shape[0], shape[1] = self.members, self.model.domain.dim
         cdef cnp.ndarray weights = cnp.PyArray_EMPTY(

@@ -1,0 +1,98 @@
+"""Hedge, gradient descent, FTRL and projections, beside Numba and JAX."""
+
+from functools import partial
+
+import jax
+import loops
+import numpy as np
+from harness import Case, report
+
+import ocofast as oco
+
+jax.config.update("jax_enable_x64", True)
+
+ENTRIES = 4_000_000
+SIZES = (3, 10, 100, 1000, 100_000)
+RATES = np.geomspace(1e-3, 1, 2048)
+
+
+@jax.jit
+def hedge_by_jax(losses, etas):
+    def turn(summed, loss):
+        masses = jax.numpy.exp(jax.numpy.multiply.outer(summed.min() - summed, etas))
+        return summed + loss, loss @ masses / masses.sum(axis=0)
+
+    return jax.lax.scan(turn, jax.numpy.zeros(losses.shape[1]), losses)[1].sum(axis=0)
+
+
+def total(make, *arguments, losses):
+    return oco.run(make(*arguments), losses, record="totals").total_loss
+
+
+def expert_losses(rng, n, entries=ENTRIES):
+    return rng.random((entries // n, n)) * np.linspace(0.9, 1, n)
+
+
+def hedge_case(name, x, eta, by_numba):
+    on_device = jax.numpy.asarray(x)
+    peers = {"numba": by_numba, "jax": lambda: np.asarray(hedge_by_jax(on_device, eta))}
+    return Case(name, 4, partial(total, oco.Hedge, x.shape[1], eta, losses=x), peers)
+
+
+def single_cases(rng, n):
+    x, simplex, step = expert_losses(rng, n), oco.Simplex(n), ENTRIES**-0.5
+    eta = np.sqrt(2 * np.log(n) / len(x))
+    yield hedge_case(f"Hedge, n={n}", x, eta, partial(loops.hedge, x, eta))
+    for name, make in (("OGD", oco.OGD), ("FTRL", oco.FTRL)):
+        peers = {"numba": partial(loops.descent_on_simplex, x, step, name == "FTRL")}
+        ours = partial(total, partial(make, eta=step), simplex, losses=x)
+        yield Case(f"{name} on the simplex, n={n}", 2, ours, peers)
+
+    features = rng.standard_normal(x.shape)
+    y = features @ rng.normal(0, 2 / n**0.5, n) + rng.standard_normal(len(x))
+    ours = partial(total, oco.OGD, oco.Ball(n), 0.05 / n, losses=oco.losses.Squared(features, y))
+    peers = {"numba": partial(loops.regression_in_ball, features, y, 0.05 / n)}
+    yield Case(f"regression in a ball, n={n}", 2, ours, peers)
+
+    rows = features[: len(x) // 8]
+    peers = {"numba": partial(loops.project_rows, rows)}
+    yield Case(f"projecting rows, n={n}", 2, partial(simplex.project, rows), peers)
+
+
+def loop_case(rng, n):
+    rows = list(expert_losses(rng, n, min(ENTRIES, 20_000 * n)))
+
+    def ours():
+        learner = oco.Hedge(n, eta=0.01)
+        for row in rows:
+            weights = learner.weights
+            learner.update(row)
+        return weights
+
+    def by_numba():
+        summed = np.zeros(n)
+        for row in rows:
+            weights = loops.hedge_turn(summed, row, 0.01)
+        return weights
+
+    return Case(f"weights and update from Python, n={n}", 2.5, ours, {"numba": by_numba})
+
+
+def sweep_cases(rng, n):
+    x = expert_losses(rng, n, 8000)
+    yield hedge_case(f"2,048 Hedge rates, n={n}", x, RATES, partial(loops.sweep, x, RATES, True))
+    ours = partial(total, oco.OGD, oco.Simplex(n), RATES, losses=x)
+    peers = {"numba": partial(loops.sweep, x, RATES, False)}
+    yield Case(f"2,048 OGD rates, n={n}", 5 if n <= 16 else 2, ours, peers)
+
+
+def cases(rng):
+    for n in SIZES:
+        yield from single_cases(rng, n)
+        yield loop_case(rng, n)
+        if n <= 100:
+            yield from sweep_cases(rng, n)
+
+
+if __name__ == "__main__":
+    report(cases(np.random.default_rng(0)))

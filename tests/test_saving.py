@@ -1,0 +1,139 @@
+"""Saved learners: old ones keep opening, and damaged ones are refused.
+
+`saved/format_1.pickle` was written once, by `python tests/test_saving.py`, and must never be
+written again: a new format gets a new file, and a migration that opens this one.
+"""
+
+import copy
+import pickle
+import pickletools
+from pathlib import Path
+
+import numpy as np
+import pytest
+from catalogue import BANDITS, BATCHES, DOMAINS, LEARNERS
+from numpy.testing import assert_allclose
+
+import ocofast as oco
+
+FIXTURE = Path(__file__).parent / "saved" / "format_1.pickle"
+DIM = 3
+X = np.sin(np.arange(30.0).reshape(10, DIM) ** 2)
+Y = np.cos(np.arange(10.0))
+
+
+def played():
+    """A learner of every kind and in every mode, each with the losses that it plays."""
+    found = {}
+    for name, (make, domains) in {**LEARNERS, **BANDITS}.items():
+        found[name] = make(oco, DOMAINS[domains[0]](DIM)), "Linear"
+    for name in ("Hedge", "OGD", "Exp3"):
+        found[f"batch-{name}"] = BATCHES[name][0](oco.Simplex(DIM), [0.1, 0.2]), "Linear"
+    for domain in ("ball", "l1_ball", "box"):
+        found[f"OGD-{domain}"] = oco.OGD(DOMAINS[domain](DIM)), "Squared"
+    found["least-squares"] = oco.FTL(oco.Reals(DIM)), "Squared"
+    found["ridge"] = oco.FTRL(oco.Reals(DIM), eta=[1.0, 2.0], exact=True), "Squared"
+    for kind in ("Squared", "Logistic", "Absolute", "LogWealth", "SquaredDistance"):
+        found[f"exact-{kind}"] = oco.FTRL(oco.Simplex(DIM), exact=True), kind
+    for learner, kind in found.values():
+        oco.run(learner, sequence(kind)[:2], rng=0)
+    return found
+
+
+def sequence(kind):
+    arguments = {
+        "Logistic": (X, Y > 0),
+        "LogWealth": (X + 2,),
+        "Squared": (X, Y),
+        "Absolute": (X, Y),
+    }
+    return getattr(oco.losses, kind)(*arguments.get(kind, (X,)))
+
+
+def continued(learner, kind):
+    return oco.run(learner, sequence(kind)[2:5], record="weights", rng=1).weights
+
+
+def test_format_1_opens_and_continues_as_it_did():
+    saved = pickle.loads(FIXTURE.read_bytes())
+    assert {type(learner) for learner, _, _ in saved.values()} >= {
+        type(learner) for learner, _ in played().values()
+    }
+    for name, (learner, kind, expected) in saved.items():
+        assert learner.rounds == 2
+        solved = name.startswith("exact")  # iteratively, to about this tolerance
+        assert_allclose(
+            continued(learner, kind), expected, atol=1e-7 if solved else 1e-12, err_msg=name
+        )
+
+
+def test_a_pickle_names_only_public_classes():
+    """So that private ones can be renamed."""
+    operations = pickletools.genops(pickle.dumps(played(), protocol=2))
+    names = {argument for operation, argument, _ in operations if operation.name == "GLOBAL"}
+    assert {name.split()[1] for name in names if name.startswith("ocofast")} <= set(oco.__all__)
+
+
+def damaged(state):
+    """Every way to drop, empty, cut short or poison one part of a nested state."""
+    for key in state if isinstance(state, dict) else range(len(state)):
+        value = state[key]
+        variants = list(damaged(value)) if isinstance(value, dict | list) else []
+        if isinstance(value, np.ndarray) and value.size:
+            variants = [value[..., :-1], value * np.nan, "text"]
+        for variant in variants:
+            changed = copy.copy(state)
+            changed[key] = variant
+            yield changed
+        if isinstance(state, dict):
+            yield {name: value for name, value in state.items() if name != key}
+
+
+@pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning")
+def test_a_damaged_state_is_a_clear_error():
+    for learner, _ in played().values():
+        saved = learner.__getstate__()
+        broken = [{**saved, "state": state} for state in damaged(saved["state"])]
+        broken += [{name: value for name, value in saved.items() if name != key} for key in saved]
+        broken += [{**saved, "rounds": -1}, {**saved, "names": ("a",)}, [], None]
+        for state in broken:
+            with pytest.raises(ValueError, match="damaged"):
+                type(learner).__new__(type(learner)).__setstate__(state)
+
+
+def test_a_state_that_contradicts_its_parameters_is_refused():
+    saved = oco.Hedge(3, eta=0.1).__getstate__()
+    for change in (
+        {"parameters": {**saved["parameters"], "n": 4}},
+        {"parameters": {**saved["parameters"], "eta": None}},
+        {"state": {**saved["state"], "point": np.array([[5.0, -1.0, 0.0]])}},
+    ):
+        with pytest.raises(ValueError, match="damaged"):
+            oco.Hedge.__new__(oco.Hedge).__setstate__(saved | change)
+
+
+def test_a_newer_format_asks_for_an_upgrade():
+    with pytest.raises(ValueError, match=r"version 2.*upgrade"):
+        oco.Hedge.__new__(oco.Hedge).__setstate__(oco.Hedge(3).__getstate__() | {"format": 2})
+
+
+def test_a_truncated_pickle_is_an_error():
+    whole = pickle.dumps(oco.Hedge(3))
+    for length in range(len(whole)):
+        with pytest.raises((pickle.UnpicklingError, EOFError)):
+            pickle.loads(whole[:length])
+
+
+def test_a_learner_that_was_never_set_up_cannot_crash():
+    hollow = oco.Hedge.__new__(oco.Hedge)
+    for call in (lambda: hollow.weights, lambda: hollow.update(np.ones(0)), hollow.copy):
+        with pytest.raises((AttributeError, ValueError)):
+            call()
+
+
+if __name__ == "__main__":
+    FIXTURE.parent.mkdir(exist_ok=True)
+    with FIXTURE.open("xb") as file:
+        learners = played().items()
+        cases = {name: (one, kind, continued(one.copy(), kind)) for name, (one, kind) in learners}
+        pickle.dump(cases, file, protocol=4)
