@@ -51,7 +51,7 @@ engine = Extension(
     ["src/engine/engine.pyx"],
     include_dirs=[np.get_include()],
     define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
-    extra_compile_args=["-O2", "-g0"],
+    extra_compile_args=["-O3", "-g0"],
 )
 
 setup(

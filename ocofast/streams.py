@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ocofast import _checks
 from ocofast._checks import Floats
+from ocofast._compiled import engine
 
 __all__ = ["Bernoulli", "Gaussian", "Stream", "Switching", "Uniform"]
 
@@ -52,41 +53,28 @@ def _require(holds: Any, rule: str, value: Any) -> None:
         raise ValueError(f"{rule}, not {value}")
 
 
-def _in_long_rows(block: NDArray[Any], *vectors: NDArray[Any]) -> tuple[NDArray[Any], ...]:
-    """A view of a block with many rounds to a row, and vectors to match: NumPy is slow on short rows."""
-    rounds, dim = block.shape
-    together = math.gcd(rounds, 256) if dim < 64 else 1
-    return block.reshape(-1, together * dim), *(
-        np.resize(v, dim)[None].repeat(together, 0).ravel() for v in vectors
-    )
-
-
 class Bernoulli(_Independent):
-    """A loss of 1 with probability `means`, rounded to a multiple of 2^-32, and otherwise 0."""
+    """A loss of 1 with probability `means`, and otherwise 0."""
 
     def __init__(self, means: ArrayLike) -> None:
         super().__init__(means=means)
         self.means = self._parameters["means"]
         _require((self.means >= 0) & (self.means <= 1), "means must lie in [0, 1]", means)
-        limits = np.rint(self.means * 2**32)
-        self._limits = np.minimum(limits, 2**32 - 1).astype(np.uint32)
-        self._certain = limits == 2**32
 
     def draw(self, rng: "np.random.Generator", start: int, shape: tuple[int, int]) -> NDArray[Any]:
-        size = math.prod(shape)
-        # Each 64 bits decide two losses.
-        words = rng.integers(0, 2**64, (size + 1) // 2, np.uint64).astype("<u8", copy=False)
-        ones = np.less(*_in_long_rows(words.view("<u4")[:size].reshape(shape), self._limits))
-        return ones.reshape(shape) | self._certain if self._certain.any() else ones.reshape(shape)
+        return engine.toss_coins(rng.bit_generator, np.full(shape[1], self.means), shape[0])
 
     def expectation(self, start: int, shape: tuple[int, int]) -> Floats:
         return self.means
 
 
 def _stretched(block: Floats, scale: Floats, shift: Floats) -> Floats:
-    rows, scale, shift = _in_long_rows(block, scale, shift)
-    rows *= scale
-    rows += shift
+    """scale * block + shift, in place, with many rounds to a row: NumPy is slow on short rows."""
+    rounds, dim = block.shape
+    together = math.gcd(rounds, 256) if dim < 64 else 1
+    rows = block.reshape(-1, together * dim)
+    rows *= np.full((together, dim), scale).ravel()
+    rows += np.full((together, dim), shift).ravel()
     return block
 
 

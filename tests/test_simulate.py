@@ -147,6 +147,13 @@ def test_streams_have_their_distributions(rounds, rng):
     assert stats.kstest(uniform[:, 1], stats.uniform(-1, 6).cdf).pvalue > 0.001
 
 
+def test_probabilities_finer_than_a_byte(rng):
+    means = [1e-4, 0.5 + 1 / 400, 1 - 1e-4]
+    ones = streams.Bernoulli(means).draw(rng, 0, (3_000_000, 3)).sum(axis=0)
+    for count, mean in zip(ones, means, strict=True):
+        assert stats.binomtest(count, 3_000_000, mean).pvalue > 0.001
+
+
 def test_switching_cycles_on_each_streams_own_clock(rng):
     zero, one, two = (streams.Uniform(value, value) for value in (0, 1, 2))
     nested = streams.Switching([streams.Switching([zero, one], 3), two], 2)

@@ -9,7 +9,8 @@ from cpython.exc cimport PyErr_Occurred, PyErr_SetObject
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.math cimport NAN
 from libc.stdlib cimport free, malloc
-from libc.string cimport memcpy, memset
+from libc.string cimport memchr, memcpy, memset
+from numpy.random cimport bitgen_t
 
 from jobs cimport *
 
@@ -25,6 +26,7 @@ include "dispatch.pxi"
 include "threads.pxi"
 include "schedule.pxi"
 include "arrays.pxi"
+include "draws.pxi"
 include "projector.pxi"
 include "sparse.pxi"
 include "ledger.pxi"
