@@ -58,6 +58,8 @@ def as_table(value: Any, name: str) -> Any:
 def slice_rows(table: Any, rounds: slice) -> Any:
     if isinstance(table, np.ndarray):
         return table[:, rounds] if table.ndim == 3 else table[rounds]
+    if _sparse.is_sparse(table):
+        return _sparse.sliced(table, rounds)
     return getattr(table, "iloc", table)[rounds]
 
 

@@ -31,7 +31,7 @@ def as_rows(matrix: Any, name: str) -> Any:
     if not _is_sound(matrix):
         raise ValueError(
             f"{name} is a corrupt sparse matrix: its index arrays do not fit its shape "
-            f"{matrix.shape}, or an index is out of range"
+            f"{matrix.shape}, or an index is out of range{_round_at_fault(matrix)}"
         )
     return (matrix.reshape(1, -1) if matrix.ndim == 1 else matrix).tocsr()
 
@@ -55,9 +55,16 @@ def _is_sound(matrix: Any) -> bool:
     )
 
 
+def _round_at_fault(matrix: Any) -> str:
+    if matrix.format != "csr":
+        return ""
+    wrong = np.flatnonzero((matrix.indices < 0) | (matrix.indices >= matrix.shape[-1]))
+    return f" in round {matrix.indptr.searchsorted(wrong[0], 'right') - 1}" if len(wrong) else ""
+
+
 def _is_within(indices: Any, size: int) -> bool:
     return indices.dtype.kind == "i" and (
-        not indices.size or bool(indices.view(f"u{indices.itemsize}").max() < size)
+        not indices.size or bool(indices.view(indices.dtype.str.replace("i", "u")).max() < size)
     )
 
 
@@ -71,9 +78,9 @@ def compressed(matrix: Any, start: int, stop: int) -> engine.Sparse:
     )
     if rows.ordered:
         return rows
-    tidy = as_scipy(rows).copy()
+    tidy = as_scipy(rows).astype(bool if matrix.dtype == bool else float)  # True + True is True
     tidy.sum_duplicates()
-    return engine.Sparse(tidy.indptr, tidy.indices, tidy.data, matrix.shape[1])
+    return engine.Sparse(tidy.indptr, tidy.indices, _checks.floats(tidy.data, "x"), tidy.shape[1])
 
 
 def as_scipy(rows: engine.Sparse) -> Any:
@@ -82,8 +89,26 @@ def as_scipy(rows: engine.Sparse) -> Any:
     return csr_array((rows.values, rows.columns, rows.starts), shape=rows.shape)
 
 
+def sliced(matrix: Any, rounds: slice) -> Any:
+    """SciPy's own slicing would drop an index that is out of range, or follow a wild one."""
+    start, stop, step = rounds.indices(matrix.shape[0])
+    if step != 1:
+        return as_rows(matrix, "x")[rounds]
+    return as_scipy(compressed(matrix, start, max(start, stop)))
+
+
 def dense(matrix: Any, start: int, stop: int) -> Floats:
-    return as_scipy(compressed(matrix, start, stop)).toarray()
+    rows = compressed(matrix, start, stop)
+    _checks.fits_in_memory(2 * rows.shape[0] * rows.shape[1], "making these sparse rows dense")
+    return as_scipy(rows).toarray()
+
+
+def without_empty_columns(matrix: Any) -> tuple[Any, Any]:
+    """The columns that have entries, and a matrix of those alone. One is always kept."""
+    rows = compressed(matrix, 0, matrix.shape[0])
+    used, columns = np.unique(rows.columns, return_inverse=True)
+    used = used if len(used) else np.zeros(1, np.intp)
+    return used, as_scipy(engine.Sparse(rows.starts, columns, rows.values, len(used)))
 
 
 def cuts(matrix: Any, members: int) -> Iterator[tuple[int, int]]:
@@ -92,6 +117,21 @@ def cuts(matrix: Any, members: int) -> Iterator[tuple[int, int]]:
     start, rounds = 0, matrix.shape[0]
     while start < rounds:
         starts = matrix.indptr[start : start + budget // 8 + 2]
-        stop = start + max(1, int(np.searchsorted(starts - starts[0], budget, "right")) - 1)
+        limit = starts.dtype.type(min(int(starts[0]) + budget, int(starts[-1])))
+        stop = start + max(1, int(starts.searchsorted(limit, "right")) - 1)
         yield start, stop
         start = stop
+
+
+def take_rows(table: Any, rows: Any) -> Any:
+    """Some rows of a CSR matrix or a dense array, in CSR format."""
+    if is_sparse(table):
+        return table[rows]
+    from scipy.sparse import csr_array
+
+    values = _checks.floats(table[rows], "x")
+    count, dim = values.shape
+    columns = np.tile(
+        np.arange(dim, dtype=np.intc), count
+    )  # storing zeros beats searching for them
+    return csr_array((values.ravel(), columns, dim * np.arange(count + 1)), shape=values.shape)

@@ -6,6 +6,7 @@ cdef enum:
     MAX_FIELDS = 16
     GRIDS = 10
     MAX_PACKS = 8  # in one call of `play`
+    LOOKAHEAD = 96  # so many valid columns follow the last of a `SparseRows`
     SUCCEEDED = -1  # any other outcome of a kernel is the round or row that failed, or:
     OUT_OF_MEMORY = -2
 
@@ -60,11 +61,18 @@ cdef struct Grid:
     Py_ssize_t round_step
 
 cdef struct SparseRows:
-    # Round t has the entries starts[t] to starts[t + 1], whose columns ascend.
+    # Round t has the entries starts[t] to starts[t + 1], whose columns differ.
     const Py_ssize_t* starts
     const int* columns
     const double* values
+    const double* importances  # a factor on each round's gradient, or NULL
     Py_ssize_t longest
+
+cdef struct Support:
+    # If `known`, a point is zero outside these columns. They may repeat.
+    bint known
+    int* columns
+    Py_ssize_t count, room
 
 cdef struct Tally:
     double loss
@@ -87,6 +95,7 @@ cdef struct Job:
     Grid x, y, noise, awake, means  # all GRIDS grids stand together
     Grid losses, predictions, weights, actions, mean_losses
     SparseRows sparse
+    Support* supports  # of each member, for sparse rounds in a ball
     bint may_rescale  # a sparse round may rewrite coordinates that its row does not touch
     Py_ssize_t* idle_rounds  # counts the forecasts that taught nothing
     Tally* tallies

@@ -1,22 +1,24 @@
 """The best fixed point in hindsight, with a proof of how good it is."""
 
+import copy
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocofast import _checks
+from ocofast import _checks, _sparse
 from ocofast._checks import Floats
 from ocofast._compiled import engine
 from ocofast._data import BLOCK_ENTRIES, Block, order_by_name
-from ocofast.domains import ConvexSet, Domain, Reals, as_domain
+from ocofast.domains import Ball, Box, ConvexSet, Domain, L1Ball, Reals, as_domain
 from ocofast.losses import (
     Adversary,
     DataLosses,
     Function,
     Linear,
     Losses,
+    Supervised,
     as_losses,
     is_stream,
     require_finite,
@@ -58,6 +60,9 @@ def best_in_hindsight(
     (array([2.]), 10.0, True)
     """
     dim = as_domain(domain).dim
+    if isinstance(losses, Supervised) and _can_narrow(domain, as_losses(losses, dim)):
+        point, loss, gap = best_of_prefixes(domain, losses, [len(losses)])
+        return Best(point[0], float(loss[0]), float(gap[0]))
     chunks: Any = losses if is_stream(losses) else [losses]
     past, ledger, batch = Past.empty(dim), engine.Ledger(1, dim), None
     rounds, names, curved = 0, None, False
@@ -112,6 +117,33 @@ def best_of_prefixes(domain: Domain, losses: Losses, lengths: ArrayLike) -> Best
 
     The data is read once, and each prefix starts from the point of the one before.
     """
+    if not (isinstance(losses, Supervised) and _can_narrow(domain, losses)):
+        return _best_of_prefixes(domain, losses, lengths)
+    narrow = copy.copy(losses)
+    used, narrow.x = _sparse.without_empty_columns(losses.x)
+    found = _best_of_prefixes(_narrowed(domain, used), narrow, lengths)
+    _checks.fits_in_memory(len(found.loss) * domain.dim, "the best points")
+    points = np.zeros((len(found.loss), domain.dim))
+    if isinstance(domain, Box):
+        points += domain.project(np.zeros(domain.dim))
+    points[:, used] = found.point
+    return found._replace(point=points)
+
+
+def _can_narrow(domain: Domain, losses: Any) -> bool:
+    """Whether the solvers, which are dense, may leave out the columns that have no entries."""
+    return _sparse.is_sparse(losses.x) and isinstance(domain, Reals | Ball | L1Ball | Box)
+
+
+def _narrowed(domain: Domain, columns: Any) -> Domain:
+    if isinstance(domain, Box):
+        return Box(domain.lower[columns], domain.upper[columns])
+    if isinstance(domain, Ball | L1Ball):
+        return type(domain)(len(columns), domain.radius)
+    return Reals(len(columns))
+
+
+def _best_of_prefixes(domain: Domain, losses: Losses, lengths: ArrayLike) -> Best:
     stops, places = np.unique(np.asarray(lengths, np.intp), return_inverse=True)
     past, start = Past.empty(domain.dim), 0
     found: list[Solution] = []
@@ -129,7 +161,7 @@ def summed(losses: Losses, dim: int) -> Past:
 
 def _add_columns(ledger: engine.Ledger, losses: Linear, first_round: int) -> None:
     sequences = losses.x.shape[0] if len(losses.x.shape) == 3 else 1
-    for start, block in losses._blocks(BLOCK_ENTRIES // (losses.dim * max(sequences, 1))):
+    for start, block in losses._blocks(BLOCK_ENTRIES // (losses.dim * max(sequences, 1)), 1):
         ledger.observe(block)
         if not np.isfinite(ledger.column_sums).all():
             require_finite(block, first_round + start)

@@ -112,7 +112,7 @@ class CoinBetting(KernelLearner):
     magnitude `L`, and a wealth `W` that starts at 1 and changes by `-w g`. It plays
     `w = -sign(G) max(abs(G) - L, 0) / (S + 10 L) * W / L`, after Orabona and Tommasi (2017).
     Multiplying a feature by any constant leaves the predictions as they were. Wealth stops at
-    1e100, so nothing overflows.
+    1e100 and weights at 1e200, so nothing overflows.
 
     >>> learner = CoinBetting(1)
     >>> for _ in range(30):

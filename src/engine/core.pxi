@@ -10,6 +10,7 @@ cdef class Core(Guard):
     cdef cnp.ndarray memory
     cdef double* records
     cdef double* backup  # allocated by the first `update`
+    cdef Support* supports  # allocated by the first sparse round
     cdef Py_ssize_t members, point_at, scale_at
     cdef bint batched
     cdef list journal  # None outside a call that can be undone
@@ -20,6 +21,9 @@ cdef class Core(Guard):
 
     def __dealloc__(self):
         free(self.backup)
+        for member in range(self.members if self.supports else 0):
+            free(self.supports[member].columns)
+        free(self.supports)
 
     def _allocate(self, str rule, Projector projector, batch, bint cumulative, dict fields):
         """Lay out one record for each member, fill in `fields`, and decide on the first point."""
@@ -117,6 +121,7 @@ cdef class Core(Guard):
     def _restore(self, snapshot):
         self._rounds, journal = snapshot
         self.undo(journal)
+        self.forget_supports()
 
     def _commit(self):
         self.journal = None
@@ -154,6 +159,35 @@ cdef class Core(Guard):
         places = (first + self.model.record_size * np.arange(self.members))[:, None] + in_record
         self.journal.append((places, self.memory[0, places]))
         self.journal_size += 2 * places.size
+
+    @cython.final
+    cdef int save_supports(self, cnp.ndarray columns) except -1:
+        """Save all that a rescaling can change while these columns are played."""
+        cdef cnp.npy_intp member, count
+        parts = [columns]
+        for member in range(self.members):
+            if not self.supports[member].known:
+                self._save_all()
+                return 0
+            count = self.supports[member].count
+            parts.append(
+                cnp.PyArray_SimpleNewFromData(1, &count, cnp.NPY_INT, self.supports[member].columns)
+            )
+        self.save_columns(np.concatenate(parts))
+
+    @cython.final
+    cdef Support* own_supports(self) except NULL:
+        if not self.supports:
+            self.supports = <Support*>calloc(self.members, sizeof(Support))
+            if not self.supports:
+                raise MemoryError()
+        return self.supports
+
+    @cython.final
+    cdef void forget_supports(self) noexcept:
+        cdef Py_ssize_t member
+        for member in range(self.members if self.supports else 0):
+            self.supports[member].known = False
 
     @property
     def weights(self):
@@ -225,6 +259,55 @@ cdef class Core(Guard):
             memcpy(self.records, self.backup, size)
         return outcome
 
+    def _predict_row(self, Sparse row):
+        """w . x for one row, and a learner that is not a batch."""
+        self.require_row(row)
+        cdef const double* point = self.records + self.point_at
+        cdef double product = 0
+        cdef Py_ssize_t k
+        for k in range(row.size):
+            product += point[row.rows.columns[k]] * row.rows.values[k]
+        return self.records[self.scale_at] * product
+
+    def _learn_row(self, Sparse row, str loss, double y):
+        """One round without the cost of a match. Returns False, unchanged, if it overflows."""
+        self.require_row(row)
+        cdef Job job = plain_job(&self.model, self.records, 1)
+        job.feedback, job.sparse, job.supports = SPARSE, row.rows, self.own_supports()
+        job.loss, job.y.data = LOSSES[loss], &y
+        cdef cnp.ndarray saved = blank(self.model.field_count * (row.size + 1), cnp.NPY_DOUBLE)
+        self.enter(True)
+        job.rounds, job.age = 1, self._rounds
+        self.copy_touched(row, data_of(saved), restore=False)
+        cdef Py_ssize_t outcome = kernels.play(&job, 0, 1)
+        if outcome == SUCCEEDED:
+            self._rounds += 1
+        else:
+            self.copy_touched(row, data_of(saved), restore=True)
+        self.leave()
+        raise_if_broken(outcome)
+        return outcome == SUCCEEDED
+
+    @cython.final
+    cdef int require_row(self, Sparse row) except -1:
+        if row is None or row.rounds != 1 or row.dim > self.model.domain.dim or self.members != 1:
+            raise ValueError("this needs one row that fits the learner, and no batch")
+
+    @cython.final
+    cdef void copy_touched(self, Sparse row, double* saved, bint restore) noexcept:
+        cdef const Field* field
+        cdef double* place
+        cdef Py_ssize_t f, k
+        for f in range(self.model.field_count):
+            field = &self.model.fields[f]
+            for k in range(row.size if field.axes else 1):
+                place = self.records + field.in_record + (row.rows.columns[k] if field.axes else 0)
+                if restore:
+                    place[0] = saved[0]
+                else:
+                    saved[0] = place[0]
+                saved += 1
+
     def _play_kernel(self, block, sheet, match, str feedback, noise=None, loss_range=(0, 1)):
         """Play a block of clean data. Returns None, or the round that failed.
 
@@ -245,6 +328,7 @@ cdef class Core(Guard):
         job.mean_losses = grid_of(sheet.mean_losses, 0)
         ledger.expect(&job, block.x.shape)
         if job.feedback == SPARSE:
+            job.supports = self.own_supports()
             self.save_columns(block.x.columns)
         else:
             job.feedback = FEEDBACKS[feedback]
@@ -256,7 +340,7 @@ cdef class Core(Guard):
             outcome = play_job(&job, &ledger.survey, threads)
         if outcome >= 0 and not job.may_rescale:  # perhaps it only needed to
             self.undo([self.journal.pop()])
-            self._save_all()
+            self.save_supports(block.x.columns)
             job.may_rescale = True
             with nogil:
                 outcome = play_members(&job, NULL, NULL, threads)

@@ -7,8 +7,8 @@ cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_Occurred, PyErr_SetObject
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.math cimport NAN
-from libc.stdlib cimport free, malloc
+from libc.math cimport INFINITY, NAN, sqrt
+from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memchr, memcpy, memset
 from numpy.random cimport bitgen_t
 
@@ -29,6 +29,7 @@ include "arrays.pxi"
 include "draws.pxi"
 include "projector.pxi"
 include "sparse.pxi"
+include "standardizer.pxi"
 include "ledger.pxi"
 include "core.pxi"
 include "regression.pxi"

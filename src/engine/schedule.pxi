@@ -57,14 +57,12 @@ cdef void add_digest(const Job* job, unsigned long long of_x, Survey* survey) no
 cdef void survey_sparse(const Job* job, Py_ssize_t dim, Survey* survey) noexcept nogil:
     cdef const SparseRows* rows = &job.sparse
     cdef Py_ssize_t k, first = rows.starts[0], last = rows.starts[job.rounds]
-    cdef unsigned long long places = 0, order = 0
+    cdef unsigned long long order
     if job.loss == LINEAR:
         for k in range(first, last if survey.sums else first):
             add_exactly(survey.sums + rows.columns[k], padded(dim), rows.values[k])
         return
-    for k in range(first, last):
-        places += rows.columns[k]
-        order += places
+    order = 31 * kernels.digest(<const double*>rows.columns, 1, (last + 1) // 2)  # two to a word
     order += kernels.digest(<const double*>rows.starts, 1, job.rounds + 1)
     add_digest(job, order + kernels.digest(rows.values + first, 1, last - first), survey)
 

@@ -1,46 +1,126 @@
 # Sparse rows, checked once so that no kernel can be sent outside its arrays.
 
 
+cdef cnp.ndarray blank(cnp.npy_intp count, int type_number):
+    return cnp.PyArray_EMPTY(1, &count, type_number, False)
+
+
 @cython.final
 cdef class Sparse:
     """Rows in compressed form. `ordered` says that in each the columns strictly ascend."""
 
     cdef SparseRows rows
-    cdef readonly cnp.ndarray starts, columns, values
-    cdef readonly tuple shape
+    cdef readonly cnp.ndarray starts
+    cdef cnp.ndarray column_store, value_store, importances
+    cdef Py_ssize_t rounds, dim
+    cdef readonly Py_ssize_t size
     cdef readonly bint ordered
 
     def __init__(self, starts, columns, values, Py_ssize_t dim, Py_ssize_t first_round=0):
         """`starts` begin at 0. The columns are copied, so the caller cannot change them later."""
-        self.starts = np.array(starts, dtype=np.intp)
-        self.values = values
-        cdef Py_ssize_t t, k, count = len(values), rounds = len(self.starts) - 1
+        self.starts, self.value_store = np.array(starts, dtype=np.intp), values
+        self.size, self.rounds, self.dim = len(values), len(self.starts) - 1, dim
         cdef const Py_ssize_t* edges = <Py_ssize_t*>data_of(self.starts)
-        if not is_clean(values) or len(columns) != count or edges[0] or edges[rounds] != count:
+        cdef bint sound = self.rounds >= 0 and is_clean(values) and len(columns) == self.size
+        cdef Py_ssize_t t
+        for t in range(self.rounds):
+            sound &= edges[t] <= edges[t + 1]
+        if not sound or edges[0] or edges[self.rounds] != self.size:
             raise ValueError("x is a corrupt sparse matrix: indptr does not match its entries")
-        self.columns = np.array(columns, dtype=np.intc)
+        self.column_store = blank(self.size + LOOKAHEAD, cnp.NPY_INT)
+        copied = self.columns
+        copied[:] = columns
         if columns.dtype != np.intc:  # an index that the conversion has wrapped becomes invalid
-            self.columns[self.columns != columns] = -1
-        cdef const int* places = <int*>data_of(self.columns)
-        cdef Py_ssize_t longest = 0
-        cdef bint ordered = True, valid = True
-        with nogil:
-            for t in range(rounds):
-                valid = edges[t] <= edges[t + 1] <= count
-                for k in range(edges[t], edges[t + 1] if valid else 0):
-                    valid &= <size_t>places[k] < <size_t>dim
-                    ordered &= k == edges[t] or places[k - 1] < places[k]
-                longest = max(longest, edges[t + 1] - edges[t])
-                if not valid:
-                    break
-        if not valid:
+            copied[copied != columns] = -1
+        if self.size and copied.view(np.uintc).max() >= dim:
+            t = self.starts.searchsorted((copied.view(np.uintc) >= dim).argmax(), "right") - 1
             raise ValueError(
                 f"x is a corrupt sparse matrix: round {first_round + t} has an index that is "
                 f"out of range for its {dim} columns"
             )
-        self.rows = SparseRows(edges, places, data_of(self.values), longest)
-        self.shape, self.ordered = (rounds, dim), ordered
+        self.seal()
+        cdef Py_ssize_t descents = np.count_nonzero(copied[1:] <= copied[:max(self.size - 1, 0)])
+        for t in range(self.rounds):  # those between two rows do not count
+            if 0 < edges[t] < edges[t + 1]:
+                descents -= self.rows.columns[edges[t]] <= self.rows.columns[edges[t] - 1]
+        self.ordered = descents == 0
+
+    @staticmethod
+    cdef Sparse with_room(Py_ssize_t rounds, Py_ssize_t entries):
+        """Rows to be written by `append` and `end_row`, and then sealed."""
+        cdef Sparse sparse = Sparse.__new__(Sparse)
+        sparse.starts = blank(rounds + 1, cnp.NPY_INTP)
+        sparse.column_store = blank(entries + LOOKAHEAD, cnp.NPY_INT)
+        sparse.value_store = blank(entries, cnp.NPY_DOUBLE)
+        (<Py_ssize_t*>data_of(sparse.starts))[0] = 0
+        return sparse
+
+    cdef int reserve(self, Py_ssize_t entries) except -1:
+        if self.size + entries > self.value_store.shape[0]:
+            self.column_store = np.resize(self.column_store, 2 * (self.size + entries) + LOOKAHEAD)
+            self.value_store = np.resize(self.value_store, 2 * (self.size + entries))
+
+    cdef inline void append(self, int column, double value) noexcept:
+        (<int*>data_of(self.column_store))[self.size] = column
+        data_of(self.value_store)[self.size] = value
+        self.size += 1
+        self.dim = max(self.dim, <Py_ssize_t>column + 1)
+
+    cdef inline void end_row(self) noexcept:
+        self.rounds += 1
+        (<Py_ssize_t*>data_of(self.starts))[self.rounds] = self.size
+
+    cdef void seal(self) noexcept:
+        cdef const Py_ssize_t* edges = <Py_ssize_t*>data_of(self.starts)
+        cdef int* columns = <int*>data_of(self.column_store)
+        cdef Py_ssize_t t, longest = 0
+        memset(columns + self.size, 0, LOOKAHEAD * sizeof(int))
+        for t in range(self.rounds):
+            longest = max(longest, edges[t + 1] - edges[t])
+        self.rows = SparseRows(edges, columns, data_of(self.value_store), NULL, longest)
 
     @property
-    def size(self):
-        return len(self.values)
+    def columns(self):
+        return self.column_store[:self.size]
+
+    @property
+    def values(self):
+        return self.value_store[:self.size]
+
+    @property
+    def shape(self):
+        return self.rounds, self.dim
+
+
+def named_row(dict x, dict columns, bint admit):
+    """A dictionary as a row. New names get the next `columns` if `admit`, and are else dropped."""
+    cdef Sparse row = Sparse.with_room(1, len(x))
+    cdef list newcomers = []
+    cdef double value
+    for name, given in x.items():
+        try:
+            value = given
+        except (TypeError, OverflowError):
+            raise TypeError(f"feature {name!r} must be a real number, not {given!r:.40}") from None
+        if value - value != 0:
+            raise ValueError(f"feature {name!r} must be finite, not {value}")
+        if value == 0:
+            continue
+        row.reserve(1)
+        column = columns.get(name)
+        if column is not None:
+            row.append(index_from(column), value)
+        elif admit:
+            row.append(len(columns) + len(newcomers), value)
+            newcomers.append(name)
+    for name in newcomers:
+        columns[name] = len(columns)
+    row.end_row()
+    row.seal()
+    return row
+
+
+cdef inline int index_from(int column) except -1:
+    if column < 0:
+        raise ValueError(f"a feature cannot have the column {column}")
+    return column

@@ -112,6 +112,10 @@ cdef inline vec log1p(vec x) noexcept nogil:
     return log(rounded) + (x - (rounded - 1.0)) / rounded
 
 
+cdef inline vec inverse_power(vec base, vec exponent) noexcept nogil:
+    return exp2_product(exponent, -LOG2_E * log(base))
+
+
 cdef vec decay_factor(vec decay, double t) noexcept nogil:
     """1 / t^decay. It is not inlined, or the compiler would take the logarithm in every round."""
-    return exp2_product(decay, -LOG2_E * log(splat(t)))
+    return inverse_power(splat(t), decay)

@@ -10,7 +10,6 @@ cdef struct Tile:
     Pack* packs
     int count
     vec* staging  # room for three points: the row, an action, and the gradient that is made of them
-    Window* window  # for sparse rounds
 
 ctypedef Py_ssize_t (*Player)(Tile*) noexcept nogil
 
@@ -35,9 +34,7 @@ cdef inline Py_ssize_t play_rounds(
     for t in range(job.rounds):
         for k in range(tile.count):
             pack = &tile.packs[k]
-            if feedback == SPARSE:
-                x = open_window(tile.window, &job, t, &shape)
-            elif own_rows:
+            if own_rows:
                 x = read_row(shape, cell(job.x, 0, t), pack.rows, tile.staging)
             elif k == 0:
                 x = read_row(shape, cell(job.x, pack.sequences[0], t), NULL, tile.staging)
@@ -47,14 +44,14 @@ cdef inline Py_ssize_t play_rounds(
                 round.y = read_numbers(shape, job.y, pack, t)
             round.x, round.t = x, job.age + t + 1 - idle_rounds
 
-            if feedback in (FULL, SPARSE):
+            if feedback == FULL:
                 loss = face(
                     shape, &job, loss_kind, pack, pack.point, pack.scale, extent, staging,
                     &checksum if checked else NULL, &round,
                 )
                 if loss_kind != LINEAR:
                     write_numbers(shape, job.predictions, pack, t, round.prediction)
-                elif feedback == FULL:
+                else:
                     write_mean_loss(shape, &job, pack, t, pack.point, pack.scale)
                 write_weights(shape, &job, pack, t, pack.point, pack.scale)
             elif feedback == ARM:
@@ -78,8 +75,6 @@ cdef inline Py_ssize_t play_rounds(
             if rule.after and job.audited:
                 rule.after(shape, pack, round)
 
-            if feedback == SPARSE and not close_window(tile.window, &job, shape, round):
-                return t
             if (t + 1) % TALLY_ROUNDS == 0:
                 settle_losses(pack)
     if checked and job.digest:
@@ -150,12 +145,6 @@ cdef inline Py_ssize_t play_hot(Tile* tile, Rule rule) noexcept nogil:
     return play_usual(tile, rule, FULL, hot=True)
 
 
-cdef inline Py_ssize_t play_sparse(Tile* tile, Rule rule) noexcept nogil:
-    """For a rule that leaves a coordinate alone while its gradient is zero."""
-    cdef Shape shape = fixed(tile.shape, packed=False, is_long=False)
-    return play_rounds(tile, shape, rule, SPARSE, tile.job.loss)
-
-
 cdef Py_ssize_t play_members(const Job* job, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
     """Play the whole job for as many members as fit in one tile."""
     cdef Shape shape = shape_of(job.model.domain.dim, job.packed)
@@ -185,13 +174,7 @@ cdef Py_ssize_t play_members(const Job* job, Py_ssize_t first, Py_ssize_t count)
         scratch = load_pack(shape, job, pack, scratch)
         pack.past = &packs[0] if k and same_past(shape, job, pack, &packs[0]) else pack
 
-    cdef Window window
-    if sparse:
-        tile.window = &window
-        fit_window(&window, job, packs, scratch, size)
     cdef Py_ssize_t outcome = (<Player>job.model.rule)(&tile)
-    if sparse:
-        remove_window(&window)
 
     for k in range(tile.count):
         pack = &packs[k]

@@ -25,7 +25,7 @@ cdef inline vec sign_of_label(vec y) noexcept nogil:
 cdef inline Charge logistic(vec p, vec y) noexcept nogil:
     cdef vec sign = sign_of_label(y)
     cdef vec margin = sign * p
-    cdef vec odds = exp2_product(absolute(margin), splat(-LOG2_E))  # of the less likely label
+    cdef vec odds = exp2_product(absolute(p), splat(-LOG2_E))  # of the less likely label
     return Charge(
         loss=positive_part(-margin) + log1p(odds),
         slope=-sign * choose(positive(margin), odds, splat(1)) / (1.0 + odds),

@@ -52,10 +52,11 @@ cdef inline void bet_on_coins(Shape shape, Pack* pack, Round round) noexcept nog
 
     The fraction is (abs(G) - L) / (sum abs(g) + 10 L), where L is the largest abs(g), and stakes
     are in units of 1 / L. A first gradient that comes in a quiet round says little of L, and
-    would make those units huge, so it is scaled up to a loud round's.
+    would make those units huge, so it is scaled up to a loud round's. Both sums are kept in units
+    of L, where they cannot overflow.
     """
     cdef bits first = as_bits(splat(0))
-    cdef vec g, limit, wealth, fraction, stake, boost = splat(1)
+    cdef vec g, limit, shrink, wealth, fraction, stake, boost = splat(1)
     cdef Py_ssize_t i
     for i in range(shape.size):
         first |= equal(pack.limits[i], splat(0)) & ~equal(gradient(shape, round, i), splat(0))
@@ -68,29 +69,32 @@ cdef inline void bet_on_coins(Shape shape, Pack* pack, Round round) noexcept nog
         wealth = pack.wealth[i] - pack.point[i] * minimum(maximum(g, -limit), limit)
         pack.wealth[i] = wealth = minimum(wealth, splat(1e100))
         limit = choose(positive(limit), maximum(limit, absolute(g)), boost * absolute(g))
+        limit = minimum(limit, splat(DBL_MAX))
+        shrink, g = ratio(pack.limits[i], limit), ratio(g, limit)
         pack.limits[i] = limit
-        pack.sums[i] += g
-        pack.magnitudes[i] += absolute(g)
-        fraction = positive_part(absolute(pack.sums[i]) - limit) / (pack.magnitudes[i] + 10.0 * limit)
+        pack.sums[i] = shrink * pack.sums[i] + g
+        pack.magnitudes[i] = shrink * pack.magnitudes[i] + absolute(g)
+        fraction = positive_part(absolute(pack.sums[i]) - 1.0) / (pack.magnitudes[i] + 10.0)
         stake = minimum(fraction * wealth / limit, splat(1e200))
         pack.point[i] = 0.0 - with_sign(only(positive(limit), stake), pack.sums[i])
 
 
-cdef inline Py_ssize_t play_coordinates(Tile* tile, Learn learn) noexcept nogil:
-    cdef Rule rule = rule_of(learn, NULL)
-    return play_sparse(tile, rule) if tile.job.feedback == SPARSE else play(tile, rule)
+cdef inline Py_ssize_t play_coordinates(Tile* tile, Learn learn, int arrays) noexcept nogil:
+    if tile.job.feedback == SPARSE:
+        return play_sparse(tile, learn, arrays)
+    return play(tile, rule_of(learn, NULL))
 
 
 cdef Py_ssize_t play_ftrl_proximal(Tile* tile) noexcept nogil:
-    return play_coordinates(tile, learn_proximally)
+    return play_coordinates(tile, learn_proximally, arrays=3)
 
 
 cdef Py_ssize_t play_adagrad(Tile* tile) noexcept nogil:
-    return play_coordinates(tile, descend_per_coordinate)
+    return play_coordinates(tile, descend_per_coordinate, arrays=2)
 
 
 cdef Py_ssize_t play_coin_betting(Tile* tile) noexcept nogil:
-    return play_coordinates(tile, bet_on_coins)
+    return play_coordinates(tile, bet_on_coins, arrays=5)
 
 
 RULES["ftrl_proximal"] = <size_t>play_ftrl_proximal

@@ -44,13 +44,15 @@ cdef inline void descend_adaptively(Shape shape, Pack* pack, Round round) noexce
 
 
 cdef Py_ssize_t play_ogd(Tile* tile) noexcept nogil:
-    cdef Rule rule = rule_of(descend_on_schedule, NULL)
-    return play_sparse(tile, rule) if tile.job.feedback == SPARSE else play_hot(tile, rule)
+    if tile.job.feedback == SPARSE:
+        return play_sparse(tile, descend_on_schedule, arrays=1)
+    return play_hot(tile, rule_of(descend_on_schedule, NULL))
 
 
 cdef Py_ssize_t play_adaptive_ogd(Tile* tile) noexcept nogil:
-    cdef Rule rule = rule_of(descend_adaptively, NULL)
-    return play_sparse(tile, rule) if tile.job.feedback == SPARSE else play(tile, rule)
+    if tile.job.feedback == SPARSE:
+        return play_sparse(tile, descend_adaptively, arrays=1)
+    return play(tile, rule_of(descend_adaptively, NULL))
 
 
 cdef Py_ssize_t play_constant(Tile* tile) noexcept nogil:

@@ -1,0 +1,53 @@
+"""The order in which `fit` plays a table."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ocofast import _sparse
+from ocofast._checks import Floats
+from ocofast._data import BLOCK_ENTRIES
+
+
+class Deck(NamedTuple):
+    """The rounds of one pass: the row that each plays, and its weight."""
+
+    rows: Any
+    weights: Floats
+
+    @classmethod
+    def of(cls, x: Any, y: Any, weights: Floats) -> Self:
+        """A deck that depends on the weighted examples alone, so a weight of 3 is three copies.
+
+        Equal rows pool their weight, which is then dealt out in shares of at most 1. Shares are
+        larger where that would make the pass many times as long as the table.
+        """
+        _, rows, groups = np.unique(_hashes(x, y), return_index=True, return_inverse=True)
+        pooled = np.bincount(groups, weights)
+        share = max(1.0, pooled.sum() / max(4 * len(weights), 10_000))
+        copies = np.ceil(pooled / share).astype(np.intp)
+        return cls(rows.repeat(copies), (pooled / np.maximum(copies, 1)).repeat(copies))
+
+    def shuffled(self, rng: Any) -> Self:
+        order = rng.permutation(len(self.rows))
+        return type(self)(self.rows[order], self.weights[order])
+
+
+def _hashes(x: Any, y: Any) -> Any:
+    """64 bits for each example, the same whether it is stored dense or sparse."""
+    hashes = _scrambled((y + 0.0).view(np.uint64))
+    step = max(1, BLOCK_ENTRIES * len(y) // max(x.size, len(y)))
+    for start in range(0, len(y), step):
+        block = _sparse.take_rows(x, slice(start, start + step))
+        rows = _sparse.compressed(block, 0, block.shape[0])
+        terms = _scrambled(rows.values.view(np.uint64))  # 0 stays 0, so stored zeros do not count
+        terms = _scrambled(terms * (rows.values != 0) * (2 * rows.columns.astype(np.uint64) + 3))
+        sums = np.cumulative_sum(terms, include_initial=True)
+        hashes[start : start + step] += np.diff(sums[rows.starts])
+    return hashes
+
+
+def _scrambled(words: Any) -> Any:
+    for _ in range(2):
+        words = (words ^ (words >> 32)) * np.uint64(0x9E3779B97F4A7C15)
+    return words ^ (words >> 29)
