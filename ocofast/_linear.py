@@ -1,5 +1,6 @@
 """The linear model behind the scikit-learn and River estimators."""
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
@@ -18,7 +19,7 @@ from ocofast.learners.descent import OGD
 
 FORMAT_VERSION = 1
 
-# Rates for standardized rows. Logits travel farther than targets do, and farthest among many classes.
+# Rates for standardized rows. Logits travel farther than targets, and most among many classes.
 LEARNERS: dict[str, Callable[[bool, int], KernelLearner]] = {
     "adagrad": lambda logistic, outputs: (
         AdaGrad(Reals(1), min(outputs, 2), eps=0.1) if logistic else AdaGrad(Reals(1), 0.5, eps=1)
@@ -130,6 +131,9 @@ class LinearModel:
             weights[:, 1:], sizes, out=np.zeros_like(weights[:, 1:]), where=sizes > 0
         )
         return slopes, level + weights[:, 0] - slopes @ offsets
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self.restored(copy.deepcopy(self.saved(), memo))
 
     def saved(self) -> dict[str, Any]:
         standardizer = self.standardizer

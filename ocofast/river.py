@@ -1,7 +1,7 @@
 """Linear models for River. Features are dictionaries, and a missing feature is zero."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from typing import Any
 
 from river import base
@@ -13,7 +13,7 @@ from ocofast.learners.base import KernelLearner, Learner
 
 __all__ = ["Classifier", "Regressor"]
 
-Features = Mapping[Any, Any]
+Features = dict[Any, Any]
 
 
 class _Linear(SavesModel):

@@ -49,6 +49,7 @@ cdef struct Model:
     bint cumulative  # on linear losses, the point depends on the past through its sum alone
     bint packable  # several members may share a vector
     bint thresholds  # each round projects onto a simplex
+    Py_ssize_t spacing  # of an array's entries: 1, or the number of arrays if they are interleaved
     Py_ssize_t record_size
     int field_count
     Field fields[MAX_FIELDS]

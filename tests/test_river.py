@@ -10,6 +10,7 @@ from river import checks, compose, datasets, evaluate, linear_model, metrics, pr
 from scipy.special import expit
 
 import ocofast as oco
+from ocofast.learners import coordinates
 from ocofast.river import Classifier, Regressor
 from ocofast.sklearn import OnlineClassifier, OnlineRegressor
 
@@ -39,7 +40,8 @@ def test_rivers_own_checks(model):
         oco.CoinBetting,
     ],
 )
-def test_a_growing_model_plays_as_a_learner_that_knew_every_feature(make, rng):
+def test_a_growing_model_plays_as_a_learner_that_knew_every_feature(make, rng, monkeypatch):
+    monkeypatch.setattr(coordinates, "INTERLEAVED_DIM", 16)  # it changes layout on the way
     x, y = emerging(rng)
     labels = (y > np.median(y)).tolist()
     model, chances = Classifier(make(1), fit_intercept=False, standardize=False), []
@@ -100,10 +102,11 @@ def test_a_pickle_continues_with_the_same_bits(rng):
     for example in examples[:100]:
         model.learn_one(*example)
     saved = pickle.dumps(model)
-    twin = pickle.loads(saved)
-    for example in examples[100:]:
-        model.learn_one(*example), twin.learn_one(*example)
-    assert model.weights == twin.weights
+    twins = pickle.loads(saved), model.clone(include_attributes=True)
+    for one in (model, *twins):
+        for example in examples[100:]:
+            one.learn_one(*example)
+    assert model.weights == twins[0].weights == twins[1].weights
     assert b"ocofast._" not in saved
 
 

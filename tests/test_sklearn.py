@@ -13,6 +13,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score, train_test_sp
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from threadpoolctl import threadpool_limits
 
 import ocofast as oco
 import ocofast.sklearn
@@ -38,7 +39,8 @@ def test_scikit_learns_own_checks(estimator, check):
 def test_the_default_classifier_on_unscaled_data(name):
     x, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     peer = make_pipeline(StandardScaler(), LogisticRegression())
-    ours, theirs = (cross_val_score(model, x, y).mean() for model in (OnlineClassifier(), peer))
+    with threadpool_limits(1):  # on a busy machine, BLAS threads make the peer crawl
+        ours, theirs = (cross_val_score(model, x, y).mean() for model in (OnlineClassifier(), peer))
     assert ours > theirs - 0.03
     x, x_test, y, y_test = train_test_split(x, y, random_state=0)
     one_pass = OnlineClassifier().partial_fit(x, y).score(x_test, y_test)

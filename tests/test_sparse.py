@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ocofast as oco
 from ocofast import _sparse
+from ocofast.learners import coordinates
 from ocofast.losses import Linear, Logistic, Squared
 
 HUGE = 2**24
@@ -147,6 +148,25 @@ def test_chunks_updates_and_dense_rounds_mix_freely(make, rng):
     assert_allclose(mixed.weights, whole.weights, rtol=1e-10, atol=1e-13)
 
 
+@each({name: NATIVE[name] for name in ("ftrl", "adagrad", "coin")} | {"batch": BATCHES["ftrl"]})
+def test_interleaved_state_changes_no_bit(make, rng, monkeypatch):
+    x, y = table(rng), rng.random(150) < 0.5
+    plain = make(21)
+    monkeypatch.setattr(coordinates, "INTERLEAVED_DIM", 1)
+    found = []
+    for learner in (plain, make(21)):
+        played = [
+            oco.run(learner, Logistic(rows, y), record="weights").weights
+            for rows in (sp.csr_array(x), x, sp.csr_array(x))
+        ]
+        learner.update(x[3])
+        with pytest.raises(ValueError, match="finite"):
+            learner.update(np.append(x[3, 1:], np.inf))
+        found.append([*played, learner.weights, pickle.dumps(learner), learner.copy().weights])
+    for one, other in zip(*found, strict=True):
+        assert_array_equal(one, other)
+
+
 @each(BATCHES)
 def test_threads_change_no_bit(make, rng):
     losses = Logistic(scattered(rng, 20_000, 5000), rng.random(20_000) < 0.5)
@@ -175,6 +195,17 @@ def test_an_index_out_of_range_is_an_error(form, index, rng):
         x.indices[3] = index
     with pytest.raises(ValueError, match="corrupt"):
         oco.run(oco.FTRLProximal(12), x)
+
+
+@pytest.mark.parametrize("index", [-(2**31), -1, 30, 2**31 - 1])
+def test_every_place_of_a_long_block_is_checked(index):
+    x = sp.csr_array(np.ones((10, 30)))
+    losses = Linear(x)
+    for place in range(300):
+        x.indices[place] = index
+        with pytest.raises(ValueError, match=f"round {place // 30} has an index"):
+            oco.run(oco.CoinBetting(30), losses)
+        x.indices[place] = place % 30
 
 
 @pytest.mark.parametrize("learner", [oco.FTRLProximal(4), oco.Hedge(4)], ids=repr)

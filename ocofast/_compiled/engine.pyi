@@ -97,6 +97,7 @@ class Core(Guard):
         projector: Projector,
         batch: int | None,
         cumulative: bool,
+        interleaved: bool,
         fields: dict[str, Any],
     ) -> None: ...
     def _repeat(self, source: Core, copies: int) -> None: ...

@@ -186,13 +186,15 @@ class KernelLearner(engine.Core, Learner):
         numbers: Mapping[str, PerMember],
         cumulative: bool = False,
         projects: bool = False,
+        interleaved: bool = False,
         **arrays: Any,
     ) -> None:
         """Allocate the state. Any of the `numbers` that is an array makes this a batch.
 
         A `cumulative` rule depends on linear losses through their sum alone, which lets the
         engine play many stretches of one sequence at once. A rule that `projects` each round
-        remembers where the last projection ended.
+        remembers where the last projection ended. `interleaved` arrays keep each coordinate's state
+        together.
         """
         self._batch = _checks.batch_size(numbers)
         fields = {"point": 0.0, "scale": 1.0, **numbers, **arrays}
@@ -202,7 +204,7 @@ class KernelLearner(engine.Core, Learner):
         _checks.fits_in_memory(
             2 * entries, "this learner, with the copy that undoes a failed call,"
         )
-        self._allocate(rule, self.domain._projector, self._batch, cumulative, fields)
+        self._allocate(rule, self.domain._projector, self._batch, cumulative, interleaved, fields)
 
     def _play(self, block: Block, sheet: Sheet, match: Match) -> int | None:
         if not match.rngs:

@@ -12,7 +12,19 @@ from ocofast.domains import Box, Domain, Reals, as_domain
 from ocofast.learners.base import Bound, KernelLearner
 
 
-class FTRLProximal(KernelLearner):
+INTERLEAVED_DIM = 2**17
+
+
+class _PerCoordinate(KernelLearner):
+    _takes_sparse = True
+
+    def _start(self, rule: str, **fields: Any) -> None:
+        """Beyond the cache, interleaving saves sparse rounds a miss an array. Dense ones pay."""
+        large = isinstance(self.domain, Reals) and self.domain.dim >= INTERLEAVED_DIM
+        super()._start(rule, interleaved=large, **fields)
+
+
+class FTRLProximal(_PerCoordinate):
     """FTRL-Proximal, for large linear models whose weights should be mostly zero.
 
     Each coordinate keeps `n`, the sum of `g^2`, and `z`, the sum of
@@ -30,8 +42,6 @@ class FTRLProximal(KernelLearner):
     >>> learner.weights
     array([0.25, 0.  ])
     """
-
-    _takes_sparse = True
 
     def __init__(
         self,
@@ -51,7 +61,7 @@ class FTRLProximal(KernelLearner):
         self._start("ftrl_proximal", numbers=numbers, sums=0.0, magnitudes=0.0)
 
 
-class AdaGrad(KernelLearner):
+class AdaGrad(_PerCoordinate):
     """Gradient descent with a step for each coordinate: `w -= eta g / sqrt(n + eps)`.
 
     `n` sums that coordinate's `g^2`, this round included. In a box of widths `D`, regret is at
@@ -69,8 +79,6 @@ class AdaGrad(KernelLearner):
     >>> learner.weights
     array([ 0.5, -0.5])
     """
-
-    _takes_sparse = True
 
     def __init__(self, domain: Domain, eta: ArrayLike | None = None, eps: ArrayLike = 1e-8) -> None:
         self.domain = as_domain(domain)
@@ -105,7 +113,7 @@ class AdaGrad(KernelLearner):
         return (factors * self._field("magnitudes")).sum(axis=1)
 
 
-class CoinBetting(KernelLearner):
+class CoinBetting(_PerCoordinate):
     """Learning without a rate: each coordinate bets its winnings on the sign of its gradients.
 
     A coordinate keeps the sum `G` of its gradients, the sum `S` of their magnitudes, the largest
@@ -120,8 +128,6 @@ class CoinBetting(KernelLearner):
     >>> bool(learner.weights[0] > 1000)
     True
     """
-
-    _takes_sparse = True
 
     def __init__(self, dim: int) -> None:
         self.domain = Reals(dim)

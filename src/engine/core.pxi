@@ -25,23 +25,28 @@ cdef class Core(Guard):
             free(self.supports[member].columns)
         free(self.supports)
 
-    def _allocate(self, str rule, Projector projector, batch, bint cumulative, dict fields):
+    def _allocate(
+        self, str rule, Projector projector, batch, bint cumulative, bint interleaved, dict fields
+    ):
         """Lay out one record for each member, fill in `fields`, and decide on the first point."""
         if self.memory is not None:
             raise RuntimeError("a learner cannot be initialized twice")
         cdef Py_ssize_t stride = padded(projector.domain.dim)
         cdef Py_ssize_t next_number = 0, next_array = padded(len(fields))
+        cdef Py_ssize_t arrays = 0, first_array = next_array
         cdef Field* field
         self.model.field_count, self.places = 0, {}
         self.model.thresholds = "threshold" in fields
         self.model.packable = projector.domain.kind != CUSTOM
+        self.model.spacing = sum([FIELDS[name][1] for name in fields]) if interleaved else 1
         for name in fields:
             field = &self.model.fields[self.model.field_count]
             field.in_pack, field.axes = FIELDS[name]
             if field.axes == 0:
                 field.in_record, next_number = next_number, next_number + 1
             else:
-                field.in_record = next_array
+                field.in_record = first_array + arrays if interleaved else next_array
+                arrays += 1
                 next_array += stride * (projector.domain.dim if field.axes == 2 else 1)
             self.model.packable &= field.axes < 2
             self.places[name] = self.model.field_count
@@ -64,7 +69,8 @@ cdef class Core(Guard):
     def _repeat(self, Core source, Py_ssize_t copies):
         """Become a batch of so many copies of all the members of `source`."""
         self.model, self.projector, self.places = source.model, source.projector, source.places
-        self.point_at, self.scale_at, self._rounds = source.point_at, source.scale_at, source._rounds
+        self.point_at, self.scale_at = source.point_at, source.scale_at
+        self._rounds = source._rounds
         self.make_records(copies * source.members)
         cdef Py_ssize_t k, size = source.members * self.model.record_size
         for k in range(copies):
@@ -105,7 +111,7 @@ cdef class Core(Guard):
         records = records[:, field.in_record:]
         if field.axes == 2:
             return records[:, :dim * padded(dim)].reshape(self.members, dim, -1)[:, :, :dim]
-        return records[:, :dim] if field.axes else records[:, 0]
+        return records[:, ::self.model.spacing][:, :dim] if field.axes else records[:, 0]
 
     @property
     def _field_names(self):
@@ -147,11 +153,13 @@ cdef class Core(Guard):
     @cython.final
     cdef int save_columns(self, cnp.ndarray columns) except -1:
         cdef Py_ssize_t count = len(columns) * self.model.field_count * self.members
-        if self.all_is_saved() or not self._rounds or self.journal_size + 4 * count > self.memory.size:
+        cdef bint too_many = self.journal_size + 4 * count > self.memory.size
+        if self.all_is_saved() or not self._rounds or too_many:
             self._save_all()
             return 0
+        offsets = np.multiply(columns, self.model.spacing, dtype=np.intp)
         in_record = np.concatenate([
-            np.add(columns, self.model.fields[k].in_record, dtype=np.intp)
+            offsets + self.model.fields[k].in_record
             if self.model.fields[k].axes else [self.model.fields[k].in_record]
             for k in range(self.model.field_count)
         ])
@@ -207,11 +215,17 @@ cdef class Core(Guard):
 
     @cython.final
     cdef void write_weights(self, double* out) noexcept nogil:
-        cdef Py_ssize_t member, dim = self.model.domain.dim
+        cdef Py_ssize_t member, i, dim = self.model.domain.dim
         cdef const double* record
+        cdef const double* point
         for member in range(self.members):
             record = self.records + member * self.model.record_size
-            kernels.rescale(record + self.point_at, record[self.scale_at], out + member * dim, dim)
+            point = record + self.point_at
+            if self.model.spacing == 1:
+                kernels.rescale(point, record[self.scale_at], out + member * dim, dim)
+            else:
+                for i in range(dim):
+                    out[member * dim + i] = record[self.scale_at] * point[i * self.model.spacing]
 
     def update(self, gradient):
         """Learn from one round: a gradient at `weights`, or a loss of one round.
@@ -266,7 +280,7 @@ cdef class Core(Guard):
         cdef double product = 0
         cdef Py_ssize_t k
         for k in range(row.size):
-            product += point[row.rows.columns[k]] * row.rows.values[k]
+            product += point[row.rows.columns[k] * self.model.spacing] * row.rows.values[k]
         return self.records[self.scale_at] * product
 
     def _learn_row(self, Sparse row, str loss, double y):
@@ -301,7 +315,8 @@ cdef class Core(Guard):
         for f in range(self.model.field_count):
             field = &self.model.fields[f]
             for k in range(row.size if field.axes else 1):
-                place = self.records + field.in_record + (row.rows.columns[k] if field.axes else 0)
+                place = self.records + field.in_record
+                place += row.rows.columns[k] * self.model.spacing if field.axes else 0
                 if restore:
                     place[0] = saved[0]
                 else:

@@ -7,6 +7,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_Occurred, PyErr_SetObject
 from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.limits cimport INT_MAX
 from libc.math cimport INFINITY, NAN, sqrt
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memchr, memcpy, memset

@@ -5,6 +5,31 @@ cdef cnp.ndarray blank(cnp.npy_intp count, int type_number):
     return cnp.PyArray_EMPTY(1, &count, type_number, False)
 
 
+cdef inline int headroom(int column, int last) noexcept:
+    """Negative unless the column lies between 0 and `last`."""
+    return column | <int>(<unsigned>last - <unsigned>column)
+
+
+cdef Py_ssize_t copy_columns(
+    const int* given, int* copy, Py_ssize_t count, Py_ssize_t dim
+) noexcept:
+    """Returns how many fail to exceed the one before, or -1 if any is out of range."""
+    cdef Py_ssize_t k, start = 1, descents = 0
+    cdef int lane, found, last = min(dim, <Py_ssize_t>INT_MAX + 1) - 1
+    memcpy(copy, given, count * sizeof(int))
+    cdef int outside = headroom(copy[0], last) if count else 0
+    while start + 128 <= count:  # a constant length, which the compiler turns into vector code
+        found = 0
+        for lane in range(128):
+            outside |= headroom(copy[start + lane], last)
+            found += copy[start + lane] <= copy[start + lane - 1]
+        descents, start = descents + found, start + 128
+    for k in range(start, count):
+        outside |= headroom(copy[k], last)
+        descents += copy[k] <= copy[k - 1]
+    return -1 if outside < 0 else descents
+
+
 @cython.final
 cdef class Sparse:
     """Rows in compressed form. `ordered` says that in each the columns strictly ascend."""
@@ -27,23 +52,25 @@ cdef class Sparse:
             sound &= edges[t] <= edges[t + 1]
         if not sound or edges[0] or edges[self.rounds] != self.size:
             raise ValueError("x is a corrupt sparse matrix: indptr does not match its entries")
-        self.column_store = blank(self.size + LOOKAHEAD, cnp.NPY_INT)
-        copied = self.columns
-        copied[:] = columns
+        cdef cnp.ndarray given = cnp.PyArray_FROM_OTF(
+            columns, cnp.NPY_INT, cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST
+        )
         if columns.dtype != np.intc:  # an index that the conversion has wrapped becomes invalid
-            copied[copied != columns] = -1
-        if self.size and copied.view(np.uintc).max() >= dim:
-            t = self.starts.searchsorted((copied.view(np.uintc) >= dim).argmax(), "right") - 1
+            given[given != columns] = -1
+        self.column_store = blank(self.size + LOOKAHEAD, cnp.NPY_INT)
+        cdef int* copied = <int*>data_of(self.column_store)
+        cdef Py_ssize_t descents = copy_columns(<int*>data_of(given), copied, self.size, dim)
+        if descents < 0:
+            t = self.starts.searchsorted((self.columns.view(np.uintc) >= dim).argmax(), "right") - 1
             raise ValueError(
                 f"x is a corrupt sparse matrix: round {first_round + t} has an index that is "
                 f"out of range for its {dim} columns"
             )
-        self.seal()
-        cdef Py_ssize_t descents = np.count_nonzero(copied[1:] <= copied[:max(self.size - 1, 0)])
         for t in range(self.rounds):  # those between two rows do not count
             if 0 < edges[t] < edges[t + 1]:
-                descents -= self.rows.columns[edges[t]] <= self.rows.columns[edges[t] - 1]
+                descents -= copied[edges[t]] <= copied[edges[t] - 1]
         self.ordered = descents == 0
+        self.seal()
 
     @staticmethod
     cdef Sparse with_room(Py_ssize_t rounds, Py_ssize_t entries):

@@ -125,7 +125,9 @@ cdef class Standardizer:
             out.importances, out.rows.importances = importances, data_of(importances)
         return out
 
-    cdef int write_row(self, const SparseRows* given, Py_ssize_t t, bint learn, Sparse out) except -1:
+    cdef int write_row(
+        self, const SparseRows* given, Py_ssize_t t, bint learn, Sparse out
+    ) except -1:
         cdef Moments* moments = <Moments*>data_of(self.moments)
         cdef Moments* seen
         cdef Py_ssize_t k, first = out.size

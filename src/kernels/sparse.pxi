@@ -9,6 +9,13 @@ cdef enum:
     CACHED_DIM = 8192  # beyond this, state is fetched while earlier rounds are played
 
 
+cdef struct Touched:
+    # The coordinates of one row.
+    const int* columns
+    int arrays  # that the rule changes
+    int spacing  # of an array's entries
+
+
 cdef inline vec** array_of(Pack* pack, int k) noexcept nogil:
     """A sparse rule changes the first few of these arrays."""
     return (
@@ -17,18 +24,22 @@ cdef inline vec** array_of(Pack* pack, int k) noexcept nogil:
     )
 
 
-cdef inline vec gather_columns(
-    Shape shape, const void* whole, const int* columns, Py_ssize_t i
+cdef inline Py_ssize_t place_of(Touched touched, Py_ssize_t i) noexcept nogil:
+    return <Py_ssize_t>touched.columns[i] * touched.spacing
+
+
+cdef inline vec gather_touched(
+    Shape shape, const void* array, Touched touched, Py_ssize_t i
 ) noexcept nogil:
     cdef Py_ssize_t offsets[LANES]
     cdef int lane
     for lane in range(LANES):
-        offsets[lane] = columns[i * LANES + lane]
-    return inside(shape, i, gather(<const double*>whole, offsets))
+        offsets[lane] = place_of(touched, i * LANES + lane)
+    return inside(shape, i, gather(<const double*>array, offsets))
 
 
 cdef inline vec open_view(
-    Shape shape, Pack* whole, Pack* view, int arrays, const int* columns, Row x
+    Shape shape, Pack* whole, Pack* view, Touched touched, Row x
 ) noexcept nogil:
     """Returns point . x. Reading the view back for it would lengthen every round."""
     cdef Running products = empty_sum()
@@ -36,48 +47,61 @@ cdef inline vec open_view(
     cdef Py_ssize_t i
     cdef int k
     for i in range(shape.size):
-        view.point[i] = w = gather_columns(shape, whole.point, columns, i)
+        view.point[i] = w = gather_touched(shape, whole.point, touched, i)
         add(shape, &products, w * entry(shape, x, i))
-        for k in range(1, arrays):
-            array_of(view, k)[0][i] = gather_columns(shape, array_of(whole, k)[0], columns, i)
+        for k in range(1, touched.arrays):
+            array_of(view, k)[0][i] = gather_touched(shape, array_of(whole, k)[0], touched, i)
         if view.domain.kind == BOX:
-            (<vec*>view.domain.lower)[i] = gather_columns(shape, whole.domain.lower, columns, i)
-            (<vec*>view.domain.upper)[i] = gather_columns(shape, whole.domain.upper, columns, i)
+            (<vec*>view.domain.lower)[i] = gather_touched(shape, whole.domain.lower, touched, i)
+            (<vec*>view.domain.upper)[i] = gather_touched(shape, whole.domain.upper, touched, i)
             if view.rates:
-                view.rates[i] = gather_columns(shape, whole.rates, columns, i)
+                view.rates[i] = gather_touched(shape, whole.rates, touched, i)
     return total(shape, products)
 
 
-cdef inline bint close_view(
-    Shape shape, Pack* whole, Pack* view, int arrays, const int* columns, bint fetch_ahead
-) noexcept nogil:
-    """Returns whether the state is still finite."""
+cdef inline bits close_view(Shape shape, Pack* whole, Pack* view, Touched touched) noexcept nogil:
+    """Returns zeros if the state is still finite, and otherwise a NaN."""
     cdef bits faults = as_bits(splat(0))
+    cdef double* array
+    cdef vec values
     cdef Py_ssize_t i
+    cdef int k, lane
+    for i in range(shape.size):
+        for k in range(touched.arrays):
+            array, values = <double*>array_of(whole, k)[0], array_of(view, k)[0][i]
+            faults |= as_bits(values - values)
+            for lane in range(LANES):
+                if is_whole(shape, i) or i * LANES + lane < shape.dim:
+                    array[place_of(touched, i * LANES + lane)] = lane_of(values, lane)
+    return faults
+
+
+cdef inline void fetch_ahead(Shape shape, Pack* whole, Touched touched) noexcept nogil:
+    cdef Py_ssize_t i, place
     cdef int k
     for i in range(shape.dim):
-        for k in range(arrays):
-            (<double*>array_of(whole, k)[0])[columns[i]] = (<double*>array_of(view, k)[0])[i]
-            if fetch_ahead:
-                prefetch(<double*>array_of(whole, k)[0] + columns[i + LOOKAHEAD])
-    for i in range(shape.size):
-        for k in range(arrays):
-            faults |= as_bits(array_of(view, k)[0][i] - array_of(view, k)[0][i])
-    return not any_not_finite(as_vec(faults))
+        place = place_of(touched, i + LOOKAHEAD)
+        if touched.spacing > 1:  # the point comes first, and the rest may be on the next line
+            prefetch(<double*>whole.point + place)
+            prefetch(<double*>whole.point + place + touched.spacing - 1)
+        else:
+            for k in range(touched.arrays):
+                prefetch(<double*>array_of(whole, k)[0] + place)
 
 
 cdef inline Py_ssize_t play_sparse_in(
-    Tile* tile, Learn learn, int arrays, DomainKind kind
+    Tile* tile, Learn learn, int arrays, int spacing, DomainKind kind
 ) noexcept nogil:
     cdef Job job = tile.job[0]
     cdef Pack whole = tile.packs[0], view = whole
     cdef Domain domain = whole.domain[0]
-    cdef Py_ssize_t size = tile.shape.size, first, last = 0, t, outcome = SUCCEEDED, unpaid
+    cdef Py_ssize_t size = tile.shape.size, first, last = 0, t, outcome
     cdef vec times, wx
     cdef double rates[STRETCH]
     cdef double predictions[STRETCH]
     cdef bint decays = any_lane(positive(whole.decay))
-    cdef const int* columns
+    cdef bits faults = as_bits(splat(0))
+    cdef Touched touched
     cdef Summary summary
     cdef Shape shape
     cdef Round round
@@ -100,7 +124,7 @@ cdef inline Py_ssize_t play_sparse_in(
             times = lane_numbers() + <double>(job.age + first + k * LANES + 1)
             (<vec*>rates)[k] = whole.eta * inverse_power(times, whole.decay)
         for t in range(first, last):
-            columns = job.sparse.columns + job.sparse.starts[t]
+            touched = Touched(job.sparse.columns + job.sparse.starts[t], arrays, spacing)
             shape = shape_of(job.sparse.starts[t + 1] - job.sparse.starts[t], packed=False)
             shape.is_long = False
             round.x, round.t = <Row>(job.sparse.values + job.sparse.starts[t]), job.age + t + 1
@@ -108,7 +132,9 @@ cdef inline Py_ssize_t play_sparse_in(
                 round.y = splat(cell(job.y, 0, t)[0])
             if decays:
                 view.eta = splat(rates[t - first])
-            wx = open_view(shape, &whole, &view, arrays, columns, round.x)
+            wx = open_view(shape, &whole, &view, touched, round.x)
+            if domain.dim > CACHED_DIM:
+                fetch_ahead(shape, &whole, touched)
             summary = summarize(shape, round.x, view.point, False, NULL)
             summary.products.wx, round.prediction = wx, view.scale * wx if kind == BALL else wx
             round.products = summary.products
@@ -119,14 +145,16 @@ cdef inline Py_ssize_t play_sparse_in(
 
             learn(shape, &view, round)
 
-            if not close_view(shape, &whole, &view, arrays, columns, domain.dim > CACHED_DIM) or (
-                kind == BALL and not shrink_ball(tile, shape, &view, columns, round.products.ww)
+            faults |= close_view(shape, &whole, &view, touched)
+            if kind == BALL and (
+                any_not_finite(as_vec(faults))
+                or not shrink_ball(tile, shape, &view, touched.columns, round.products.ww)
             ):
-                outcome, last = t, t + 1
+                faults, last = as_bits(splat(NAN)), t + 1
                 break
-        unpaid = charge_stretch(tile.job, tile.packs, predictions, first, last - first)
-        if unpaid != SUCCEEDED or outcome != SUCCEEDED:
-            return outcome if unpaid == SUCCEEDED else unpaid
+        outcome = charge_stretch(tile.job, tile.packs, predictions, first, last - first)
+        if outcome != SUCCEEDED or any_not_finite(as_vec(faults)):
+            return last - 1 if outcome == SUCCEEDED else outcome
 
     tile.packs.scale, tile.packs.point_square = view.scale, view.point_square
     tile.packs.gradient_norm, tile.packs.evidence = view.gradient_norm, view.evidence
@@ -138,10 +166,38 @@ cdef inline Py_ssize_t play_sparse(Tile* tile, Learn learn, int arrays) noexcept
     """For a rule that changes so many `arrays`, and none of them where the gradient is zero."""
     cdef DomainKind kind = tile.packs.domain.kind
     if arrays == 1 and kind == BALL:
-        return play_sparse_in(tile, learn, arrays, BALL)
+        return play_sparse_in(tile, learn, arrays, 1, BALL)
     if arrays <= 2 and kind == BOX:
-        return play_sparse_in(tile, learn, arrays, BOX)
-    return play_sparse_in(tile, learn, arrays, REALS)
+        return play_sparse_in(tile, learn, arrays, 1, BOX)
+    if arrays > 1 and tile.job.model.spacing > 1:
+        return play_sparse_in(tile, learn, arrays, arrays, REALS)
+    return play_sparse_in(tile, learn, arrays, 1, REALS)
+
+
+cdef Py_ssize_t play_untangled(Tile* tile, Player player) noexcept nogil:
+    """Dense rounds on interleaved arrays: `player` gets a copy in which they lie apart."""
+    cdef Pack* pack = tile.packs
+    cdef Py_ssize_t i, spacing = tile.job.model.spacing, size = tile.shape.size
+    cdef void* memory = NULL
+    cdef vec* apart = allocate(spacing * size, &memory)
+    cdef double* stored[MAX_FIELDS]
+    cdef double value
+    cdef int k
+    if not memory:
+        return OUT_OF_MEMORY
+    for k in range(spacing):
+        stored[k], array_of(pack, k)[0] = <double*>array_of(pack, k)[0], apart + k * size
+        for i in range(size * LANES):
+            (<double*>(apart + k * size))[i] = stored[k][i * spacing]
+    cdef Py_ssize_t outcome = player(tile)
+    for k in range(spacing):
+        array_of(pack, k)[0] = <vec*>stored[k]
+        for i in range(size * LANES):
+            stored[k][i * spacing] = value = (<double*>(apart + k * size))[i]
+            if value - value != 0 and outcome == SUCCEEDED:
+                outcome = tile.job.rounds
+    free(memory)
+    return outcome
 
 
 cdef inline vec weighted_slope(const Job* job, Py_ssize_t t, Round round) noexcept nogil:
@@ -150,8 +206,10 @@ cdef inline vec weighted_slope(const Job* job, Py_ssize_t t, Round round) noexce
 
 
 cdef void write_whole_point(Tile* tile, Py_ssize_t t, vec scale) noexcept nogil:
-    cdef Shape shape = shape_of(tile.packs.domain.dim, packed=False)
-    write_weights(shape, tile.job, tile.packs, t, tile.packs.point, scale)
+    cdef double* out = cell(tile.job.weights, tile.packs.member, t)
+    cdef Py_ssize_t i
+    for i in range(tile.packs.domain.dim):
+        out[i] = lane_of(scale, 0) * (<double*>tile.packs.point)[i * tile.job.model.spacing]
 
 
 cdef Py_ssize_t charge_stretch(
@@ -159,11 +217,14 @@ cdef Py_ssize_t charge_stretch(
 ) noexcept nogil:
     """Record and tally the losses of some rounds. Returns the first that is not finite."""
     cdef double losses[STRETCH]
-    cdef double slopes[STRETCH]
     cdef double summed = 0
     cdef Py_ssize_t k
     cdef const double* y = <const double*>cell(job.y, 0, first) if job.y.data else predictions
-    charge_each(job.loss, job.quantile, predictions, y, count, losses, slopes)
+    cdef Shape shape = shape_of(count, packed=False)
+    for k in range(shape.size):
+        (<vec*>losses)[k] = charge_at(
+            job.loss, job.quantile, entry(shape, <Row>predictions, k), entry(shape, <Row>y, k)
+        ).loss
     for k in range(count):
         if losses[k] - losses[k] != 0:
             return first + k
@@ -174,88 +235,3 @@ cdef Py_ssize_t charge_stretch(
             cell(job.predictions, pack.member, first + k)[0] = predictions[k]
     add_exactly(&pack.loss, &pack.residue, splat(summed))
     return SUCCEEDED
-
-
-# A ball shrinks its point through the scale alone, and follows the norm from the coordinates in
-# view. Before the scale underflows it is moved into the point. That need visit only the support,
-# which stays short because coordinates that are left alone underflow in their turn.
-
-
-cdef inline bint shrink_ball(
-    Tile* tile, Shape shape, Pack* view, const int* columns, vec square_before
-) noexcept nogil:
-    """Returns False if it would have to rescale, and the job does not allow that."""
-    cdef Pack* whole = tile.packs
-    cdef vec radius = splat(view.domain.radius)
-    cdef vec rest = positive_part(view.point_square - square_before)
-    cdef vec square = rest + dot(shape, view.point, view.point)
-    cdef vec scale = scale_for_ball(view.scale, square, radius)
-    extend_support(&tile.job.supports[whole.member], columns, shape.dim)
-    if any_lane(less(square, splat(1e-270)) & less(1e-130 * view.scale, radius)):
-        view.point_square = square  # too small to be accurate, but well inside
-    elif likely(not any_lane(is_extreme(square, scale))):
-        view.scale, view.point_square = scale, square
-    elif tile.job.may_rescale:
-        rescale_ball(tile.job, whole, view.scale, scale, square)
-        view.scale, view.point_square = whole.scale, whole.point_square
-    else:
-        return False
-    return True
-
-
-cdef inline void extend_support(
-    Support* support, const int* columns, Py_ssize_t count
-) noexcept nogil:
-    support.known &= support.count + count <= support.room
-    if support.known:
-        memcpy(support.columns + support.count, columns, count * sizeof(int))
-        support.count += count
-
-
-cdef vec measure_ball(const Job* job, Pack* pack) noexcept nogil:
-    """The squared norm of a point that sparse rounds have not followed."""
-    job.supports[pack.member].known = False
-    cdef Shape shape = shape_of(pack.domain.dim, packed=False)
-    return minimum(dot(shape, pack.point, pack.point), splat(DBL_MAX))
-
-
-cdef void rescale_ball(
-    const Job* job, Pack* pack, vec unprojected, vec scale, vec square
-) noexcept nogil:
-    """Usually by a power of two, so the bits do not depend on whether the support is known."""
-    cdef vec factor = splat(1) / unit_for(scale), radius = splat(pack.domain.radius)
-    cdef Shape shape = shape_of(pack.domain.dim, packed=False)
-    pack.scale, pack.point_square = scale / factor, square * factor * factor
-    if any_lane(unsafe_square(square) | unsafe_square(pack.point_square)):
-        pack.scale = settle_in_ball(
-            shape, unprojected, radius, pack.point, equal(radius, radius), scale
-        )
-        pack.point_square = measure_ball(job, pack)
-    else:
-        scale_support(&job.supports[pack.member], <double*>pack.point, shape.dim, lane_of(factor, 0))
-
-
-cdef void scale_support(
-    Support* support, double* point, Py_ssize_t dim, double factor
-) noexcept nogil:
-    """Multiply the point by `factor`, and leave each non-zero column listed once if they fit."""
-    cdef double* values = <double*>malloc(support.count * sizeof(double)) if support.known else NULL
-    cdef Py_ssize_t k, kept = 0
-    cdef int column
-    if values:
-        for k in range(support.count):
-            column = support.columns[kept] = support.columns[k]
-            values[kept], point[column] = factor * point[column], 0  # so a repeat finds nothing
-            kept += values[kept] != 0
-        for k in range(kept):
-            point[support.columns[k]] = values[k]
-        support.count = kept
-        free(values)
-        return
-    if not support.columns:
-        support.columns = <int*>malloc((dim // 8 + 1) * sizeof(int))
-    support.known, support.count, support.room = support.columns != NULL, 0, dim // 8
-    for k in range(dim):
-        if point[k] != 0:
-            point[k], column = factor * point[k], k
-            extend_support(support, &column, 1)

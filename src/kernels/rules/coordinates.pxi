@@ -79,22 +79,38 @@ cdef inline void bet_on_coins(Shape shape, Pack* pack, Round round) noexcept nog
         pack.point[i] = 0.0 - with_sign(only(positive(limit), stake), pack.sums[i])
 
 
-cdef inline Py_ssize_t play_coordinates(Tile* tile, Learn learn, int arrays) noexcept nogil:
+cdef inline Py_ssize_t play_coordinates(
+    Tile* tile, Learn learn, int arrays, Player densely
+) noexcept nogil:
     if tile.job.feedback == SPARSE:
         return play_sparse(tile, learn, arrays)
-    return play(tile, rule_of(learn, NULL))
+    if tile.job.model.spacing > 1 and tile.job.rounds:
+        return play_untangled(tile, densely)
+    return densely(tile)
+
+
+cdef Py_ssize_t play_dense_ftrl_proximal(Tile* tile) noexcept nogil:
+    return play(tile, rule_of(learn_proximally, NULL))
 
 
 cdef Py_ssize_t play_ftrl_proximal(Tile* tile) noexcept nogil:
-    return play_coordinates(tile, learn_proximally, arrays=3)
+    return play_coordinates(tile, learn_proximally, 3, play_dense_ftrl_proximal)
+
+
+cdef Py_ssize_t play_dense_adagrad(Tile* tile) noexcept nogil:
+    return play(tile, rule_of(descend_per_coordinate, NULL))
 
 
 cdef Py_ssize_t play_adagrad(Tile* tile) noexcept nogil:
-    return play_coordinates(tile, descend_per_coordinate, arrays=2)
+    return play_coordinates(tile, descend_per_coordinate, 2, play_dense_adagrad)
+
+
+cdef Py_ssize_t play_dense_coin_betting(Tile* tile) noexcept nogil:
+    return play(tile, rule_of(bet_on_coins, NULL))
 
 
 cdef Py_ssize_t play_coin_betting(Tile* tile) noexcept nogil:
-    return play_coordinates(tile, bet_on_coins, arrays=5)
+    return play_coordinates(tile, bet_on_coins, 5, play_dense_coin_betting)
 
 
 RULES["ftrl_proximal"] = <size_t>play_ftrl_proximal
