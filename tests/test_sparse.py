@@ -20,7 +20,7 @@ NATIVE = {
     "adagrad": lambda dim: oco.AdaGrad(oco.Reals(dim), eta=0.1),
     "coin": oco.CoinBetting,
     "ogd": lambda dim: oco.OGD(oco.Reals(dim), eta=0.1, decay=0.5),
-    "ball": lambda dim: oco.OGD(oco.Ball(dim, 0.5), eta=0.3),
+    "ball": lambda dim: oco.OGD(oco.Ball(dim, 0.5), eta=0.3, decay=0.1),
     "adaptive-ball": lambda dim: oco.OGD(oco.Ball(dim)),
 }
 BATCHES = {

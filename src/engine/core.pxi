@@ -37,7 +37,7 @@ cdef class Core(Guard):
         cdef Field* field
         self.model.field_count, self.places = 0, {}
         self.model.thresholds = "threshold" in fields
-        self.model.packable = projector.domain.kind != CUSTOM
+        self.model.packable = projector.domain.kind != CUSTOM and not interleaved
         self.model.spacing = sum([FIELDS[name][1] for name in fields]) if interleaved else 1
         for name in fields:
             field = &self.model.fields[self.model.field_count]

@@ -39,9 +39,11 @@ cdef bint packing_pays(const Job* job) noexcept nogil:
 
 cdef Py_ssize_t members_per_task(const Job* job, int threads) noexcept nogil:
     """As many packs as the cache holds together, while leaving each thread a few tasks."""
+    if job.feedback == SPARSE or job.model.spacing > 1:
+        return 1
     cdef Py_ssize_t width = kernels.lanes if job.packed else 1
     cdef Py_ssize_t packs = min(
-        1 if job.feedback == SPARSE else 2 if has_own_rows(job) else <Py_ssize_t>MAX_PACKS,
+        2 if has_own_rows(job) else <Py_ssize_t>MAX_PACKS,
         2400 // (job.model.domain.dim * width),
         job.members // (width * 2 * threads) if threads > 1 else job.members,
     )

@@ -96,7 +96,7 @@ cdef inline Py_ssize_t play_sparse_in(
     cdef Pack whole = tile.packs[0], view = whole
     cdef Domain domain = whole.domain[0]
     cdef Py_ssize_t size = tile.shape.size, first, last = 0, t, outcome
-    cdef vec times, wx
+    cdef vec wx
     cdef double rates[STRETCH]
     cdef double predictions[STRETCH]
     cdef bint decays = any_lane(positive(whole.decay))
@@ -120,13 +120,11 @@ cdef inline Py_ssize_t play_sparse_in(
 
     while last < job.rounds:
         first, last = last, min(last + STRETCH, job.rounds)
-        for k in range((last - first + LANES - 1) // LANES if decays else 0):
-            times = lane_numbers() + <double>(job.age + first + k * LANES + 1)
-            (<vec*>rates)[k] = whole.eta * inverse_power(times, whole.decay)
+        if decays:
+            write_rates(tile.packs, job.age + first + 1, last - first, <vec*>rates)
         for t in range(first, last):
             touched = Touched(job.sparse.columns + job.sparse.starts[t], arrays, spacing)
             shape = shape_of(job.sparse.starts[t + 1] - job.sparse.starts[t], packed=False)
-            shape.is_long = False
             round.x, round.t = <Row>(job.sparse.values + job.sparse.starts[t]), job.age + t + 1
             if job.y.data:
                 round.y = splat(cell(job.y, 0, t)[0])
@@ -203,6 +201,18 @@ cdef Py_ssize_t play_untangled(Tile* tile, Player player) noexcept nogil:
 cdef inline vec weighted_slope(const Job* job, Py_ssize_t t, Round round) noexcept nogil:
     cdef vec slope = charge_at(job.loss, job.quantile, round.prediction, round.y).slope
     return slope * job.sparse.importances[t] if job.sparse.importances else slope
+
+
+cdef void write_rates(const Pack* pack, double t, Py_ssize_t count, vec* rates) noexcept nogil:
+    """eta / t^decay for so many rounds from t on. The usual decay needs no logarithm."""
+    cdef vec times
+    cdef Py_ssize_t i
+    for i in range((count + LANES - 1) // LANES):
+        times = lane_numbers() + (t + i * LANES)
+        if lane_of(pack.decay, 0) == 0.5:
+            rates[i] = pack.eta / root(times)
+        else:
+            rates[i] = pack.eta * inverse_power(times, pack.decay)
 
 
 cdef void write_whole_point(Tile* tile, Py_ssize_t t, vec scale) noexcept nogil:

@@ -166,6 +166,7 @@ cdef bint store_pack(Shape shape, const Job* job, Pack* pack) noexcept nogil:
     cdef double* stored
     cdef vec* values
     cdef int k, lane
+    cdef bint checked = job.feedback == SPARSE or job.model.spacing > 1  # as they were written
     pack.sums, pack.least = pack.past.sums, pack.past.least
     for k in range(job.model.field_count):
         field = &job.model.fields[k]
@@ -178,7 +179,6 @@ cdef bint store_pack(Shape shape, const Job* job, Pack* pack) noexcept nogil:
         else:
             for lane in range(pack.members):
                 stored[lane * step] = lane_of(values[0], lane)
-        # Sparse rounds check what they touch.
-        for i in range(1 if job.feedback == SPARSE else vectors_in(shape, field)):
+        for i in range(1 if checked else vectors_in(shape, field)):
             faults |= as_bits(values[i] - values[i])
     return not any_not_finite(as_vec(faults))
