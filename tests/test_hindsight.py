@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linprog, lsq_linear, minimize
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array
 
 import ocofast as oco
 from ocofast import best_in_hindsight
@@ -375,7 +375,7 @@ def test_sparse_rows_are_solved_dense_or_refused(rng):
     dense, sparse = (best_in_hindsight(oco.Ball(4), Hinge(a, y > 0)) for a in (x, csr_array(x)))
     assert sparse.loss == pytest.approx(dense.loss, rel=1e-12)
     with pytest.raises(ValueError, match="dense"):
-        best_in_hindsight(oco.Ball(10**6), Hinge(csr_array((10**6, 10**6)), np.ones(10**6)))
+        best_in_hindsight(oco.Ball(10**6), Hinge(eye_array(10**6), np.ones(10**6)))
 
 
 def test_frames_of_float32_are_matched_by_name(rng):

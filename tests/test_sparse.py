@@ -132,7 +132,8 @@ def test_every_loss_gives_its_dense_answer(make, kind, rng, small_blocks):
     x, y = table(rng), np.sign(rng.normal(size=150))
     rest = {"Pinball": (y, 0.3), "SquaredDistance": ()}.get(kind, (y,))
     sparse, dense = (getattr(oco.losses, kind)(rows, *rest) for rows in (sp.csr_array(x), x))
-    assert_same_play(lambda: make(21), sparse, dense, record="weights")
+    for record in ("losses", "weights"):
+        assert_same_play(lambda: make(21), sparse, dense, record=record)
     assert sparse.total(x[7]) == pytest.approx(dense.total(x[7]))
 
 
@@ -150,11 +151,11 @@ def test_chunks_updates_and_dense_rounds_mix_freely(make, rng):
 
 @each({name: NATIVE[name] for name in ("ftrl", "adagrad", "coin")} | {"batch": BATCHES["ftrl"]})
 def test_interleaved_state_changes_no_bit(make, rng, monkeypatch):
-    x, y = table(rng), rng.random(150) < 0.5
-    plain = make(21)
+    x, y = table(rng, 50, 301), rng.random(50) < 0.5  # too wide for a batch to share vectors
+    plain = make(301)
     monkeypatch.setattr(coordinates, "INTERLEAVED_DIM", 1)
     found = []
-    for learner in (plain, make(21)):
+    for learner in (plain, make(301)):
         played = [
             oco.run(learner, Logistic(rows, y), record="weights").weights
             for rows in (sp.csr_array(x), x, sp.csr_array(x))

@@ -186,15 +186,13 @@ class KernelLearner(engine.Core, Learner):
         numbers: Mapping[str, PerMember],
         cumulative: bool = False,
         projects: bool = False,
-        interleaved: bool = False,
         **arrays: Any,
     ) -> None:
         """Allocate the state. Any of the `numbers` that is an array makes this a batch.
 
         A `cumulative` rule depends on linear losses through their sum alone, which lets the
         engine play many stretches of one sequence at once. A rule that `projects` each round
-        remembers where the last projection ended. `interleaved` arrays keep each coordinate's state
-        together.
+        remembers where the last projection ended.
         """
         self._batch = _checks.batch_size(numbers)
         fields = {"point": 0.0, "scale": 1.0, **numbers, **arrays}
@@ -204,7 +202,12 @@ class KernelLearner(engine.Core, Learner):
         _checks.fits_in_memory(
             2 * entries, "this learner, with the copy that undoes a failed call,"
         )
-        self._allocate(rule, self.domain._projector, self._batch, cumulative, interleaved, fields)
+        projector = self.domain._projector
+        self._allocate(rule, projector, self._batch, cumulative, self._interleaves(), fields)
+
+    def _interleaves(self) -> bool:
+        """Whether each coordinate's state lies together, rather than each array."""
+        return False
 
     def _play(self, block: Block, sheet: Sheet, match: Match) -> int | None:
         if not match.rngs:

@@ -11,17 +11,15 @@ from ocofast._checks import Floats
 from ocofast.domains import Box, Domain, Reals, as_domain
 from ocofast.learners.base import Bound, KernelLearner
 
-
 INTERLEAVED_DIM = 2**17
 
 
 class _PerCoordinate(KernelLearner):
     _takes_sparse = True
 
-    def _start(self, rule: str, **fields: Any) -> None:
+    def _interleaves(self) -> bool:
         """Beyond the cache, interleaving saves sparse rounds a miss an array. Dense ones pay."""
-        large = isinstance(self.domain, Reals) and self.domain.dim >= INTERLEAVED_DIM
-        super()._start(rule, interleaved=large, **fields)
+        return isinstance(self.domain, Reals) and self.domain.dim >= INTERLEAVED_DIM
 
 
 class FTRLProximal(_PerCoordinate):

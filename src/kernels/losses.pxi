@@ -22,10 +22,14 @@ cdef inline vec sign_of_label(vec y) noexcept nogil:
     return choose(positive(y), splat(1), splat(-1))
 
 
-cdef inline Charge logistic(vec p, vec y) noexcept nogil:
+cdef inline vec lesser_odds(vec p) noexcept nogil:
+    """Those of the less likely label."""
+    return exp2_product(absolute(p), splat(-LOG2_E))
+
+
+cdef inline Charge logistic(vec p, vec y, vec odds) noexcept nogil:
     cdef vec sign = sign_of_label(y)
     cdef vec margin = sign * p
-    cdef vec odds = exp2_product(absolute(p), splat(-LOG2_E))  # of the less likely label
     return Charge(
         loss=positive_part(-margin) + log1p(odds),
         slope=-sign * choose(positive(margin), odds, splat(1)) / (1.0 + odds),
@@ -58,7 +62,7 @@ cdef inline Charge charge_at(LossKind kind, double quantile, vec p, vec y) noexc
     if kind == LOG_WEALTH:
         charge = log_wealth(p)
     elif kind == LOGISTIC:
-        charge = logistic(p, y)
+        charge = logistic(p, y, lesser_odds(p))
     else:
         charge = hinge(p, y)
     charge.loss += (p - p) + (y - y)

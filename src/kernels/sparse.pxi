@@ -90,8 +90,9 @@ cdef inline void fetch_ahead(Shape shape, Pack* whole, Touched touched) noexcept
 
 
 cdef inline Py_ssize_t play_sparse_in(
-    Tile* tile, Learn learn, int arrays, int spacing, DomainKind kind
+    Tile* tile, Learn learn, int arrays, int spacing, DomainKind kind, bint usual
 ) noexcept nogil:
+    """`usual` promises a logistic loss, with no importances and no weights to record."""
     cdef Job job = tile.job[0]
     cdef Pack whole = tile.packs[0], view = whole
     cdef Domain domain = whole.domain[0]
@@ -99,6 +100,7 @@ cdef inline Py_ssize_t play_sparse_in(
     cdef vec wx
     cdef double rates[STRETCH]
     cdef double predictions[STRETCH]
+    cdef double odds[STRETCH]
     cdef bint decays = any_lane(positive(whole.decay))
     cdef bits faults = as_bits(splat(0))
     cdef Touched touched
@@ -116,6 +118,8 @@ cdef inline Py_ssize_t play_sparse_in(
         view.scale = splat(1)  # as it was, but now the compiler knows
     elif any_lane(less(view.point_square, splat(0))):
         view.point_square = measure_ball(&job, tile.packs)
+    if usual:
+        job.loss, job.sparse.importances, job.weights.data = LOGISTIC, NULL, NULL
     round.y = splat(0)
 
     while last < job.rounds:
@@ -137,6 +141,8 @@ cdef inline Py_ssize_t play_sparse_in(
             summary.products.wx, round.prediction = wx, view.scale * wx if kind == BALL else wx
             round.products = summary.products
             predictions[t - first] = lane_of(round.prediction, 0)
+            if usual:  # the slope needs them anyway
+                odds[t - first] = lane_of(lesser_odds(round.prediction), 0)
             set_gradient(&round, summary.extent, weighted_slope(&job, t, round), rises=True)
             if unlikely(job.weights.data != NULL):
                 write_whole_point(tile, t, view.scale)
@@ -150,7 +156,7 @@ cdef inline Py_ssize_t play_sparse_in(
             ):
                 faults, last = as_bits(splat(NAN)), t + 1
                 break
-        outcome = charge_stretch(tile.job, tile.packs, predictions, first, last - first)
+        outcome = charge_stretch(tile, predictions, &odds[0] if usual else NULL, first, last)
         if outcome != SUCCEEDED or any_not_finite(as_vec(faults)):
             return last - 1 if outcome == SUCCEEDED else outcome
 
@@ -162,14 +168,17 @@ cdef inline Py_ssize_t play_sparse_in(
 
 cdef inline Py_ssize_t play_sparse(Tile* tile, Learn learn, int arrays) noexcept nogil:
     """For a rule that changes so many `arrays`, and none of them where the gradient is zero."""
+    cdef const Job* job = tile.job
     cdef DomainKind kind = tile.packs.domain.kind
     if arrays == 1 and kind == BALL:
-        return play_sparse_in(tile, learn, arrays, 1, BALL)
+        return play_sparse_in(tile, learn, arrays, 1, BALL, False)
     if arrays <= 2 and kind == BOX:
-        return play_sparse_in(tile, learn, arrays, 1, BOX)
-    if arrays > 1 and tile.job.model.spacing > 1:
-        return play_sparse_in(tile, learn, arrays, arrays, REALS)
-    return play_sparse_in(tile, learn, arrays, 1, REALS)
+        return play_sparse_in(tile, learn, arrays, 1, BOX, False)
+    if arrays > 1 and job.model.spacing > 1:
+        return play_sparse_in(tile, learn, arrays, arrays, REALS, False)
+    if job.loss == LOGISTIC and not job.sparse.importances and not job.weights.data:
+        return play_sparse_in(tile, learn, arrays, 1, REALS, True)
+    return play_sparse_in(tile, learn, arrays, 1, REALS, False)
 
 
 cdef Py_ssize_t play_untangled(Tile* tile, Player player) noexcept nogil:
@@ -223,18 +232,24 @@ cdef void write_whole_point(Tile* tile, Py_ssize_t t, vec scale) noexcept nogil:
 
 
 cdef Py_ssize_t charge_stretch(
-    const Job* job, Pack* pack, const double* predictions, Py_ssize_t first, Py_ssize_t count
+    Tile* tile, const double* predictions, const double* odds, Py_ssize_t first, Py_ssize_t last
 ) noexcept nogil:
     """Record and tally the losses of some rounds. Returns the first that is not finite."""
+    cdef const Job* job = tile.job
+    cdef Pack* pack = tile.packs
     cdef double losses[STRETCH]
     cdef double summed = 0
-    cdef Py_ssize_t k
+    cdef Py_ssize_t k, count = last - first
     cdef const double* y = <const double*>cell(job.y, 0, first) if job.y.data else predictions
     cdef Shape shape = shape_of(count, packed=False)
+    cdef vec p, outcome, loss
     for k in range(shape.size):
-        (<vec*>losses)[k] = charge_at(
-            job.loss, job.quantile, entry(shape, <Row>predictions, k), entry(shape, <Row>y, k)
-        ).loss
+        p, outcome = entry(shape, <Row>predictions, k), entry(shape, <Row>y, k)
+        if odds:
+            loss = logistic(p, outcome, entry(shape, <Row>odds, k)).loss
+            (<vec*>losses)[k] = loss + ((p - p) + (outcome - outcome))
+        else:
+            (<vec*>losses)[k] = charge_at(job.loss, job.quantile, p, outcome).loss
     for k in range(count):
         if losses[k] - losses[k] != 0:
             return first + k
