@@ -98,9 +98,7 @@ def sliced(matrix: Any, rounds: slice) -> Any:
 
 
 def dense(matrix: Any, start: int, stop: int) -> Floats:
-    rows = compressed(matrix, start, stop)
-    _checks.fits_in_memory(2 * rows.shape[0] * rows.shape[1], "making these sparse rows dense")
-    return as_scipy(rows).toarray()
+    return as_scipy(compressed(matrix, start, stop)).toarray()
 
 
 def without_empty_columns(matrix: Any) -> tuple[Any, Any]:
