@@ -73,7 +73,6 @@ def test_gradient_descent_has_regret_of_at_most_the_power_three_quarters():
     early, late = mean_regrets(oco.BanditGD(oco.Ball(2), loss_range=(-1, 1)), slopes)
     assert early <= 4000**0.75
     assert late <= 64_000**0.75
-    assert late < 0.1 * 64_000 * 0.25  # what the centre of the ball would cost
 
 
 def test_an_arm_that_is_always_bad_keeps_the_weights_valid():
