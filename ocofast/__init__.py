@@ -3,6 +3,10 @@
 A learner picks points of a domain, a sequence of losses charges it, and `run` plays the rounds.
 """
 
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
 from ocofast import losses, streams
 from ocofast._config import VERSION as __version__
 from ocofast._config import show_config
@@ -23,6 +27,12 @@ from ocofast.offline import curvature, gradient_descent
 from ocofast.play import run
 from ocofast.result import Result
 from ocofast.simulation import Simulation, simulate
+
+if TYPE_CHECKING:
+    from ocofast import forecast as forecast
+    from ocofast import portfolio as portfolio
+
+_LAZY = ("forecast", "portfolio")  # modules that are imported on first use
 
 __all__ = [
     "BOA",
@@ -67,3 +77,13 @@ __all__ = [
     "solve_game",
     "streams",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'ocofast' has no attribute {name!r}")
+    return importlib.import_module(f"ocofast.{name}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})

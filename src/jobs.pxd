@@ -140,9 +140,13 @@ cdef inline double* cell(Grid grid, Py_ssize_t member, Py_ssize_t t) noexcept no
     return grid.data + member * grid.member_step + t * grid.round_step
 
 
+cdef inline bint combines(Feedback feedback) noexcept nogil:
+    return feedback == FORECAST_GRADIENTS or feedback == FORECAST_LOSSES
+
+
 cdef inline bint digests_itself(const Job* job) noexcept nogil:
     """Whether the round loop reads each row of x once, as it stands, and so can checksum it."""
     return (
-        job.members == 1 and not job.packed and job.feedback == FULL
+        job.members == 1 and not job.packed and (job.feedback == FULL or combines(job.feedback))
         and job.loss != LINEAR and job.loss != SQUARED_DISTANCE
     )

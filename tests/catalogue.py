@@ -55,6 +55,7 @@ LEARNERS = {
     "FixedShare-none": (lambda lib, d: lib.FixedShare(d.dim, 0.8, 0.0), SIMPLEX),
     "MLPoly": (lambda lib, d: lib.MLPoly(d.dim), SIMPLEX),
     "BOA": (lambda lib, d: lib.BOA(d.dim), SIMPLEX),
+    "BOA-forgetful": (lambda lib, d: lib.BOA(d.dim, forget=0.05), SIMPLEX),
     "RegretMatching": (lambda lib, d: lib.RegretMatching(d.dim), SIMPLEX),
     "RegretMatching-plain": (lambda lib, d: lib.RegretMatching(d.dim, plus=False), SIMPLEX),
     "RegretMatching-predictive": (lambda lib, d: lib.RegretMatching(d.dim, True, True), SIMPLEX),

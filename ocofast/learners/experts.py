@@ -76,15 +76,23 @@ class BOA(ExpertLearner):
     with `V = 0` keeps `1 / n`. It needs no tuning and does not depend on units. This is the form
     that the R package opera uses. The published bounds are for a capped rate, so `bound` is None.
 
+    Parameters
+    ----------
+    n : the number of experts.
+    forget : the share of `Q` and `V` that is dropped each round, or a list of them for a batch.
+        It gives a memory of about `1 / forget` rounds, for experts that change. `V` decays towards
+        1e-8 of the round's largest `r^2`, which keeps a leader's rate finite.
+
     >>> learner = BOA(2)
     >>> learner.update([0.0, 1.0])
     >>> learner.weights.round(3)
     array([0.794, 0.206])
     """
 
-    def __init__(self, n: int) -> None:
+    def __init__(self, n: int, forget: ArrayLike = 0.0) -> None:
         super().__init__(n)
-        numbers = {"eta": 1.0, "least": 0.0, "unit": 0.0, "scale": 1 / self.n}
+        self.forget = _checks.rates(forget, "forget", zero=True, most=1)
+        numbers = {"decay": self.forget, "eta": 1.0, "least": 0.0, "unit": 0.0, "scale": 1 / self.n}
         self._start(
             "boa", numbers=numbers, point=1.0, regrets=0.0, squares=0.0, start=0.0, sums=0.0
         )

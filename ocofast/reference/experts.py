@@ -123,13 +123,18 @@ class MLPoly(Expert):
 class BOA(Expert):
     """eta = 1 / sqrt(2.2 V), Q += r - eta r^2 and w ~ eta exp(eta Q); but 1 / n while V = 0."""
 
-    def __init__(self, n: int) -> None:
+    def __init__(self, n: int, forget: float = 0.0) -> None:
         super().__init__(n)
+        self.forget = forget
         self.corrected, self.squares = [0.0] * n, [0.0] * n
 
     def learn(self, g: list[float]) -> None:
-        scores = {}
-        for k, r in enumerate(self.regrets(g)):
+        scores, regrets = {}, self.regrets(g)
+        floor = 1e-8 * max(r * r for r in regrets)
+        for k, r in enumerate(regrets):
+            if self.squares[k] and floor:
+                self.corrected[k] *= 1 - self.forget
+                self.squares[k] += self.forget * (floor - self.squares[k])
             self.squares[k] += r * r
             if self.squares[k]:
                 eta = 1 / math.sqrt(2.2 * self.squares[k])

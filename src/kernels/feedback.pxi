@@ -103,86 +103,16 @@ cdef inline vec probe(
     return loss
 
 
-# Forecasts: expert k is awake to degree a_k. The weights are a * w, normalized, and the rule is
-# handed minus the regrets, a_k (l(x_k) - l(f)) or its linearization. Such learners are wide.
-
-
-cdef inline vec weigh_the_awake(
-    Shape shape, Pack* pack, bint exponential, const vec* awake, vec* out
+cdef vec face_otherwise(
+    Shape shape, const Job* job, Pack* pack, Py_ssize_t t, vec* staging, Round* round
 ) noexcept nogil:
-    """Write the weights of those awake, up to a factor, and return their sum."""
-    cdef Running least = starting_at(INFINITY)
-    cdef Pack those_awake
-    cdef Py_ssize_t i
-    memcpy(out, pack.point, shape.size * sizeof(vec))
-    if exponential and any_lane(less(dot(shape, out, awake), splat(1e-150))):
-        # The leader sleeps, and the others have underflowed: measure from the best of them.
-        for i in range(shape.size):
-            feed(shape, &least, minimum, choose(positive(awake[i]), pack.sums[i], splat(INFINITY)))
-        those_awake = pack[0]
-        those_awake.past, those_awake.least = &those_awake, fold(shape, least, minimum)
-        exponentiate(shape, &those_awake, out)
-    for i in range(shape.size):
-        out[i] = only(positive(awake[i]), out[i] * awake[i])
-    if not any_lane(less(splat(1e-300), sum_of(shape, out))):
-        memcpy(out, awake, shape.size * sizeof(vec))
-    return sum_of(shape, out)
-
-
-cdef inline bint combine(
-    Shape shape, const Job* job, Pack* pack, Py_ssize_t t, bint exponential, vec* staging,
-    Round* round, vec* loss,
-) noexcept nogil:
-    """Returns whether there is anything to learn: somebody is awake, and the outcome is known."""
-    cdef vec* forecasts = staging
-    cdef vec* awake = staging + shape.size
-    cdef vec x, own, versus, degree = splat(1)
-    cdef Py_ssize_t i
-    for i in range(shape.size):
-        x = entry(shape, round.x, i)
-        if job.awake.data:
-            degree = entry(shape, <Row>cell(job.awake, 0, t), i)
-        awake[i] = inside(shape, i, only(equal(x, x), degree))
-        forecasts[i] = only(positive(awake[i]), x)
-    cdef vec scale = splat(1) / weigh_the_awake(shape, pack, exponential, awake, pack.spare)
-    cdef vec forecast = scale * dot(shape, pack.spare, forecasts)
-    write_numbers(shape, job.predictions, pack, t, forecast)
-    write_weights(shape, job, pack, t, pack.spare, scale)
-    if any_not_finite(scale) or any_lane(~equal(round.y, round.y)) and not any_not_finite(forecast):
-        write_numbers(shape, job.losses, pack, t, splat(NAN))
-        return False
-
-    cdef Charge charge = charge_at(job.loss, job.quantile, forecast, round.y)
-    for i in range(shape.size):
-        if job.feedback == FORECAST_LOSSES:
-            own, versus = charge_at(job.loss, job.quantile, forecasts[i], round.y).loss, charge.loss
-        else:
-            own, versus = charge.slope * forecasts[i], charge.slope * forecast
-        forecasts[i] = only(
-            positive(awake[i]), awake[i] * beyond_rounding(own - versus, absolute(versus))
-        )
-    learn_from(shape, pack, forecasts, splat(1), round)
-    round.of_regrets = True
-    round.spread = maximum(round.spread, largest_magnitude(shape, forecasts))
-    loss[0] = charge.loss + (round.spread - round.spread)
-    return True
-
-
-cdef bint face_otherwise(
-    Shape shape, const Job* job, Pack* pack, Py_ssize_t t, bint exponential, vec* staging,
-    Round* round, vec* loss,
-) noexcept nogil:
-    """Returns whether the round teaches anything. It is not inlined: one copy serves all rules."""
-    if job.feedback == SAMPLED:
-        draw_expert(shape, job, pack, t, staging)
-        loss[0] = face_action(shape, job, job.loss, pack, t, staging, round[0])
-        loss[0] += 0.0 * face(
-            shape, job, job.loss, pack, pack.point, pack.scale, extent_of(shape, round.x), staging,
-            NULL, round,
-        )
-        return True
-    shape.packed = False
+    """It is not inlined: one copy serves all rules."""
     if job.feedback == PROBE:
-        loss[0] = probe(shape, job, pack, t, staging, round)
-        return True
-    return combine(shape, job, pack, t, exponential, staging, round, loss)
+        shape.packed = False
+        return probe(shape, job, pack, t, staging, round)
+    draw_expert(shape, job, pack, t, staging)
+    cdef vec loss = face_action(shape, job, job.loss, pack, t, staging, round[0])
+    return loss + 0.0 * face(
+        shape, job, job.loss, pack, pack.point, pack.scale, extent_of(shape, round.x), staging,
+        NULL, round,
+    )

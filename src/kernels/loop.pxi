@@ -59,8 +59,10 @@ cdef inline Py_ssize_t play_rounds(
                 write_weights(shape, &job, pack, t, pack.point, pack.scale)
             elif feedback == ARM:
                 loss = pull_arm(shape, &job, loss_kind, pack, t, staging, &round)
-            elif not face_otherwise(shape, tile.job, pack, t, rule.exponential, staging, &round, &loss):
-                idle_rounds += 1
+            elif feedback in (SAMPLED, PROBE):
+                loss = face_otherwise(shape, tile.job, pack, t, staging, &round)
+            elif not combine(shape, tile.job, rule, pack, t, staging, &checksum, &round, &loss):
+                idle_rounds += k == tile.count - 1  # a round is idle for all members or for none
                 continue
             if unlikely(any_not_finite(loss)):
                 return t
@@ -82,7 +84,7 @@ cdef inline Py_ssize_t play_rounds(
                 return t
             if (t + 1) % TALLY_ROUNDS == 0:
                 settle_losses(pack)
-    if checked and job.digest:
+    if (checked or combines(feedback)) and job.digest:
         job.digest[0] = digest_of(checksum)
     if idle_rounds:
         job.idle_rounds[0] = idle_rounds
@@ -140,6 +142,16 @@ cdef inline Py_ssize_t play_usual(Tile* tile, Rule rule, Feedback usual, bint ho
     if shape.size <= 6:
         return play_shape(tile, fixed(shape, packed=False, is_long=False), rule, usual, False)
     return play_shape(tile, fixed(shape, packed=False, is_long=True), rule, usual, hot)
+
+
+cdef inline Py_ssize_t play_forecasts(Tile* tile, Rule rule) noexcept nogil:
+    """Loops of their own for the gradient trick, for a rule that learns from regrets alone."""
+    cdef Shape shape = fixed(tile.shape, packed=False, is_long=False)
+    rule.ignores_shifts = True
+    if shape.size <= 6:
+        return play_rounds(tile, shape, rule, FORECAST_GRADIENTS, tile.job.loss)
+    shape.is_long = True
+    return play_rounds(tile, shape, rule, FORECAST_GRADIENTS, tile.job.loss)
 
 
 cdef inline Py_ssize_t play(Tile* tile, Rule rule) noexcept nogil:

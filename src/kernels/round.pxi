@@ -11,6 +11,7 @@ cdef struct Round:
     vec prediction, y
     LossKind loss
     bint of_regrets  # x is already minus each expert's regret
+    Row awake  # if so, the degree to which each took part
     Py_ssize_t t  # from 1, over the learner's life
 
 ctypedef void (*Learn)(Shape, Pack*, Round) noexcept nogil
@@ -24,10 +25,14 @@ cdef struct Rule:
     Learn advance  # a shortcut to the same point, from the last one
     Learn after  # add to the evidence, at the next point
     bint exponential  # the point is that of `exponentiate`
+    bint ignores_shifts  # it may be handed a gradient in place of minus the regrets
 
 
 cdef inline Rule rule_of(Learn learn, Decide decide) noexcept nogil:
-    return Rule(before=NULL, learn=learn, decide=decide, advance=NULL, after=NULL, exponential=False)
+    return Rule(
+        before=NULL, learn=learn, decide=decide, advance=NULL, after=NULL, exponential=False,
+        ignores_shifts=False,
+    )
 
 
 cdef inline vec gradient(Shape shape, Round round, Py_ssize_t i) noexcept nogil:

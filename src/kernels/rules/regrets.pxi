@@ -5,12 +5,13 @@ cdef struct Regrets:
     Row x
     vec slope, incurred, offset
     vec magnitude  # of the terms that r is the difference of
+    vec largest  # of abs(r)
 
 
 cdef inline Regrets regrets_of(Shape shape, Pack* pack, Round round) noexcept nogil:
     cdef Regrets regrets = Regrets(
         x=round.x, slope=round.slope, incurred=round.prediction, offset=splat(0),
-        magnitude=absolute(round.slope * round.prediction),
+        magnitude=absolute(round.slope * round.prediction), largest=splat(0),
     )
     cdef Running products = empty_sum()
     cdef bits swamped = less(1e3 * round.spread, regrets.magnitude)
@@ -22,7 +23,8 @@ cdef inline Regrets regrets_of(Shape shape, Pack* pack, Round round) noexcept no
             add(shape, &products, pack.point[i] * (entry(shape, round.x, i) - round.offset))
         regrets.incurred = choose(swamped, pack.scale * total(shape, products), regrets.incurred)
         regrets.offset = only(swamped, round.offset)
-        regrets.magnitude = choose(swamped, round.spread, regrets.magnitude)
+    cdef vec greatest = regrets.slope * (regrets.incurred - (round.offset - regrets.offset))
+    regrets.largest = maximum(greatest, round.spread - greatest)
     return regrets
 
 
@@ -83,49 +85,93 @@ cdef inline void match_regrets(Shape shape, Pack* pack, Round round) noexcept no
     grow_gradient_norm(shape, pack, pack.spare, splat(1), dot(shape, pack.spare, pack.spare))
 
 
-cdef inline void learn_polynomially(Shape shape, Pack* pack, Round round) noexcept nogil:
-    """ML-Poly (Gaillard, Stoltz and van Erven 2014): w ~ max(R, 0) / (max r^2 + sum r^2).
+cdef struct Polynomial:
+    # A pack's fields, where the compiler can see that no store changes them.
+    vec* regrets
+    vec* squares
+    vec* rates
+    vec* point
+    vec floor
+    bint audited  # only the evidence needs the rates kept
+
+
+cdef inline void take_regret(
+    Shape shape, Polynomial terms, vec r, Py_ssize_t i, Running* growth, Running* masses
+) noexcept nogil:
+    cdef vec R = terms.regrets[i] + r, V = terms.squares[i] + r * r, weight
+    if terms.audited:
+        add(shape, growth, terms.rates[i] * r * r)
+        terms.rates[i] = splat(1) / (terms.floor + V)
+        weight = positive_part(R) * terms.rates[i]
+    else:
+        weight = positive_part(R) / (terms.floor + V)
+    add(shape, masses, weight)
+    terms.regrets[i], terms.squares[i], terms.point[i] = R, V, weight
+
+
+cdef inline void step_polynomially(
+    Shape shape, Pack* pack, Round round, bint audited
+) noexcept nogil:
+    """ML-Poly (Gaillard, Stoltz and van Erven 2014): w ~ max(R, 0) / (B + V), with B = max r^2.
 
     The evidence is the sum of r^2 times the last round's rate, which bounds the potential.
     """
     cdef Regrets regrets = regrets_of(shape, pack, round)
-    cdef Running largest = starting_at(0), growth = empty_sum(), masses = empty_sum()
-    cdef vec r
+    cdef Running growth = empty_sum(), masses = empty_sum()
+    cdef Polynomial terms = Polynomial(
+        regrets=pack.regrets, squares=pack.squares, rates=pack.rates, point=pack.point,
+        floor=splat(0), audited=audited,
+    )
     cdef Py_ssize_t i
-    keep_squares_in_range(shape, pack, round.spread)
+    keep_squares_in_range(shape, pack, regrets.largest)
     regrets.slope *= pack.unit
-    for i in range(shape.size):
-        r = regret(shape, regrets, i)
-        pack.regrets[i] += r
-        pack.squares[i] += r * r
-        feed(shape, &largest, maximum, r * r)
-        add(shape, &growth, pack.rates[i] * (r * r))
-    # Before the first regret there is no rate. That round leaves a potential below n.
-    cdef vec increase = choose(positive(pack.largest_square), total(shape, growth), splat(shape.dim))
-    pack.largest_square = maximum(fold(shape, largest, maximum), pack.largest_square)
-    pack.evidence += only(positive(pack.largest_square), increase)
-    cdef vec floor = maximum(pack.largest_square, splat(1e-300))
-    for i in range(shape.size):
-        pack.rates[i] = splat(1) / (floor + pack.squares[i])
-        pack.point[i] = positive_part(pack.regrets[i]) * pack.rates[i]
-        add(shape, &masses, pack.point[i])
+    cdef vec largest = pack.unit * regrets.largest, B = pack.largest_square
+    cdef bits begun = positive(B)
+    if unlikely(any_lane(less(B, largest * largest))):  # a branch, so that no division waits for it
+        B = pack.largest_square = maximum(B, largest * largest)
+    terms.floor = maximum(B, splat(1e-300))
+    # Only the last vector has padding. It comes apart, so that the loop has no branch.
+    cdef Shape unpadded = fixed(shape, packed=True, is_long=shape.is_long)
+    for i in range(shape.size - 1):
+        take_regret(shape, terms, regret(unpadded, regrets, i), i, &growth, &masses)
+    i = shape.size - 1
+    take_regret(shape, terms, regret(shape, regrets, i), i, &growth, &masses)
+    if audited:  # Before the first regret there is no rate. That round leaves a potential below n.
+        pack.evidence += choose(begun, total(shape, growth), only(positive(B), splat(shape.dim)))
     normalize_or_spread(shape, pack, total(shape, masses))
+
+
+cdef inline void learn_polynomially(Shape shape, Pack* pack, Round round) noexcept nogil:
+    step_polynomially(shape, pack, round, audited=True)
+
+
+cdef inline void combine_polynomially(Shape shape, Pack* pack, Round round) noexcept nogil:
+    """A combiner reports no bound."""
+    step_polynomially(shape, pack, round, audited=False)
 
 
 cdef inline void learn_by_bernstein(Shape shape, Pack* pack, Round round) noexcept nogil:
     """BOA (Wintenberger 2017): eta = 1 / sqrt(2.2 V), Q += r - eta r^2 and w ~ eta exp(eta Q).
 
     An expert with V = 0 keeps 1 / n, so the weights jump there, and rounding must not count as r.
+
+    Q and V may decay while the expert is awake. V then tends to a floor: a leader's regrets shrink
+    with the others' weights, so its rate would otherwise grow until rounding drives it.
     """
     cdef Regrets regrets = regrets_of(shape, pack, round)
     cdef Running least = starting_at(INFINITY)
     cdef bits moved, counts = as_bits(splat(0))
-    cdef vec r, eta
+    cdef vec r, eta, forget
     cdef Py_ssize_t i
-    keep_squares_in_range(shape, pack, round.spread)
+    keep_squares_in_range(shape, pack, regrets.largest)
+    cdef vec decay = only(positive(regrets.largest), pack.decay)
+    cdef vec least_regret = 1e-4 * pack.unit * regrets.largest
     for i in range(shape.size):
-        r = pack.unit * beyond_rounding(regret(shape, regrets, i), regrets.magnitude)
-        pack.squares[i] += r * r
+        r, moved = regret(shape, regrets, i), positive(pack.squares[i])
+        r = pack.unit * beyond_rounding(r, only(~moved, regrets.magnitude))
+        forget = only(moved, decay * round.awake[i] if round.of_regrets else decay)
+        pack.regrets[i] -= forget * pack.regrets[i]
+        pack.squares[i] += r * r + forget * (least_regret * least_regret - pack.squares[i])
         moved = positive(pack.squares[i])
         eta = only(moved, splat(1) / root(2.2 * pack.squares[i]))
         pack.regrets[i] += r - eta * r * r
@@ -146,10 +192,14 @@ cdef Py_ssize_t play_regret_matching(Tile* tile) noexcept nogil:
 
 
 cdef Py_ssize_t play_ml_poly(Tile* tile) noexcept nogil:
+    if tile.job.feedback == FORECAST_GRADIENTS:
+        return play_forecasts(tile, rule_of(combine_polynomially, NULL))
     return play(tile, rule_of(learn_polynomially, NULL))
 
 
 cdef Py_ssize_t play_boa(Tile* tile) noexcept nogil:
+    if tile.job.feedback == FORECAST_GRADIENTS:
+        return play_forecasts(tile, exponential_rule(learn_by_bernstein, NULL))
     return play(tile, exponential_rule(learn_by_bernstein, NULL))
 
 

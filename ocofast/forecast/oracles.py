@@ -1,0 +1,127 @@
+"""The best that could have been done with the outcomes known in advance."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ocofast import _checks, losses
+from ocofast._checks import Floats
+from ocofast._labels import labelled
+from ocofast.domains import Reals, Simplex
+from ocofast.forecast.rounds import Loss, Table
+from ocofast.hindsight import best_in_hindsight
+
+
+class Oracle(NamedTuple):
+    """An oracle's mean loss, and its weights: one row, or for `"shifting"` one for each round."""
+
+    mean_loss: float
+    weights: Any
+
+
+def oracle(
+    experts: ArrayLike,
+    y: ArrayLike,
+    kind: str,
+    *,
+    switches: int | None = None,
+    loss: str = "squared",
+    quantile: float | None = None,
+) -> Oracle:
+    """The best weights in hindsight. Rounds without an outcome, or any forecast, do not count.
+
+    Parameters
+    ----------
+    experts : their forecasts, rounds x experts. Only `"shifting"` can avoid one that is NaN.
+    y : the outcomes.
+    kind : the best `"expert"`, the best fixed `"convex"` or `"linear"` combination, or the best
+        `"shifting"` sequence of experts.
+    switches : for `"shifting"`, the most changes of expert.
+    loss, quantile : as for `Combiner`.
+
+    >>> experts, y = [[0.0, 4.0], [0.0, 4.0]], [0.0, 4.0]
+    >>> oracle(experts, y, "expert").mean_loss
+    8.0
+    >>> oracle(experts, y, "shifting", switches=1).mean_loss
+    0.0
+    """
+    _checks.choice(kind, "kind", ("expert", "convex", "linear", "shifting"))
+    if (kind == "shifting") != (switches is not None):
+        raise ValueError("give switches with kind='shifting', and with no other kind")
+    scoring, table = Loss.checked(loss, quantile), Table(experts, y, None)
+    rounds = table.rows()
+    rounds.refuse_infinity()
+    asleep = np.isnan(rounds.x)
+    counts = ~(np.isnan(rounds.y) | asleep.all(axis=1))
+    if not counts.any():
+        raise ValueError("an oracle needs at least one round with a forecast and an outcome")
+    if switches is not None:
+        limit = _checks.count(switches, "switches", least=0)
+        mean_loss, path = _best_path(rounds.x[counts], rounds.y[counts], scoring, limit)
+        chosen = path[np.maximum(counts.cumsum() - 1, 0)]
+        weights = 1.0 * (chosen[:, None] == np.arange(table.shape[1]))
+        return Oracle(mean_loss, labelled(weights, table.index, table.names))
+    if (gaps := counts & asleep.any(axis=1)).any():
+        raise ValueError(
+            f"fixed weights need every forecast, but experts holds NaN in round {gaps.argmax()}: "
+            "drop or fill such rounds"
+        )
+    mean_loss, weights = best_fixed(rounds.x[counts], rounds.y[counts], kind, scoring)
+    names = table.names if table.from_pandas else None
+    return Oracle(mean_loss, labelled(weights, names, name="weight"))
+
+
+def best_fixed(x: Floats, y: Floats, kind: str, loss: Loss) -> Oracle:
+    """Of rounds in which nothing is missing."""
+    n = x.shape[1]
+    if kind == "expert":
+        with np.errstate(over="ignore"):
+            means = loss.of(x, y).mean(axis=0)
+        if np.isinf(means.min()):
+            raise ValueError("the loss of every expert overflows: rescale the data")
+        return Oracle(float(means.min()), 1.0 * (np.arange(n) == means.argmin()))
+    if kind == "convex":  # a mix of the errors is the error of the mix, and has no large offset
+        x, y = x - y[:, None], np.zeros_like(y)
+    sequence: losses.Losses
+    if loss.kind == "pinball":
+        sequence = losses.Pinball(x, y, loss.quantile)
+    else:
+        sequence = losses.Squared(x, y) if loss.kind == "squared" else losses.Absolute(x, y)
+    best = best_in_hindsight(Simplex(n) if kind == "convex" else Reals(n), sequence)
+    return Oracle(sequence.total(best.point) / len(y), best.point)
+
+
+def _best_path(x: Floats, y: Floats, loss: Loss, switches: int) -> tuple[float, Any]:
+    """The mean loss and the experts of the best sequence, by dynamic programming."""
+    table = np.where(np.isnan(x), np.inf, loss.of(x, y))
+    path = table.argmin(axis=1)
+    with np.errstate(over="ignore"):
+        if np.count_nonzero(np.diff(path)) > switches:
+            path = _limited_path(table, switches)
+        mean_loss = float(table[np.arange(len(y)), path].mean())
+    if np.isinf(mean_loss):
+        raise ValueError(
+            f"with switches={switches}, every sequence of experts meets a NaN forecast or overflows"
+        )
+    return mean_loss, path
+
+
+def _limited_path(table: Floats, switches: int) -> Any:
+    count, n = table.shape
+    _checks.fits_in_memory(count * switches * (n + 8) // 8, f"the search with switches={switches}")
+    totals = np.zeros((switches + 1, n))  # with at most m switches, ending on expert k
+    switched = np.zeros((count, switches + 1, n), bool)
+    leaders = np.empty((count, switches), np.intp)
+    for t, row in enumerate(table):
+        leaders[t], least = totals[:-1].argmin(axis=1), totals[:-1].min(axis=1, keepdims=True)
+        np.less(least, totals[1:], out=switched[t, 1:])
+        np.minimum(least, totals[1:], out=totals[1:])
+        totals += row
+    path, expert = np.empty(count, np.intp), totals[-1].argmin()
+    for t in reversed(range(count)):
+        path[t] = expert
+        if switched[t, switches, expert]:
+            switches -= 1
+            expert = leaders[t, switches]
+    return path

@@ -1,0 +1,208 @@
+"""Rebalance a portfolio with a learner, and compare its wealth with the usual baselines."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ocofast import _checks, _data
+from ocofast._checks import Floats
+from ocofast._data import Names
+from ocofast._labels import index_of, labelled
+from ocofast._summary import figure, summary
+from ocofast.domains import Simplex
+from ocofast.hindsight import best_in_hindsight
+from ocofast.learners.base import Learner
+from ocofast.learners.custom import AnyLearner, as_learner
+from ocofast.losses import LogWealth
+from ocofast.play import run
+
+__all__ = ["Backtest", "backtest"]
+
+BASELINES = ("buy_and_hold", "uniform", "best_asset", "best_constant")
+
+
+class Backtest:
+    """What one unit of cash became. After pandas input, the arrays are pandas objects.
+
+    Each baseline is a wealth after each round too, pays the same fee, and is found on first use.
+    For a batch of B learners, `wealth`, `log_wealth` and `weights` are arrays with a leading axis
+    of B.
+
+    Attributes
+    ----------
+    weights : rounds x assets, the portfolio that was held through each round.
+    log_wealth : the logarithm of `wealth`, which cannot overflow.
+    learner : the copy that played. Its `weights` are the portfolio for the next round.
+    names : the assets' names, if they have any.
+    """
+
+    def __init__(
+        self, learner: Learner, weights: Floats, relatives: Floats, fee: float, index: Any
+    ) -> None:
+        self.learner, self.names = learner, learner._names
+        self._relatives, self._fee, self._index = relatives, fee, index
+        self._own_index = None if learner._batch else index
+        self._log_wealth = _log_wealth(weights, relatives, fee)
+        self.weights = labelled(weights, self._own_index, self.names)
+        self.log_wealth = labelled(self._log_wealth.copy(), self._own_index, name="log_wealth")
+
+    @cached_property
+    def wealth(self) -> Any:
+        """After each round, net of fees."""
+        return labelled(_wealth(self._log_wealth), self._own_index, name="wealth")
+
+    @cached_property
+    def buy_and_hold(self) -> Any:
+        """Buy equal amounts of all assets, and never trade again."""
+        logs = np.logaddexp.reduce(self._log_prices(), axis=1) - np.log(self._relatives.shape[1])
+        return self._baseline(logs + np.log1p(-self._fee / 2), "buy_and_hold")
+
+    @cached_property
+    def best_asset(self) -> Any:
+        """Buy only the asset that ends highest."""
+        logs = self._log_prices()
+        best = logs[:, logs[-1].argmax() if len(logs) else 0]
+        return self._baseline(best + np.log1p(-self._fee / 2), "best_asset")
+
+    @cached_property
+    def uniform(self) -> Any:
+        """Rebalance to equal weights in every round."""
+        n = self._relatives.shape[1]
+        return self._rebalanced(np.full(n, 1 / n), "uniform")
+
+    @cached_property
+    def best_constant(self) -> Any:
+        """Rebalance to `best_weights` in every round."""
+        return self._rebalanced(np.asarray(self.best_weights), "best_constant")
+
+    @cached_property
+    def best_weights(self) -> Any:
+        """The constant portfolio that would have ended richest, were there no fees."""
+        best = best_in_hindsight(self.learner.domain, LogWealth(self._relatives))
+        return labelled(best.point, None if self._index is None else self.names, name="weight")
+
+    @property
+    def baselines(self) -> dict[str, Any]:
+        """All four by name. `pandas.DataFrame` makes a table of them."""
+        return {name: getattr(self, name) for name in BASELINES}
+
+    def _log_prices(self) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(self._relatives).cumsum(axis=0)
+
+    def _rebalanced(self, point: Floats, name: str) -> Any:
+        weights = np.broadcast_to(point, self._relatives.shape)
+        return self._baseline(_log_wealth(weights, self._relatives, self._fee), name)
+
+    def _baseline(self, log_wealth: Floats, name: str) -> Any:
+        return labelled(_wealth(log_wealth), self._index, name=name)
+
+    def __repr__(self) -> str:
+        count, n = self._relatives.shape
+        rows = {}
+        for name in ("wealth", *BASELINES):
+            try:
+                rows[name] = figure(np.asarray(getattr(self, name))[..., -1] if count else 1.0)
+            except ValueError:
+                rows[name] = "overflows"
+        return summary(f"Backtest of {n:,} assets over {count:,} rounds, fee {self._fee:g}", rows)
+
+
+def backtest(
+    learner: AnyLearner,
+    relatives: ArrayLike | None = None,
+    *,
+    prices: ArrayLike | None = None,
+    fee: float = 0,
+) -> Backtest:
+    """Start from one unit of cash, and hold the learner's weights through each round.
+
+    A round multiplies wealth by `w . x` and by `1 - fee / 2 * sum abs(w - h)`, where `x` holds the
+    price relatives and `h` is the last round's portfolio after prices moved: zero at first. The
+    learner plays `LogWealth`, and does not know of the fee.
+
+    Parameters
+    ----------
+    learner : a learner on the unit simplex over the assets, or a batch. It is copied.
+    relatives : rounds x assets, each price over the one before.
+    prices : dates x assets, in place of `relatives`. T prices make T - 1 rounds.
+    fee : the cost of selling one asset and buying another, as a share of the amount.
+
+    >>> from ocofast import Constant
+    >>> result = backtest(Constant([0.5, 0.5]), prices=[[1, 1], [1, 2], [1, 1]])
+    >>> result.wealth, result.buy_and_hold
+    (array([1.5  , 1.125]), array([1.5, 1. ]))
+    """
+    if (relatives is None) == (prices is None):
+        raise ValueError("give either relatives or prices, and not both")
+    fee, player = _checks.number(fee, "fee", zero=True, most=1), as_learner(learner).copy()
+    domain = player.domain
+    if not (isinstance(domain, Simplex) and domain.radius == 1):
+        raise ValueError(f"learner must play portfolios, on a unit Simplex, not on {domain!r}")
+    if player._feedback != "full":
+        raise ValueError(f"learner must see every asset's return, but {player!r} is a bandit")
+
+    table, subject = (relatives, "relatives") if prices is None else (prices, "prices")
+    x, names, index = _read(table, subject, domain.dim), _data.names_of(table), index_of(table)
+    _require_valid(x, subject, names, index, zero=prices is None)
+    if prices is not None:
+        with np.errstate(over="ignore"):
+            x, index = x[1:] / x[:-1], None if index is None else index[1:]
+        _require_valid(x, "the ratios of prices", names, index, zero=True)
+    else:
+        x = x.copy()  # the baselines read it later
+    if names is not None:
+        player._names = player._names or names
+        if order := _data.order_by_name(names, player._names, subject):
+            x = x.take(order, axis=1)
+    return Backtest(player, run(player, LogWealth(x), record="weights").weights, x, fee, index)
+
+
+def _read(value: Any, name: str, assets: int) -> Floats:
+    table = _data.as_table(value, name)
+    if len(table.shape) != 2 or table.shape[1] != assets:
+        raise ValueError(
+            f"{name} has shape {table.shape}, but a learner over {assets} assets needs shape "
+            f"(dates, {assets})"
+        )
+    return _data.rows_of(table, 0, table.shape[0], name)
+
+
+def _require_valid(x: Floats, subject: str, names: Names | None, index: Any, zero: bool) -> None:
+    """A relative may be zero, when an asset is lost. A price may not: the next would be 0 / 0."""
+    least = 0 if zero else np.finfo(float).smallest_subnormal
+    if not x.size or (x.min() >= least and x.max() < np.inf):
+        return
+    t, k = np.argwhere(~((x >= least) & (x < np.inf)))[0]
+    found = "missing (NaN)" if np.isnan(x[t, k]) else x[t, k]
+    when = f"in row {t}" if index is None else f"on {index[t]} (row {t})"
+    raise ValueError(
+        f"{subject} must be finite and {'not negative' if zero else 'positive'}, "
+        f"but asset {int(k) if names is None else names[k]!r} is {found} {when}"
+    )
+
+
+def _turnover(weights: Floats, relatives: Floats) -> Floats:
+    held = np.zeros(weights.shape)
+    drifted = np.multiply(weights[..., :-1, :], relatives[:-1], out=held[..., 1:, :])
+    drifted /= drifted.sum(axis=-1, keepdims=True)
+    return np.abs(weights - held).sum(axis=-1) / 2
+
+
+def _log_wealth(weights: Floats, relatives: Floats, fee: float) -> Floats:
+    growth = np.einsum("...tk,tk->...t", weights, relatives)
+    if fee:
+        growth *= np.maximum(1 - fee * _turnover(weights, relatives), 0)
+    with np.errstate(divide="ignore"):
+        return np.log(growth).cumsum(axis=-1)
+
+
+def _wealth(log_wealth: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        wealth = np.exp(log_wealth)
+    if (overflows := np.isinf(wealth)).any():
+        t = np.argwhere(overflows)[:, -1].min()
+        raise ValueError(f"wealth overflows in round {t}: read log_wealth, or check the relatives")
+    return wealth

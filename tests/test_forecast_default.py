@@ -1,0 +1,94 @@
+"""The default combiner: accurate on many kinds of series, and blind to units."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import ocofast as oco
+from ocofast.forecast import Combiner, oracle
+
+SPREADS = [0.5, 1, 1, 2, 4]
+TERMS = [{}, {"loss": "absolute"}, {"loss": "pinball", "quantile": 0.9}, {"block": 24}]
+
+
+def around_a_trend(rng, errors):
+    t = np.arange(len(errors))
+    signal = 50 + 10 * np.sin(t / 9) + t / 100
+    return signal[:, None] + errors, signal + 0.5 * rng.normal(size=len(t))
+
+
+def taking_turns(rng):
+    errors, t = 3 * rng.normal(size=(2000, 4)), np.arange(2000)
+    errors[t, t // 250 % 4] /= 10
+    return around_a_trend(rng, errors)
+
+
+def many_series(rng):
+    def noise(*shape):
+        return rng.normal(size=shape)
+
+    errors = [
+        noise(1000, 5) * SPREADS,
+        noise(60, 5) * SPREADS,
+        noise(500, 100) * rng.uniform(0.5, 4, 100),
+        noise(1000, 5) + np.array([2, 3, -1, 1, 4]),
+        noise(1000, 10) * np.array([0.05] + [3] * 9),
+        noise(1000, 5) * SPREADS + np.outer(np.arange(1000) > 500, [6, 0, 0, 0, 0]),
+        noise(1000, 6).cumsum(axis=0) / 10 + noise(1000, 6),
+        np.where(rng.random((1000, 5)) < 0.25, np.nan, noise(1000, 5) * SPREADS),
+    ]
+    return [taking_turns(rng), *(around_a_trend(rng, each) for each in errors)]
+
+
+@pytest.mark.parametrize("convex", [True, False])
+@pytest.mark.parametrize("terms", TERMS, ids=str)
+def test_it_is_better_than_ml_poly_and_never_much_worse(rng, terms, convex):
+    ratios = [
+        Combiner(convex=convex, **terms).run(x, y).mean_loss
+        / Combiner(oco.MLPoly(x.shape[1]), **terms).run(x, y).mean_loss
+        for x, y in many_series(rng)
+    ]
+    assert np.log(ratios).mean() < 0
+    assert max(ratios) < 1.1
+
+
+def test_it_follows_a_leader_that_changes(rng):
+    x, y = taking_turns(rng)
+    assert Combiner().run(x, y).mean_loss < 0.6 * oracle(x, y, "convex").mean_loss
+
+
+def test_off_the_simplex_it_removes_a_bias_that_all_experts_share(rng):
+    x, y = around_a_trend(rng, rng.normal(size=(1000, 5)))
+    free, convex = (Combiner(convex=each).run(1.1 * x, y) for each in (False, True))
+    assert free.mean_loss < 0.05 * convex.mean_loss
+    assert convex.weights.min() >= 0
+    assert_allclose(convex.weights.sum(axis=1), 1)
+
+
+def test_off_the_simplex_it_finds_a_quantile(rng):
+    x, y = around_a_trend(rng, 0.1 * rng.normal(size=(4000, 3)))
+    result = Combiner(loss="pinball", quantile=0.9, convex=False).run(x, y)
+    assert np.mean(y <= result.predictions) == pytest.approx(0.9, abs=0.03)
+
+
+@pytest.mark.parametrize("convex", [True, False])
+@pytest.mark.parametrize("terms", TERMS, ids=str)
+@pytest.mark.parametrize("unit", [1e-140, 1000.1, 1e140])
+def test_units_do_not_matter(rng, unit, terms, convex):
+    x, y = map(np.round, taking_turns(rng))  # whole numbers make ties, which rounding could break
+    x[0], y[0] = [49, 50, 50, 51], 50
+    plain, scaled = (Combiner(convex=convex, **terms).run(u * x, u * y) for u in (1, unit))
+    assert_allclose(scaled.weights, plain.weights, 0, 1e-7)
+
+
+def test_an_offset_does_not_matter(rng):
+    x, y = taking_turns(rng)
+    assert_allclose(Combiner().run(x + 1e5, y + 1e5).weights, Combiner().run(x, y).weights, 0, 1e-6)
+
+
+@pytest.mark.parametrize("convex", [True, False])
+@pytest.mark.parametrize("n", [1, 3, 50])
+@pytest.mark.parametrize("value", [0, 0.1])
+def test_experts_that_agree_keep_equal_weights(value, n, convex):
+    result = Combiner(convex=convex).run(np.full((300, n), value), np.full(300, value))
+    assert_allclose(result.weights, 1 / n)
