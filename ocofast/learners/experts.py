@@ -1,6 +1,7 @@
 """Rules for experts beyond Hedge: for experts that change, without tuning, and for games."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,8 +35,9 @@ class FixedShare(ExpertLearner):
         self.eta = _checks.rates(eta, "eta")
         self.alpha = _checks.rates(alpha, "alpha", zero=True, most=1)
         # A share too small to survive a product would lose an expert that Hedge keeps.
-        share = self.alpha * (np.asarray(self.alpha) > 1e-290)
-        numbers = {"eta": self.eta, "alpha": share, "least": 0.0, "scale": 1 / self.n}
+        share = self.alpha * (self.alpha > 1e-290)
+        numbers: dict[str, Any] = {"eta": self.eta, "alpha": share}
+        numbers |= {"least": 0.0, "scale": 1 / self.n}
         self._start("fixed_share", numbers=numbers, point=1.0, sums=0.0)
 
     def _bound(self, evidence: Floats, fresh: bool) -> Bound:
@@ -50,7 +52,8 @@ class MLPoly(ExpertLearner):
 
     With `r` a round's regret against an expert, `R` sums `r`, `V` sums `r^2`, and `B` is the
     largest `r^2` of any expert. It needs no tuning and does not depend on units. Regret is at
-    most `sqrt(P max(B + V))`, where `P` is `n` plus the sum of each `r^2` over the `B + V` before it.
+    most `sqrt(P max(B + V))`, where `P` is `n` plus the sum of each `r^2` over the `B + V`
+    before it.
 
     >>> learner = MLPoly(2)
     >>> learner.update([0.0, 1.0])

@@ -62,12 +62,14 @@ cdef inline vec lowest_value(Shape shape, Pack* pack, const vec* g) noexcept nog
     return dot(shape, pack.point, g) - pack.diameter * root(dot(shape, g, g))
 
 
-cdef inline vec newton_rate(Shape shape, Pack* pack, const vec* g, vec span, Py_ssize_t t) noexcept nogil:
+cdef inline vec newton_rate(
+    Shape shape, Pack* pack, const vec* g, vec span, Py_ssize_t t
+) noexcept nogil:
     """The default rate. `span` bounds how much this round's linear loss varies over the domain.
 
-    The root mean square of the spans suits losses that curve enough. Others show themselves by a linearized
-    regret beyond sqrt(V d ln t), where V sums the squared spans, and then get the rate that
-    keeps regret at that order whatever the losses are.
+    The root mean square of the spans suits losses that curve enough. Others show themselves by a
+    linearized regret beyond sqrt(V d ln t), where V sums the squared spans, and then get the rate
+    that keeps regret at that order whatever the losses are.
     """
     cdef Py_ssize_t i
     for i in range(shape.size):
@@ -100,7 +102,9 @@ cdef inline void project_in_place(Shape shape, Pack* pack, Move move, vec* point
         point[i] *= scale
 
 
-cdef void project_in_metric(Shape shape, Pack* pack, const vec* goal, vec smoothness) noexcept nogil:
+cdef void project_in_metric(
+    Shape shape, Pack* pack, const vec* goal, vec smoothness
+) noexcept nogil:
     """Move the point to the nearest one to `goal`, in the norm of the metric.
 
     Accelerated projected gradient descent with restarts (O'Donoghue and Candes 2015) needs only
@@ -120,7 +124,8 @@ cdef void project_in_metric(Shape shape, Pack* pack, const vec* goal, vec smooth
     project_in_place(shape, pack, move, point)
     memcpy(ahead, point, shape.size * sizeof(vec))
     # An error is at most the condition number times the last move, and no eigenvalue is below 1.
-    cdef vec enough = largest_magnitude(shape, goal) * maximum(splat(1e-13) / smoothness, splat(4e-16))
+    cdef vec precision = maximum(splat(1e-13) / smoothness, splat(4e-16))
+    cdef vec enough = precision * largest_magnitude(shape, goal)
     move.base, move.direction, move.step = ahead, pull, splat(1) / smoothness
     for _ in range(MAX_NEWTON_ITERATIONS):
         for i in range(shape.size):
@@ -172,8 +177,9 @@ cdef void newton_step(Shape shape, Pack* pack, Round round) noexcept nogil:
         goal[i] = pack.point[i] - eta * shrink * goal[i]
 
     # The bound: the start of a metric, the step, and the curvature that is assumed but not known.
-    cdef vec assumed = positive_part(splat(1) / eta - known_curvature(round, span / pack.unit) / pack.unit)
-    cdef vec terms = eta * leverage * shrink + assumed * pack.diameter * pack.diameter * dot(shape, g, g)
+    cdef vec known = known_curvature(round, span / pack.unit) / pack.unit
+    cdef vec assumed = positive_part(splat(1) / eta - known) * pack.diameter * pack.diameter
+    cdef vec terms = eta * leverage * shrink + assumed * dot(shape, g, g)
     if restarts:
         terms += pack.diameter * pack.diameter / eta
     pack.evidence += 0.5 * terms / pack.unit
