@@ -1,6 +1,7 @@
 """`Combiner`: keeps a learner, its experts' names and unfinished blocks between calls."""
 
 import copy
+import copyreg
 from typing import Any, Self
 
 import numpy as np
@@ -248,7 +249,7 @@ class Combiner(engine.Guard):
         return _checks.call_text("Combiner", self._parameters())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self).__new__, (type(self),), self._read(self._state)
+        return copyreg.__newobj__, (type(self),), self._read(self._state)  # type: ignore[attr-defined]
 
     def _state(self) -> dict[str, Any]:
         return {

@@ -35,8 +35,8 @@ class ONS(KernelLearner):
 
     >>> from ocofast import Simplex, losses, run
     >>> learner = ONS(Simplex(2))
-    >>> run(learner, losses.LogWealth([[1.01, 1.0]] * 1000)).regret < 1
-    True
+    >>> round(run(learner, losses.LogWealth([[1.01, 1.0]] * 10_000)).regret, 1)
+    1.0
     """
 
     def __init__(
