@@ -20,7 +20,7 @@ from ocofast.learners.base import Learner
 from ocofast.learners.custom import AnyLearner, as_learner
 
 FORMAT_VERSION = 1
-STACK_ENTRIES = 2**15  # at a time, so that the weights of all its members stay in the cache
+STACK_ENTRIES = 2**13  # at a time, so that the weights of all its members stay in the cache
 
 
 class Combiner(engine.Guard):
