@@ -1,6 +1,7 @@
 """Rules for experts beyond Hedge: for experts that change, without tuning, and for games."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,8 +35,9 @@ class FixedShare(ExpertLearner):
         self.eta = _checks.rates(eta, "eta")
         self.alpha = _checks.rates(alpha, "alpha", zero=True, most=1)
         # A share too small to survive a product would lose an expert that Hedge keeps.
-        share = self.alpha * (np.asarray(self.alpha) > 1e-290)
-        numbers = {"eta": self.eta, "alpha": share, "least": 0.0, "scale": 1 / self.n}
+        share = self.alpha * (self.alpha > 1e-290)
+        numbers: dict[str, Any] = {"eta": self.eta, "alpha": share}
+        numbers |= {"least": 0.0, "scale": 1 / self.n}
         self._start("fixed_share", numbers=numbers, point=1.0, sums=0.0)
 
     def _bound(self, evidence: Floats, fresh: bool) -> Bound:
@@ -50,7 +52,8 @@ class MLPoly(ExpertLearner):
 
     With `r` a round's regret against an expert, `R` sums `r`, `V` sums `r^2`, and `B` is the
     largest `r^2` of any expert. It needs no tuning and does not depend on units. Regret is at
-    most `sqrt(P max(B + V))`, where `P` is `n` plus the sum of each `r^2` over the `B + V` before it.
+    most `sqrt(P max(B + V))`, where `P` is `n` plus the sum of each `r^2` over the `B + V`
+    before it.
 
     >>> learner = MLPoly(2)
     >>> learner.update([0.0, 1.0])
@@ -76,15 +79,23 @@ class BOA(ExpertLearner):
     with `V = 0` keeps `1 / n`. It needs no tuning and does not depend on units. This is the form
     that the R package opera uses. The published bounds are for a capped rate, so `bound` is None.
 
+    Parameters
+    ----------
+    n : the number of experts.
+    forget : the share of `Q` and `V` that is dropped each round, or a list of them for a batch.
+        It gives a memory of about `1 / forget` rounds, for experts that change. `V` decays towards
+        1e-8 of the round's largest `r^2`, which keeps a leader's rate finite.
+
     >>> learner = BOA(2)
     >>> learner.update([0.0, 1.0])
     >>> learner.weights.round(3)
     array([0.794, 0.206])
     """
 
-    def __init__(self, n: int) -> None:
+    def __init__(self, n: int, forget: ArrayLike = 0.0) -> None:
         super().__init__(n)
-        numbers = {"eta": 1.0, "least": 0.0, "unit": 0.0, "scale": 1 / self.n}
+        self.forget = _checks.rates(forget, "forget", zero=True, most=1)
+        numbers = {"decay": self.forget, "eta": 1.0, "least": 0.0, "unit": 0.0, "scale": 1 / self.n}
         self._start(
             "boa", numbers=numbers, point=1.0, regrets=0.0, squares=0.0, start=0.0, sums=0.0
         )
