@@ -52,7 +52,7 @@ def choice(value: Any, name: str, options: tuple[str, ...]) -> str:
 
 def rates(value: Any, name: str, *, zero: bool = False, most: float = math.inf) -> PerMember:
     """A finite positive number, or a non-empty list of them. `zero` allows 0 too."""
-    if type(value) is float and 0 < value < most:
+    if type(value) is float and (0 < value < most or (zero and value == 0)):
         return value
     if isinstance(value, bool):
         raise TypeError(f"{name} must be a number, not {value!r}")

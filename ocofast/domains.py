@@ -105,6 +105,9 @@ class Domain:
 
 def norm(x: Floats) -> Any:
     """The Euclidean norm along the last axis, without overflow or underflow."""
+    squares = np.einsum("...i,...i", x, x)
+    if squares.size == 1 and 1e-280 < squares.item() < 1e280:
+        return np.sqrt(squares)
     _, exponent = np.frexp(np.abs(x).max(axis=-1, keepdims=True))
     with np.errstate(over="ignore"):
         return np.ldexp(np.linalg.norm(np.ldexp(x, -exponent), axis=-1), exponent[..., 0])
@@ -154,7 +157,7 @@ class Simplex(_Scaled):
         return (points.min(axis=-1) >= -slack) & (abs(points.sum(axis=-1) - self._radius) <= slack)
 
     def _minimum(self, gradients: Floats) -> Floats:
-        return self._radius * np.min(gradients, axis=-1)
+        return self._radius * gradients.min(axis=-1)
 
     def _farthest(self, centre: Floats) -> float:
         return _distance_to_vertex(centre, int(centre.argmin()), self._radius)

@@ -1,5 +1,6 @@
 """What `run` returns."""
 
+import math
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from ocofast._checks import Floats
 from ocofast._compiled import engine
 from ocofast._data import Names
-from ocofast._playing import Blocks, Sheet
+from ocofast._playing import Blocks
 from ocofast._summary import figure, summary
 from ocofast.curves import Curve
 from ocofast.domains import ConvexSet, Domain
@@ -69,9 +70,14 @@ class Result:
     names : the coordinates' labels, if the learner has seen a data frame.
     """
 
+    losses: Any = None
+    predictions: Any = None
+    weights: Any = None
+    actions: Any = None
+
     def __init__(
         self,
-        sheet: Sheet,
+        recorded: dict[str, Floats | None],
         history: History,
         curve: Curve | None,
         bound: Bound,
@@ -83,12 +89,10 @@ class Result:
         self.rounds, self.names = rounds, names
         self.checkpoints = None if curve is None else curve.checkpoints
         self.total_loss = self._shown(history.ledger.losses)
-        self.losses = self._shown(sheet.losses)
-        self.predictions = self._shown(sheet.predictions)
-        self.weights = self._shown(sheet.weights)
-        self.actions = self._shown(sheet.actions)
-        if sheet.actions is not None and sheet.actions.ndim == 2:  # indices, not points
-            self.actions = self.actions.astype(np.intp)
+        for name, values in recorded.items():
+            if name == "actions" and values is not None and values.ndim == 2:
+                values = values.astype(np.intp)  # indices, not points
+            setattr(self, name, self._shown(values))
 
     def _shown(self, per_member: Floats | None) -> Any:
         if per_member is None or self._batch:
@@ -97,7 +101,8 @@ class Result:
 
     def _for_each_member(self, shared: Floats) -> Any:
         """Show an array whose leading axis is over the members, or 1 if they share it."""
-        return self._shown(np.broadcast_to(shared, (self._batch or 1, *shared.shape[1:])).copy())
+        members = self._batch or 1
+        return self._shown(shared if len(shared) == members else shared.repeat(members, axis=0))
 
     @cached_property
     def best(self) -> Best:
@@ -112,6 +117,13 @@ class Result:
     @property
     def regret(self) -> Any:
         """`total_loss - best.loss`, on the true losses."""
+        history = self._history
+        if history.linear and not isinstance(history.domain, ConvexSet):
+            # This needs no best point, whose cost would show in a short run.
+            with np.errstate(over="ignore", invalid="ignore"):
+                least = history.domain._minimum(history.ledger.column_sums)
+            if math.isfinite(sum(least.tolist())):
+                return self.total_loss - self._for_each_member(least)
         return self.total_loss - self.best.loss
 
     @cached_property
@@ -135,9 +147,9 @@ class Result:
                 bound = bound(lambda: self.best.point)
             except Unbounded:
                 return None
-        if bound is None or not np.isfinite(bound).all():
+        if bound is None or not math.isfinite(sum((each := np.array(bound, ndmin=1)).tolist())):
             return None
-        return self._for_each_member(np.atleast_1d(bound))
+        return self._for_each_member(each)
 
     def __repr__(self) -> str:
         """Regret and the bound are shown if they are known, or cost next to nothing to find."""

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from ocofast import _checks
 from ocofast._checks import Floats, PerMember
+from ocofast._compiled import engine
 from ocofast._data import Block
 from ocofast._playing import Match, Sheet
 from ocofast.domains import Ball, Box, Domain, L1Ball, Reals, Simplex, as_domain, norm
@@ -88,6 +89,16 @@ class ArmBandit(Bandit, ExpertLearner):
     def select(self, rng: Any = None) -> Any:
         """Draw an arm with probability `weights`: an index, or one for each member."""
         return draw(self.weights, rng)
+
+    def update(self, action: Any, loss: ArrayLike | None = None) -> None:
+        """Learn that the arm `action`, drawn at the present `weights`, had this loss."""
+        plain = (
+            not self._batch
+            and isinstance(action, int | np.integer)
+            and isinstance(loss, float | int)
+        )
+        if not (plain and engine.pull_briefly(self, action, loss, *self.loss_range)):
+            super().update(action, loss)
 
     def _noise_behind(self, actions: Floats) -> None:
         if not ((actions >= 0) & (actions < self.n) & (actions % 1 == 0)).all():

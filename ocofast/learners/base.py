@@ -15,7 +15,7 @@ from ocofast._compiled import engine
 from ocofast._data import Block
 from ocofast._playing import Match, Sheet
 from ocofast.domains import ConvexSet, Domain, Simplex, norm
-from ocofast.losses import Linear, Losses, as_losses
+from ocofast.losses import DataLosses, Linear, Losses, as_losses
 
 FORMAT_VERSION = 1
 
@@ -61,7 +61,12 @@ class Learner(engine.Guard):
                 raise ValueError(f"update takes one round, not {len(loss)}: use run for more")
         else:
             loss = self._as_linear(gradient)
-        self._change(self._play_round, loss)
+        if not self._learned_briefly(loss):
+            self._change(self._play_round, loss)
+
+    def _learned_briefly(self, loss: Losses) -> bool:
+        """Try one round without the cost of a match."""
+        return False
 
     def _play_round(self, loss: Losses) -> None:
         match = Match(self, subject="gradient", keeps_sums=False)
@@ -161,11 +166,6 @@ class Learner(engine.Guard):
                 raise ValueError(f"{len(names)} names for {self.domain.dim} coordinates")
             self._names = names
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name[0] != "_" and name in self.__dict__:
-            raise AttributeError(f"{name} is fixed: make a new {type(self).__name__} to change it")
-        super().__setattr__(name, value)
-
     def copy(self) -> Self:
         """An independent learner that continues as this one would."""
         return copy.copy(self)
@@ -194,16 +194,23 @@ class KernelLearner(engine.Core, Learner):
         engine play many stretches of one sequence at once. A rule that `projects` each round
         remembers where the last projection ended.
         """
-        self._batch = _checks.batch_size(numbers)
-        fields = {"point": 0.0, "scale": 1.0, **numbers, **arrays}
-        if projects and isinstance(self.domain, Simplex):
+        domain, fields = self.domain, {"point": 0.0, "scale": 1.0, **numbers, **arrays}
+        if projects and isinstance(domain, Simplex):
             fields["threshold"] = 0.0
-        entries = (self._batch or 1) * (self.domain.dim + 8) * len(arrays.keys() | {"point"})
-        _checks.fits_in_memory(
-            2 * entries, "this learner, with the copy that undoes a failed call,"
+        if domain._dim > 10_000 or np.ndarray in map(type, numbers.values()):
+            self._batch = _checks.batch_size(numbers)
+            entries = (self._batch or 1) * (domain.dim + 8) * len(arrays.keys() | {"point"})
+            _checks.fits_in_memory(2 * entries, "this learner, with the copy that undoes a call,")
+        self._allocate(
+            rule, domain._projector, self._batch, cumulative, self._interleaves(), fields
         )
-        projector = self.domain._projector
-        self._allocate(rule, projector, self._batch, cumulative, self._interleaves(), fields)
+
+    def _learned_briefly(self, loss: Losses) -> bool:
+        if not isinstance(loss, DataLosses) or type(loss.x) is not np.ndarray or loss._names:
+            return False
+        if self._exact and loss.kind != "linear":
+            return False
+        return engine.learn_briefly(self, next(loss._blocks(1))[1])
 
     def _interleaves(self) -> bool:
         """Whether each coordinate's state lies together, rather than each array."""

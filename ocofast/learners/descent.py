@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from ocofast import _checks
 from ocofast._checks import Floats, PerMember
-from ocofast.domains import Ball, Box, Domain, Reals, as_domain, norm
+from ocofast.domains import Ball, Box, Domain, Reals, Simplex, as_domain, norm
 from ocofast.learners.base import Bound, KernelLearner
 
 
@@ -42,10 +42,11 @@ class OGD(KernelLearner):
         self.domain = as_domain(domain)
         self.eta = None if eta is None else _checks.rates(eta, "eta")
         self.decay = _checks.rates(decay, "decay", zero=True)
+        self._decays = self.decay > 0 if isinstance(self.decay, float) else self.decay.any()
         self.start = None if start is None else _checks.point(start, "start", domain.dim)
         if self.eta is not None:
             rule, numbers = "ogd", {"eta": self.eta, "decay": self.decay}
-        elif np.any(self.decay):
+        elif self._decays:
             raise ValueError("decay needs an eta: without one, the step adapts by itself")
         else:
             reach = bounded_diameter(domain, "OGD") / math.sqrt(2)
@@ -56,7 +57,7 @@ class OGD(KernelLearner):
         self._start(rule, numbers=numbers, projects=True, point=first_point(domain, self.start))
 
     def _bound(self, evidence: Floats, fresh: bool) -> Bound:
-        diameter, eta, fixed = self.domain.diameter, self.eta, not np.any(self.decay)
+        diameter, eta, fixed = self.domain.diameter, self.eta, not self._decays
         if eta is None:
             return math.sqrt(2) * diameter * self._field("gradient_norm") if fresh else None
         if math.isinf(diameter) and fresh and fixed:
@@ -66,13 +67,15 @@ class OGD(KernelLearner):
             )
         if not (fresh or fixed):
             return None
-        last_step = eta / np.power(max(self._rounds, 1.0), self.decay)
-        return diameter * (diameter / (2 * last_step)) + evidence
+        rounds, decay = max(self._rounds, 1.0), self.decay
+        return lambda _: diameter * (diameter * np.power(rounds, decay) / (2 * eta)) + evidence
 
 
 def first_point(domain: Domain, start: Floats | None) -> PerMember:
     if start is None and isinstance(domain, Reals | Ball):
         return 0.0
+    if start is None and isinstance(domain, Simplex):
+        return domain.radius / domain.dim
     _checks.fits_in_memory(4 * domain.dim, "a learner of this dimension")
     return domain.project(np.zeros(domain.dim) if start is None else start)
 

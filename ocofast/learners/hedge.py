@@ -1,6 +1,8 @@
 """Exponential weights."""
 
+import functools
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -14,13 +16,15 @@ from ocofast.learners.base import Bound, KernelLearner
 
 RULED_OUT = 2.0**1000  # the summed loss of an expert whose prior is zero
 
+unit_simplex = functools.lru_cache(Simplex)  # domains are immutable, so learners can share one
+
 
 class ExpertLearner(KernelLearner):
     """A learner whose weights are a distribution over `n` experts."""
 
     def __init__(self, n: int) -> None:
         self.n = _checks.count(n, "n", most=_checks.MAX_DIM)
-        self.domain = Simplex(self.n)
+        self.domain = unit_simplex(self.n)
 
     def sample(self, rng: Any = None) -> Any:
         """Draw an expert with probability `weights`: an index, or one for each member."""
@@ -73,7 +77,8 @@ class Hedge(ExpertLearner):
             return None
         if self._rate is None:
             return adahedge_bound(self, self.prior)
-        return surprise(self.prior, self.n) / self._rate + evidence
+        prior, n, rate = self.prior, self.n, self._rate
+        return lambda _: surprise(prior, n) / rate + evidence
 
 
 def check_prior(prior: ArrayLike, name: str, n: int) -> Floats:
@@ -108,7 +113,7 @@ def start_exponential_weights(
         return
     reach = surprise(None if prior is None else prior[prior > 0], learner.domain.dim)
     # The first rate is infinite. With one expert any reach will do, but 0 would give 0 / 0.
-    numbers |= {"eta": float(np.finfo(float).max), "reach": reach or 1.0, "mixability_gap": 0.0}
+    numbers |= {"eta": sys.float_info.max, "reach": reach or 1.0, "mixability_gap": 0.0}
     learner._start("adahedge", numbers=numbers, **arrays)
 
 
@@ -118,5 +123,8 @@ def adahedge_bound(learner: KernelLearner, prior: Floats | None) -> Floats | Non
 
 def draw(weights: Floats, rng: Any) -> Any:
     """An index from a distribution, or from each of a batch's by one shared random number."""
-    drawn = drawn_by(weights, _checks.generator(rng).random())
-    return drawn if weights.ndim > 1 else int(drawn)
+    uniform = _checks.generator(rng).random()
+    if weights.ndim > 1:
+        return drawn_by(weights, uniform)
+    cumulative = weights.cumsum()
+    return int(cumulative.searchsorted(uniform * cumulative[-1], "right"))

@@ -94,24 +94,31 @@ cdef class Core(Guard):
     @cython.final
     cdef int fill(self, str name, value) except -1:
         cdef const Field* field = self.field(name)
-        cdef Py_ssize_t member
-        if not isinstance(value, float) or field.axes and value != 0:
+        if not isinstance(value, float) or field.axes == 2 and value != 0:
             self._field(name)[...] = value
-        elif field.axes == 0:
-            for member in range(self.members):
-                self.records[member * self.model.record_size + field.in_record] = value
+            return 0
+        cdef double number = value
+        cdef double* place
+        cdef Py_ssize_t member, i
+        for member in range(self.members if number else 0):
+            place = self.records + member * self.model.record_size + field.in_record
+            for i in range(self.model.domain.dim if field.axes else 1):
+                place[i * self.model.spacing] = number
 
     def _field(self, str name):
         """A view of one field of the state, with a leading axis over the members."""
         cdef const Field* field = self.field(name)
-        cdef Py_ssize_t skip = self.records - data_of(self.memory)
-        records = self.memory[0, skip:skip + self.members * self.model.record_size]
-        records = records.reshape(self.members, -1)
-        cdef Py_ssize_t dim = self.model.domain.dim
-        records = records[:, field.in_record:]
-        if field.axes == 2:
-            return records[:, :dim * padded(dim)].reshape(self.members, dim, -1)[:, :, :dim]
-        return records[:, ::self.model.spacing][:, :dim] if field.axes else records[:, 0]
+        cdef cnp.npy_intp dim = self.model.domain.dim, width = sizeof(double)
+        cdef cnp.npy_intp[3] shape = [self.members, dim, dim]
+        cdef cnp.npy_intp[3] strides = [self.model.record_size * width, padded(dim) * width, width]
+        if field.axes == 1:
+            strides[1] = self.model.spacing * width
+        view = cnp.PyArray_New(
+            np.ndarray, 1 + field.axes, shape, cnp.NPY_DOUBLE, strides,
+            self.records + field.in_record, 0, cnp.NPY_ARRAY_WRITEABLE, None,
+        )
+        cnp.set_array_base(view, self.memory)
+        return view
 
     @property
     def _field_names(self):

@@ -6,6 +6,7 @@ It is compiled once, for the baseline processor, and holds no vector code.
 cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_Occurred, PyErr_SetObject
+from cpython.object cimport PyObject_GenericSetAttr
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.limits cimport INT_MAX
 from libc.math cimport INFINITY, NAN, sqrt
@@ -34,4 +35,5 @@ include "standardizer.pxi"
 include "ledger.pxi"
 include "core.pxi"
 include "regression.pxi"
+include "brief.pxi"
 include "games.pxi"

@@ -61,25 +61,36 @@ cdef class Ledger:
         with nogil:
             take_survey(&job, self.dim, &self.survey)
 
+    cdef cnp.ndarray of_each_member(self, bint evidence):
+        cdef cnp.npy_intp member, members = self.tallies.shape[0]
+        cdef cnp.ndarray values = cnp.PyArray_EMPTY(1, &members, cnp.NPY_DOUBLE, False)
+        cdef Tally total
+        for member in range(members):
+            total = (<Tally*>data_of(self.tallies))[member]
+            data_of(values)[member] = total.evidence if evidence else total.loss + total.residue
+        return values
+
     @property
     def losses(self):
-        cdef cnp.npy_intp member, members = self.tallies.shape[0]
-        cdef cnp.ndarray losses = cnp.PyArray_EMPTY(1, &members, cnp.NPY_DOUBLE, False)
-        cdef const Tally* totals = <Tally*>data_of(self.tallies)
-        for member in range(members):
-            data_of(losses)[member] = totals[member].loss + totals[member].residue
-        return losses
+        return self.of_each_member(evidence=False)
 
     @property
     def evidence(self):
-        return self.tallies[:, 2]
+        return self.of_each_member(evidence=True)
 
     @property
     def column_sums(self):
         """sequences x dim, over the linear losses."""
         if self.sums is None:
             return np.zeros((1, self.dim))
-        return (self.sums[:, :padded(self.dim)] + self.sums[:, padded(self.dim):])[:, :self.dim]
+        cdef cnp.ndarray columns = zeros(self.survey.sequences, self.dim)
+        cdef const double* sums
+        cdef Py_ssize_t k, i
+        for k in range(self.survey.sequences):
+            sums = self.survey.sums + 2 * k * padded(self.dim)
+            for i in range(self.dim):
+                data_of(columns)[k * self.dim + i] = sums[i] + sums[padded(self.dim) + i]
+        return columns
 
     @property
     def digest(self):

@@ -167,6 +167,12 @@ cdef class Guard:
     cdef inline void leave(self) noexcept nogil:
         release(&self.owner)
 
+    def __setattr__(self, str name, value):
+        """A parameter is set once: the compiled state would not follow a change."""
+        if name[0] != "_" and name in self.__dict__:
+            raise AttributeError(f"{name} is fixed: make a new {type(self).__name__} to change it")
+        PyObject_GenericSetAttr(self, name, value)
+
     def _read(self, function):
         """Call function() while no other thread changes the learner."""
         cdef bint entered = self.enter(False)
