@@ -22,6 +22,8 @@ from ocofast.result import Result
 
 Factory: TypeAlias = Callable[[int], Any]
 
+__all__ = ["CHECKS", "check_learner"]
+
 CHECKS: list[Callable[[Factory], None]] = []
 DIM = 5
 
@@ -67,14 +69,14 @@ def _assert_same_state(first: Any, second: Any) -> None:
 @_check
 def check_points_are_in_the_domain(make: Factory) -> None:
     """Every point that is played lies in the domain."""
-    learner = make(DIM)
+    learner = as_learner(make(DIM))
     points = _run(learner, _losses()).weights.reshape(-1, DIM)
-    _require(as_learner(learner).domain.contains(points).all(), "a point is outside the domain")
+    _require(learner.domain.contains(points).all(), "a point is outside the domain")
 
 
 @_check
 def check_no_aliasing(make: Factory) -> None:
-    """Neither `weights` nor a gradient shares memory with the state, and no input is written."""
+    """The state shares no memory with a gradient, and no input is written."""
     learner, twin, losses = make(DIM), make(DIM), _losses(3)
     _run(learner, losses[:2])
     _run(twin, losses[:2])
@@ -83,9 +85,19 @@ def check_no_aliasing(make: Factory) -> None:
         twin.update(_losses(3)[2])
     assert_array_equal(losses, _losses(3))
     losses[...] = np.nan
-    if isinstance(weights := learner.weights, np.ndarray) and weights.flags.writeable:
-        weights[...] = np.nan
+    as_learner(learner).weights[...] = np.nan  # a user's own may be a plain attribute
     _assert_same_state(learner, twin)
+
+
+@_check
+def check_reading_changes_nothing(make: Factory) -> None:
+    """New learners start alike and share nothing, and reading `weights` is not a move."""
+    learner, twin = make(DIM), make(DIM)
+    first = np.array(twin.weights)
+    expected = _run(learner, _losses(20)).weights
+    for _ in range(3):
+        assert_array_equal(twin.weights, first)
+    assert_array_equal(_run(twin, _losses(20)).weights, expected)
 
 
 @_check
@@ -173,10 +185,10 @@ def check_array_layouts(make: Factory) -> None:
 @_check
 def check_nothing_to_learn(make: Factory) -> None:
     """No rounds, zero losses and equal losses leave the weights valid."""
-    learner = make(DIM)
+    learner = as_learner(make(DIM))
     for losses in (np.empty((0, DIM)), np.zeros((40, DIM)), np.full((40, DIM), 0.125)):
         _run(learner, losses)
-        _require(np.all(as_learner(learner).domain.contains(learner.weights)), "invalid weights")
+        _require(np.all(learner.domain.contains(learner.weights)), "invalid weights")
 
 
 @_check

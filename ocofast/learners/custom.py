@@ -1,6 +1,9 @@
 """A user's own learner, written in Python."""
 
 import copy
+import inspect
+import pickle
+import sys
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -31,6 +34,7 @@ class PythonLearner(Protocol):
 
 
 AnyLearner: TypeAlias = Learner | PythonLearner
+UNCOPYABLE = (TypeError, ValueError, RuntimeError, copy.Error, pickle.PicklingError)
 
 
 class Adopted(Learner):
@@ -43,32 +47,49 @@ class Adopted(Learner):
 
     @property
     def weights(self) -> Floats:
-        name = f"the weights of {type(self.learner).__name__}"
+        return self._point("")
+
+    def _point(self, when: str) -> Floats:
+        name = f"the weights of {type(self.learner).__name__}{when}"
         return _checks.point(self.learner.weights, name, self.domain.dim).copy()
 
     def _play(self, block: Block, sheet: Sheet, match: Match) -> int | None:
         points = np.empty(block.x.shape[-2:])
-        rounds = block.for_each(1)[0]
+        rounds, point = block.for_each(1)[0], self.weights
         for t in range(block.rounds):
-            points[t] = self.weights
+            points[t] = point
             with np.errstate(all="ignore"):
                 loss, gradient, _ = charge(rounds.part(slice(t, t + 1)), points[t : t + 1])
-            if not np.isfinite(loss[0]):
+            if not (np.isfinite(loss[0]) and np.isfinite(gradient).all()):
                 return t
-            self.learner.update(gradient[0])
+            self.learner.update(np.array(gradient[0]))  # its own, to keep or to overwrite
+            point = self._point(f" after round {match.rounds + t}")
         self._rounds += block.rounds
         return match.settle(block, sheet, points[None])
 
     def _snapshot(self) -> Any:
-        return self._rounds, copy.deepcopy(self.learner)
+        """Attributes are copied one by one, so that a file or a lock does not stop the rest."""
+        copies: dict[int, Any] = {id(self.learner): self.learner}
+        saved, uncopied = _attributes(self.learner), []
+        for name, value in saved.items():
+            try:
+                saved[name] = copy.deepcopy(value, attempt := dict(copies))
+                copies = attempt
+            except UNCOPYABLE:
+                uncopied.append(name)
+        return self._rounds, saved, uncopied
 
     def _restore(self, snapshot: Any) -> None:
-        self._rounds, saved = snapshot
-        state = object.__getstate__(saved)
-        attributes, slots = state if isinstance(state, tuple) else (state, {})
-        getattr(self.learner, "__dict__", {}).clear()
-        for name, value in {**(attributes or {}), **slots}.items():
+        self._rounds, saved, uncopied = snapshot
+        for name in _attributes(self.learner).keys() - saved.keys():
+            object.__delattr__(self.learner, name)
+        for name, value in saved.items():
             object.__setattr__(self.learner, name, value)
+        if uncopied and (error := sys.exception()):
+            error.add_note(
+                f"{type(self.learner).__name__} was put back as it was, except for what cannot "
+                f"be copied: {', '.join(uncopied)}"
+            )
 
     def _state(self) -> dict[str, Any]:
         return {}
@@ -77,10 +98,23 @@ class Adopted(Learner):
         pass
 
     def _parameters(self) -> dict[str, Any]:
-        return {"learner": copy.deepcopy(self.learner)}
+        try:
+            return {"learner": copy.deepcopy(self.learner)}
+        except UNCOPYABLE as error:
+            raise TypeError(
+                f"this call plays a copy of the {type(self.learner).__name__}, but copy.deepcopy "
+                f"fails on it: {error}"
+            ) from error
 
     def __repr__(self) -> str:
         return repr(self.learner)
+
+
+def _attributes(learner: object) -> dict[str, Any]:
+    """Those in its dictionary, and those in its slots."""
+    state: Any = object.__getstate__(learner)
+    in_dictionary, in_slots = state if isinstance(state, tuple) else (state, {})
+    return {**(in_dictionary or {}), **in_slots}
 
 
 def _adopted(domain: Any) -> Any:
@@ -94,13 +128,31 @@ def _adopted(domain: Any) -> Any:
 
 
 def as_learner(learner: Any, name: str = "learner") -> Learner:
+    kind = type(learner)
     if isinstance(learner, Learner):
+        if kind._play is Learner._play:
+            raise TypeError(
+                f"{kind.__name__} must not inherit from ocofast.Learner: a learner of your own is "
+                "a plain class with `weights` and `update`"
+            )
         return learner
     if isinstance(learner, type) or not (
-        hasattr(learner, "weights") and hasattr(learner, "update")
+        hasattr(learner, "weights") and callable(getattr(learner, "update", None))
     ):
         raise TypeError(
             f"{name} must be a learner such as Hedge(3), or an object with `weights` and "
             f"`update`, not {learner!r:.80}"
         )
+    if callable(learner.weights):
+        raise TypeError(f"{kind.__name__}.weights must be an attribute or a property, not a method")
+    if inspect.ismethod(learner.update):
+        try:
+            inspect.signature(learner.update).bind(None)
+        except TypeError:
+            raise TypeError(f"{kind.__name__}.update must take the gradient alone") from None
     return Adopted(learner)
+
+
+def as_given(learner: Learner) -> AnyLearner:
+    """Undo `as_learner`, so that saved state names no class of this module."""
+    return learner.learner if isinstance(learner, Adopted) else learner

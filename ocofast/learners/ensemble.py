@@ -10,7 +10,7 @@ from ocofast._data import Block
 from ocofast._playing import Match, Sheet
 from ocofast.domains import Simplex
 from ocofast.learners.base import Bound, Learner
-from ocofast.learners.custom import AnyLearner, as_learner
+from ocofast.learners.custom import AnyLearner, as_given, as_learner
 from ocofast.learners.hedge import Hedge
 
 TIE = 1e-13
@@ -117,7 +117,8 @@ class Ensemble(Learner):
             part._commit()
 
     def _parameters(self) -> dict[str, Any]:
-        return {"learners": [each.copy() for each in self.learners], "master": self.master.copy()}
+        *learners, master = (as_given(part.copy()) for part in self._parts)
+        return {"learners": learners, "master": master}
 
     def _state(self) -> dict[str, Any]:
         return {}  # the parameters are learners, and carry their own
