@@ -1,9 +1,9 @@
-# Every target sets up what it needs, in .venv.
+# Every target sets up what it needs, in .venv. docs/building.md lists them.
 
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-COMPILED := $(shell find src -type f)
+COMPILED := $(shell find src -type f) ocofast/capi.pxd
 
 .PHONY: demo test lint bench clean
 
@@ -18,6 +18,7 @@ lint: $(VENV)/built $(VENV)/has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint $(filter %.pyx %.pxd %.pxi,$(COMPILED))
 	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml ocofast._compiled.engine
 
 # One suite: make bench ONLY=core
 bench: $(VENV)/built $(VENV)/has-bench
@@ -39,3 +40,5 @@ $(VENV)/built: pyproject.toml setup.py $(COMPILED) $(VENV)/created
 	@echo "Compiling the kernels, which takes a few minutes."
 	$(BIN)/python -m pip install -q --editable .
 	touch $@
+
+include .ci/builds.mk

@@ -1,33 +1,60 @@
-"""Builds the engine once, and the kernels once for each instruction set."""
+"""Builds the engine once, and the kernels once for each instruction set.
+
+OCOFAST_BUILD_ISAS lists the sets to build, and OCOFAST_CFLAGS adds flags after all others.
+"""
 
 import os
+import shlex
+import subprocess
 import sysconfig
 from pathlib import Path
 
 import numpy as np
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 ISA_FLAGS = {"baseline": []}
 if sysconfig.get_platform().endswith(("x86_64", "amd64")):
-    ISA_FLAGS["avx2"] = ["-mavx2", "-mfma"]
-    ISA_FLAGS["avx512"] = [*ISA_FLAGS["avx2"], "-mavx512f", "-mavx512dq", "-mavx512vl"]
+    AVX2 = ["-mavx2", "-mfma"]
+    ISA_FLAGS["avx2"] = [*AVX2, "-DOCOFAST_ISA=AVX2"]
+    ISA_FLAGS["avx512"] = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512vl", "-DOCOFAST_ISA=AVX512"]
+if chosen := os.environ.get("OCOFAST_BUILD_ISAS", "").split():
+    ISA_FLAGS = {isa: ISA_FLAGS[isa] for isa in chosen}
 
 # No -ffast-math: the kernels rely on NaN, infinity and the order of additions.
-KERNEL_FLAGS = [
-    "-O3",
-    "-g0",
-    "-ffp-contract=fast",
-    "-fno-wrapv",
+KERNEL_FLAGS = ["-O3", "-ffp-contract=fast", "-fno-wrapv", "-fno-math-errno", "-fno-tree-vectorize"]
+GCC_KERNEL_FLAGS = [
     "-funroll-loops",
     "--param=max-unroll-times=2",
-    "-fno-tree-loop-distribute-patterns",
-    "-fno-math-errno",
     "--param=max-completely-peeled-insns=1500",
-    "-fno-tree-vectorize",
+    "-fno-tree-loop-distribute-patterns",
     "-Wno-maybe-uninitialized",
 ]
+CLANG_KERNEL_FLAGS = ["-fno-slp-vectorize", "-Wno-unreachable-code"]
 GENERATED = Path("build", "generated")
+
+
+class Build(build_ext):
+    """Adds the flags that depend on the compiler."""
+
+    def build_extensions(self) -> None:
+        windows = self.compiler.compiler_type == "msvc"
+        if windows:  # MSVC has no vector extensions, but links what clang-cl compiles
+            self.compiler.initialize()
+            self.compiler.cc = "clang-cl"
+        tuning = CLANG_KERNEL_FLAGS if windows or self.uses_clang() else GCC_KERNEL_FLAGS
+        for extension in self.extensions:
+            flags = [*extension.extra_compile_args, "-g0"]
+            flags += tuning if extension.name != engine.name else []
+            flags += shlex.split(os.environ.get("OCOFAST_CFLAGS", ""))
+            extension.extra_compile_args = (
+                [f"/clang:{flag}" for flag in flags] if windows else flags
+            )
+        super().build_extensions()
+
+    def uses_clang(self) -> bool:
+        return b"clang" in subprocess.check_output([*self.compiler.compiler_so, "--version"])
 
 
 def kernels(isa: str) -> Extension:
@@ -39,8 +66,8 @@ def kernels(isa: str) -> Extension:
     return Extension(
         f"ocofast._compiled.{isa}",
         [source.as_posix()],
-        include_dirs=["src/kernels"],
-        depends=["src/kernels/vector.h"],
+        include_dirs=["src", "src/kernels"],
+        depends=["src/processor.h", "src/kernels/entry.h", "src/kernels/vector.h"],
         define_macros=[("CYTHON_INLINE", "inline __attribute__((always_inline))")],
         extra_compile_args=KERNEL_FLAGS + ISA_FLAGS[isa],
     )
@@ -49,16 +76,17 @@ def kernels(isa: str) -> Extension:
 engine = Extension(
     "ocofast._compiled.engine",
     ["src/engine/engine.pyx"],
-    include_dirs=[np.get_include()],
+    include_dirs=["src", np.get_include()],
+    depends=["src/processor.h"],
     define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
-    extra_compile_args=["-O3", "-g0"],
+    extra_compile_args=["-O3"],
 )
 
 setup(
     ext_modules=cythonize(
         [*map(kernels, ISA_FLAGS), engine],
         build_dir="build/c",
-        include_path=["src", "src/kernels"],
+        include_path=[".", "src", "src/kernels"],
         compiler_directives={
             "language_level": 3,
             "boundscheck": False,
@@ -67,5 +95,6 @@ setup(
             "auto_pickle": False,
         },
     ),
+    cmdclass={"build_ext": Build},
     options={"build_ext": {"parallel": os.cpu_count()}},
 )

@@ -4,15 +4,13 @@ A learner picks points of a domain, a sequence of losses charges it, and `run` p
 """
 
 import importlib
-from types import ModuleType
 from typing import TYPE_CHECKING
 
 from ocofast import losses, streams
 from ocofast._config import VERSION as __version__
-from ocofast._config import show_config
+from ocofast._config import get_include, show_config
 from ocofast.domains import Ball, Box, ConvexSet, Domain, L1Ball, Reals, Simplex
 from ocofast.games import Equilibrium, NotConverged, solve_game
-from ocofast.hindsight import Best, best_in_hindsight
 from ocofast.learners.bandits import BanditGD, Exp3, TsallisINF
 from ocofast.learners.base import Learner
 from ocofast.learners.constant import Constant
@@ -21,18 +19,48 @@ from ocofast.learners.descent import OGD
 from ocofast.learners.ensemble import Ensemble
 from ocofast.learners.experts import BOA, FixedShare, MLPoly, OptimisticHedge, RegretMatching
 from ocofast.learners.hedge import Hedge
-from ocofast.learners.leaders import FTL, FTRL
 from ocofast.learners.newton import ONS
-from ocofast.offline import curvature, gradient_descent
-from ocofast.play import run
-from ocofast.result import Result
-from ocofast.simulation import Simulation, simulate
+
+# These load on first use. Most need the solvers, which take longer to import than all the rest.
+_SUBMODULES = ("capi", "forecast", "portfolio", "reference", "testing")
+_HOMES = {
+    "Best": "hindsight",
+    "FTL": "learners.leaders",
+    "FTRL": "learners.leaders",
+    "Result": "result",
+    "Simulation": "simulation",
+    "best_in_hindsight": "hindsight",
+    "curvature": "offline",
+    "gradient_descent": "offline",
+    "run": "play",
+    "simulate": "simulation",
+}
 
 if TYPE_CHECKING:
+    from ocofast import capi as capi
     from ocofast import forecast as forecast
     from ocofast import portfolio as portfolio
+    from ocofast import reference as reference
+    from ocofast import testing as testing
+    from ocofast.hindsight import Best, best_in_hindsight
+    from ocofast.learners.leaders import FTL, FTRL
+    from ocofast.offline import curvature, gradient_descent
+    from ocofast.play import run
+    from ocofast.result import Result
+    from ocofast.simulation import Simulation, simulate
+else:  # hidden from type checkers, which would otherwise accept any name
 
-_LAZY = ("forecast", "portfolio")  # modules that are imported on first use
+    def __getattr__(name):
+        if name in _SUBMODULES:
+            return importlib.import_module(f"ocofast.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'ocofast' has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f"ocofast.{_HOMES[name]}"), name)
+        return globals()[name]
+
+    def __dir__():
+        return sorted({*__all__, *_SUBMODULES})
+
 
 __all__ = [
     "BOA",
@@ -69,6 +97,7 @@ __all__ = [
     "__version__",
     "best_in_hindsight",
     "curvature",
+    "get_include",
     "gradient_descent",
     "losses",
     "run",
@@ -77,13 +106,3 @@ __all__ = [
     "solve_game",
     "streams",
 ]
-
-
-def __getattr__(name: str) -> ModuleType:
-    if name not in _LAZY:
-        raise AttributeError(f"module 'ocofast' has no attribute {name!r}")
-    return importlib.import_module(f"ocofast.{name}")
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *_LAZY})

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
 PerMember: TypeAlias = float | Floats  # one number, or one for each member of a batch
+Recorded: TypeAlias = Floats | Any  # None only if the caller did not ask for it, so needs no check
 
 MAX_DIM = 2**31
 
@@ -98,7 +99,7 @@ def real_array(value: Any, name: str) -> NDArray[Any]:
 
 
 def _real(item: Any, name: str) -> float:
-    if isinstance(item, numbers.Number | np.bool_) and not np.iscomplexobj(item):
+    if isinstance(item, numbers.Number | np.bool_) and not np.iscomplexobj(np.asarray(item)):
         try:
             return float(item)  # type: ignore[arg-type]
         except OverflowError:

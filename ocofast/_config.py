@@ -28,6 +28,11 @@ def thread_count(threads: int | None = None) -> int:
     return min(_default_threads() if threads is None else count(threads, "threads"), MAX_THREADS)
 
 
+def get_include() -> str:
+    """The folder of `ocofast.h`, for a C compiler's include path."""
+    return os.path.join(os.path.dirname(__file__), "include")
+
+
 def show_config() -> None:
     """Print the version, the instruction set in use and the thread count."""
     print(f"ocofast {VERSION}")

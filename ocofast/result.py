@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ocofast._checks import Floats
+from ocofast._checks import Floats, PerMember, Recorded
 from ocofast._compiled import engine
 from ocofast._data import Names
 from ocofast._playing import Blocks, Sheet
@@ -82,10 +82,10 @@ class Result:
         self._history, self._curve, self._bound, self._batch = history, curve, bound, batch
         self.rounds, self.names = rounds, names
         self.checkpoints = None if curve is None else curve.checkpoints
-        self.total_loss = self._shown(history.ledger.losses)
-        self.losses = self._shown(sheet.losses)
-        self.predictions = self._shown(sheet.predictions)
-        self.weights = self._shown(sheet.weights)
+        self.total_loss: PerMember = self._shown(history.ledger.losses)
+        self.losses: Recorded = self._shown(sheet.losses)
+        self.predictions: Recorded = self._shown(sheet.predictions)
+        self.weights: Recorded = self._shown(sheet.weights)
         self.actions = self._shown(sheet.actions)
         if sheet.actions is not None and sheet.actions.ndim == 2:  # indices, not points
             self.actions = self.actions.astype(np.intp)
@@ -95,7 +95,7 @@ class Result:
             return per_member
         return per_member[0] if per_member.ndim > 1 else per_member.item()
 
-    def _for_each_member(self, shared: Floats) -> Any:
+    def _for_each_member(self, shared: Any) -> Any:
         """Show an array whose leading axis is over the members, or 1 if they share it."""
         return self._shown(np.broadcast_to(shared, (self._batch or 1, *shared.shape[1:])).copy())
 
@@ -110,12 +110,12 @@ class Result:
         return Best(*map(self._for_each_member, found))
 
     @property
-    def regret(self) -> Any:
+    def regret(self) -> PerMember:
         """`total_loss - best.loss`, on the true losses."""
         return self.total_loss - self.best.loss
 
     @cached_property
-    def regret_curve(self) -> Any:
+    def regret_curve(self) -> Recorded:
         """The regret of each prefix whose length is in `checkpoints`, against its own best."""
         history, curve = self._history, self._curve
         if curve is None:
@@ -127,7 +127,7 @@ class Result:
         return self._shown(curve.learner_losses - best_losses)
 
     @cached_property
-    def bound(self) -> Any:
+    def bound(self) -> PerMember | None:
         """The learner's regret bound on this run's own data. None where it promises nothing."""
         bound = self._bound
         if callable(bound):

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ocofast import _checks, streams
-from ocofast._checks import Floats
+from ocofast._checks import Floats, Recorded
 from ocofast._config import thread_count
 from ocofast._data import Block
 from ocofast._playing import BLOCK_WORK, Match, Sheet
@@ -45,9 +45,9 @@ class Simulation:
         self._domain: Domain = plan.learner.domain
         by_member = np.moveaxis(tables, (0, 1, 2), (2, 0, 1))
         losses, self._regrets, self._pseudo = by_member if plan.learner._batch else by_member[:, 0]
-        self.total_loss = losses[..., -1].copy()
+        self.total_loss: Floats = losses[..., -1].copy()
 
-    def _shown(self, regrets: Floats, curve: bool) -> Floats | None:
+    def _shown(self, regrets: Floats, curve: bool) -> Any:
         if (curve and self.checkpoints is None) or np.isnan(regrets).any():
             return None
         shown = regrets[..., :-1] if curve else regrets[..., -1]
@@ -56,22 +56,22 @@ class Simulation:
         return shown.copy()
 
     @property
-    def regret(self) -> Any:
+    def regret(self) -> Floats:
         """Against the best fixed point for the losses that were drawn."""
         return self._shown(self._regrets, curve=False)
 
     @property
-    def pseudo_regret(self) -> Any:
+    def pseudo_regret(self) -> Recorded:
         """Regret with each loss replaced by its mean. None if the stream does not know its means."""
         return self._shown(self._pseudo, curve=False)
 
     @property
-    def regret_curve(self) -> Any:
+    def regret_curve(self) -> Recorded:
         """`regret` at each checkpoint."""
         return self._shown(self._regrets, curve=True)
 
     @property
-    def pseudo_regret_curve(self) -> Any:
+    def pseudo_regret_curve(self) -> Recorded:
         """`pseudo_regret` at each checkpoint."""
         return self._shown(self._pseudo, curve=True)
 

@@ -99,7 +99,7 @@ class Uniform(_Independent):
     def __init__(self, low: ArrayLike = 0.0, high: ArrayLike = 1.0) -> None:
         super().__init__(low=low, high=high)
         self.low, self.high = self._parameters.values()
-        _require(self.low <= self.high, "low must not exceed high", f"{low} and {high}")
+        _require(self.low <= self.high, "low must not exceed high", f"{self.low} and {self.high}")
 
     def draw(self, rng: "np.random.Generator", start: int, shape: tuple[int, int]) -> Floats:
         return _stretched(rng.random(shape), self.high - self.low, self.low)

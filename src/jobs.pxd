@@ -121,6 +121,8 @@ cdef struct Regression:
 cdef struct Kernels:
     int lanes
     Py_ssize_t (*play)(const Job* job, Py_ssize_t first, Py_ssize_t count) noexcept nogil
+    void* (*new_stepper)(const Job* job, void** to_free) noexcept nogil
+    bint (*step)(void* stepper, const double* gradient, Py_ssize_t age, double* loss) noexcept nogil
     Py_ssize_t (*project)(
         const Domain* domain, const double* x, double* out, Py_ssize_t rows
     ) noexcept nogil

@@ -11,6 +11,9 @@ from ocofast._playing import Match, Sheet
 
 _T = TypeVar("_T")
 
+__pyx_capi__: dict[str, object]
+__test__: dict[str, str]
+API_VERSION: int
 AVAILABLE_ISAS: tuple[str, ...]
 ISA: str
 
@@ -116,6 +119,15 @@ class Core(Guard):
         noise: Floats | None = None,
         loss_range: tuple[float, float] = (0, 1),
     ) -> int | None: ...
+
+@disjoint_base
+class Link:
+    _error: BaseException | None
+    @property
+    def _dim(self) -> int: ...
+    @property
+    def _members(self) -> int: ...
+    def _attach(self, learner: object, action_size: int) -> None: ...
 
 @final
 class Side:

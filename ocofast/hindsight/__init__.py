@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ocofast import _checks, _sparse
-from ocofast._checks import Floats
+from ocofast._checks import Floats, PerMember
 from ocofast._compiled import engine
 from ocofast._data import BLOCK_ENTRIES, Block, order_by_name
 from ocofast.domains import Ball, Box, ConvexSet, Domain, L1Ball, Reals, as_domain
@@ -33,9 +33,9 @@ __all__ = ["Best", "Unbounded", "best_in_hindsight"]
 class Best(NamedTuple):
     """The best fixed point, its summed loss, and a proven bound on the error of that loss."""
 
-    point: Any
-    loss: Any
-    gap: Any
+    point: Floats
+    loss: PerMember
+    gap: PerMember
 
 
 def best_in_hindsight(
@@ -62,7 +62,7 @@ def best_in_hindsight(
     dim = as_domain(domain).dim
     if isinstance(losses, Supervised) and _can_narrow(domain, as_losses(losses, dim)):
         point, loss, gap = best_of_prefixes(domain, losses, [len(losses)])
-        return Best(point[0], float(loss[0]), float(gap[0]))
+        return Best(point[0], np.asarray(loss).item(), np.asarray(gap).item())
     chunks: Any = losses if is_stream(losses) else [losses]
     past, ledger, batch = Past.empty(dim), engine.Ledger(1, dim), None
     rounds, names, curved = 0, None, False
@@ -86,7 +86,7 @@ def best_in_hindsight(
         found = best_linear(domain, sums)
     if batch is not None:
         return found
-    return Best(found.point[0], float(found.loss[0]), float(found.gap[0]))
+    return Best(found.point[0], np.asarray(found.loss).item(), np.asarray(found.gap).item())
 
 
 def least_linear_loss(domain: Domain, sums: Floats) -> Floats:
@@ -122,8 +122,8 @@ def best_of_prefixes(domain: Domain, losses: Losses, lengths: ArrayLike) -> Best
     narrow = copy.copy(losses)
     used, narrow.x = _sparse.without_empty_columns(losses.x)
     found = _best_of_prefixes(_narrowed(domain, used), narrow, lengths)
-    _checks.fits_in_memory(len(found.loss) * domain.dim, "the best points")
-    points = np.zeros((len(found.loss), domain.dim))
+    _checks.fits_in_memory(np.size(found.loss) * domain.dim, "the best points")
+    points = np.zeros((np.size(found.loss), domain.dim))
     if isinstance(domain, Box):
         points += domain.project(np.zeros(domain.dim))
     points[:, used] = found.point
@@ -151,7 +151,7 @@ def _best_of_prefixes(domain: Domain, losses: Losses, lengths: ArrayLike) -> Bes
         past = _extended(past, losses[start:stop], start, borrow=True)
         found.append(_best(past, domain, found[-1].point if start else None))
         start = stop
-    return Best(*(field[places] for field in _stacked(found, domain.dim)))
+    return Best(*(np.asarray(field)[places] for field in _stacked(found, domain.dim)))
 
 
 def summed(losses: Losses, dim: int) -> Past:

@@ -29,7 +29,7 @@ class Bandit(KernelLearner):
         """Draw this round's action, or one for each member. It does not change the learner."""
         raise NotImplementedError
 
-    def update(self, action: Any, loss: ArrayLike | None = None) -> None:  # type: ignore[override]
+    def update(self, action: Any, loss: ArrayLike | None = None) -> None:
         """Learn that `action`, drawn at the present `weights`, had this loss."""
         if loss is None:
             raise TypeError(f"{type(self).__name__} sees no gradient: call update(action, loss)")

@@ -9,8 +9,9 @@ cdef class Core(Guard):
     cdef Projector projector
     cdef cnp.ndarray memory
     cdef double* records
-    cdef double* backup  # allocated by the first `update`
     cdef Support* supports  # allocated by the first sparse round
+    cdef void* backup  # allocated by the first `update`
+    cdef void* stepper  # inside that, for a short learner
     cdef Py_ssize_t members, point_at, scale_at
     cdef bint batched
     cdef list journal  # None outside a call that can be undone
@@ -236,17 +237,17 @@ cdef class Core(Guard):
         cdef Py_ssize_t outcome
         cdef const double* entries
         if (
-            is_clean(gradient) and self.records and not self._diverted
+            is_clean(gradient) and self.records
             and cnp.PyArray_NDIM(gradient) == 1
             and cnp.PyArray_DIM(gradient, 0) == self.model.domain.dim
         ):
             entries = data_of(gradient)
             self.enter(True)
             if self.members * self.model.record_size <= SMALL_RECORD:
-                outcome = self.step(entries)
+                outcome = self.step(entries, 0, NULL)
             else:
                 with nogil:
-                    outcome = self.step(entries)
+                    outcome = self.step(entries, 0, NULL)
             self.leave()
             raise_if_broken(outcome)
             if outcome == SUCCEEDED:
@@ -254,16 +255,35 @@ cdef class Core(Guard):
         self._update(gradient)  # converts the input, or says what is wrong with it
 
     @cython.final
-    cdef Py_ssize_t step(self, const double* gradient) noexcept nogil:
-        """One round on a shared gradient, undone if it fails. The caller holds the lock."""
+    cdef inline Py_ssize_t step(
+        self, const double* gradient, Py_ssize_t member_step, double* losses
+    ) noexcept nogil:
+        """One round, undone if it fails. The caller holds the lock. `losses` may be NULL."""
+        if self._diverted:
+            return 0
+        if not self.stepper:
+            return self.step_members(gradient, member_step, losses)
+        if not kernels.step(self.stepper, gradient, self._rounds, losses):
+            return 0
+        self._rounds += 1
+        return SUCCEEDED
+
+    @cython.final
+    cdef Py_ssize_t step_members(
+        self, const double* gradient, Py_ssize_t member_step, double* losses
+    ) noexcept nogil:
         cdef size_t size = self.members * self.model.record_size * sizeof(double)
+        cdef Job job = plain_job(&self.model, self.records, self.members)
+        job.x, job.losses = Grid(<double*>gradient, member_step, 0), Grid(losses, 1, 0)
+        job.rounds, job.age = 1, self._rounds
         if not self.backup:
-            self.backup = <double*>malloc(size)
+            self.stepper = kernels.new_stepper(&job, &self.backup)
+            if self.stepper:
+                return self.step(gradient, member_step, losses)
+            self.backup = malloc(size)
             if not self.backup:
                 return OUT_OF_MEMORY
         memcpy(self.backup, self.records, size)
-        cdef Job job = plain_job(&self.model, self.records, self.members)
-        job.x.data, job.rounds, job.age = <double*>gradient, 1, self._rounds
         cdef Py_ssize_t member, outcome = SUCCEEDED
         for member in range(self.members):
             outcome = earliest(outcome, kernels.play(&job, member, 1))

@@ -1,22 +1,16 @@
 # Choose the instruction set, once, at import.
 
-cdef extern from *:
-    """
-    #ifdef __x86_64__
-    #define HAS(feature) __builtin_cpu_supports(#feature)
-    #else
-    #define HAS(feature) 0
-    #endif
-    #define HAS_AVX2 (HAS(avx2) && HAS(fma))
-    #define HAS_AVX512 (HAS_AVX2 && HAS(avx512f) && HAS(avx512dq) && HAS(avx512vl))
-    """
-    const bint HAS_AVX2, HAS_AVX512
+cdef extern from "processor.h":
+    int widest_isa()
 
-AVAILABLE_ISAS = ("baseline", "avx2", "avx512")[:1 + HAS_AVX2 + HAS_AVX512]
+AVAILABLE_ISAS = tuple([
+    isa for isa in ("baseline", "avx2", "avx512")[:1 + widest_isa()]
+    if importlib.util.find_spec(f"ocofast._compiled.{isa}")
+])
 ISA = os.environ.get("OCOFAST_ISA") or AVAILABLE_ISAS[len(AVAILABLE_ISAS) - 1]
 if ISA not in AVAILABLE_ISAS:
     raise ValueError(
-        f"OCOFAST_ISA is {ISA!r}, but this processor supports only {', '.join(AVAILABLE_ISAS)}"
+        f"OCOFAST_ISA is {ISA!r}, but this processor and build have {', '.join(AVAILABLE_ISAS)}"
     )
 
 cdef object kernel_module = importlib.import_module(f"ocofast._compiled.{ISA}")

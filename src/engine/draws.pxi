@@ -1,5 +1,12 @@
 # Random losses that NumPy has no quick way to draw.
 
+# Declared here because a cimport would load numpy.random with ocofast.
+cdef extern from "numpy/random/bitgen.h":
+    ctypedef struct bitgen_t:
+        void* state
+        unsigned long long (*next_uint64)(void* state) noexcept nogil
+        double (*next_double)(void* state) noexcept nogil
+
 cdef enum:
     TOSSES_AT_ONCE = 512
 

@@ -7,15 +7,16 @@ cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_Occurred, PyErr_SetObject
 from cpython.pycapsule cimport PyCapsule_GetPointer
+from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from libc.limits cimport INT_MAX
 from libc.math cimport INFINITY, NAN, sqrt
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memchr, memcpy, memset
-from numpy.random cimport bitgen_t
 
 from jobs cimport *
+from ocofast cimport capi
 
-import importlib
+import importlib.util
 import os
 import time
 
@@ -33,5 +34,6 @@ include "sparse.pxi"
 include "standardizer.pxi"
 include "ledger.pxi"
 include "core.pxi"
+include "capi.pxi"
 include "regression.pxi"
 include "games.pxi"

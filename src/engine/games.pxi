@@ -46,7 +46,7 @@ cdef class Side:
         self.response.strategy = strategy
         cdef Py_ssize_t tasks = (self.response.stride + self.response.width - 1) // self.response.width
         run_tasks(respond, &self.response, tasks, self.threads)
-        cdef Py_ssize_t outcome = self.learner.step(self.response.losses)
+        cdef Py_ssize_t outcome = self.learner.step(self.response.losses, 0, NULL)
         self.learner.write_weights(self.strategy)
         return outcome
 

@@ -146,6 +146,11 @@ cdef class Guard:
         return switch_state(&self.owner, 0, PyThread_get_thread_ident())
 
     @cython.final
+    cdef inline bint try_enter_briefly(self) noexcept nogil:
+        """For work that calls nothing back, and so need not ask which thread it is on."""
+        return not self.waiting and switch_state(&self.owner, 0, 1)
+
+    @cython.final
     cdef bint enter(self, bint to_change) except -1:
         """Returns whether the lock was taken, and so must be released by `leave`."""
         if not self.waiting and self.try_enter():  # a newcomer does not overtake

@@ -10,6 +10,9 @@ from libc.string cimport memcmp, memcpy, memset
 from jobs cimport *
 from vector cimport *
 
+cdef extern from "entry.h":
+    pass
+
 RULES = {}
 
 include "elementary.pxi"
@@ -24,6 +27,7 @@ include "forecasts.pxi"
 include "loop.pxi"
 include "lazy_ball.pxi"
 include "sparse.pxi"
+include "step.pxi"
 include "rules/rates.pxi"
 include "rules/descent.pxi"
 include "rules/leaders.pxi"
@@ -36,7 +40,7 @@ include "rules/least_squares.pxi"
 
 cdef Kernels kernels = Kernels(
     lanes=LANES, play=play_members, project=project_rows, add_rows=add_rows, digest=digest_rows,
-    charge=charge_each, mix_rows=mix_rows, rescale=rescale,
+    charge=charge_each, mix_rows=mix_rows, rescale=rescale, new_stepper=new_stepper, step=step,
     follow_least_squares=follow_least_squares,
 )
 table = PyCapsule_New(&kernels, "ocofast.kernels", NULL)

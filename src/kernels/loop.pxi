@@ -10,6 +10,7 @@ cdef struct Tile:
     Pack* packs
     int count
     vec* staging  # room for three points: the row, an action, and the gradient that is made of them
+    bint once  # the job is one gradient for one short learner: see step.pxi
 
 ctypedef Py_ssize_t (*Player)(Tile*) noexcept nogil
 
@@ -30,6 +31,8 @@ cdef inline Py_ssize_t play_rounds(
     cdef vec loss
     cdef int k
     round.y, round.loss, round.of_regrets = splat(0), loss_kind, False
+    if tile.once:
+        job.rounds, job.audited = 1, False
 
     for t in range(job.rounds):
         for k in range(tile.count):
@@ -122,8 +125,28 @@ cdef inline Py_ssize_t play_shape(
     return play_rounds(tile, shape, rule, feedback, tile.job.loss)
 
 
+cdef inline Py_ssize_t play_sized(Tile* tile, Rule rule, Py_ssize_t size) noexcept nogil:
+    """Restate the tile in constants, so that little is left of the loop but the rule."""
+    cdef Tile single = tile[0]
+    single.count, single.once, single.shape.size = 1, True, size
+    cdef Shape shape = fixed(single.shape, packed=False, is_long=False)
+    return play_rounds(&single, shape, rule, FULL, LINEAR)
+
+
+cdef inline Py_ssize_t play_once(Tile* tile, Rule rule, bint by_size) noexcept nogil:
+    if by_size and tile.shape.size == 1:
+        return play_sized(tile, rule, 1)
+    if by_size and tile.shape.size == 2:
+        return play_sized(tile, rule, 2)
+    if by_size and tile.shape.size == 3:
+        return play_sized(tile, rule, 3)
+    return play_sized(tile, rule, tile.shape.size)
+
+
 cdef inline Py_ssize_t play_usual(Tile* tile, Rule rule, Feedback usual, bint hot) noexcept nogil:
     """Loops of their own for the usual feedback, and if `hot` for linear losses and short points."""
+    if usual == FULL and tile.once:
+        return play_once(tile, rule, by_size=hot and rule.exponential)
     cdef Shape shape = tile.shape
     if tile.job.feedback != usual or tile.job.rounds == 0:
         return play_anything(tile, rule)
@@ -164,6 +187,7 @@ cdef Py_ssize_t play_members(const Job* job, Py_ssize_t first, Py_ssize_t count)
     cdef bint sparse = job.feedback == SPARSE
     cdef Pack packs[MAX_PACKS]
     cdef Tile tile
+    tile.once = False
     tile.job, tile.packs, tile.count = job, packs, (count + width - 1) // width
     tile.shape = shape_of(job.sparse.longest + 1, packed=False) if sparse else shape
 

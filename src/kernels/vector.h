@@ -24,7 +24,7 @@
 #include <immintrin.h>
 #endif
 
-#define OPERATION static inline __attribute__((always_inline))
+#define OPERATION static CYTHON_INLINE /* which setup.py makes binding */
 
 /* Aligned like their elements, so that any double* may be read as a vec*. */
 typedef double vec __attribute__((vector_size(8 * LANES), aligned(8)));

@@ -1,0 +1,58 @@
+/* Project a point, and play a learner, without the GIL. */
+#include <ocofast.h>
+#include <string.h>
+
+static int get_doubles(PyObject *array, int axes, int flags, Py_buffer *view) {
+    if (PyObject_GetBuffer(array, view, flags | PyBUF_C_CONTIGUOUS | PyBUF_FORMAT)) return -1;
+    if (view->ndim == axes && strcmp(view->format, "d") == 0) return 0;
+    PyBuffer_Release(view);
+    PyErr_Format(PyExc_TypeError, "expected a float64 array with %d axes", axes);
+    return -1;
+}
+
+static PyObject *project(PyObject *module, PyObject *array) {
+    Py_buffer x;
+    if (get_doubles(array, 1, PyBUF_WRITABLE, &x)) return NULL;
+    int status = ocofast_project_simplex(x.buf, x.buf, x.shape[0]);
+    PyBuffer_Release(&x);
+    return ocofast_check(status, NULL) ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *play_rows(ocofast_handle *handle, const Py_buffer *losses) {
+    if (ocofast_members(handle) != 1)
+        return PyErr_Format(PyExc_ValueError, "give one learner, not a batch");
+    const double *rows = losses->buf;
+    Py_ssize_t rounds = losses->shape[0], n = losses->shape[1];
+    double paid = 0, total = 0;
+    int status = OCOFAST_OK;
+    Py_BEGIN_ALLOW_THREADS
+    for (Py_ssize_t t = 0; t < rounds && status == OCOFAST_OK; t++) {
+        status = ocofast_play(handle, rows + t * n, n, &paid);
+        total += paid;
+    }
+    Py_END_ALLOW_THREADS
+    return ocofast_check(status, handle) ? NULL : PyFloat_FromDouble(total);
+}
+
+static PyObject *total_loss(PyObject *module, PyObject *arguments) {
+    PyObject *learner, *array;
+    Py_buffer losses;
+    if (!PyArg_ParseTuple(arguments, "OO", &learner, &array)) return NULL;
+    if (get_doubles(array, 2, 0, &losses)) return NULL;
+    ocofast_handle *handle = ocofast_open_handle(learner);
+    PyObject *total = handle ? play_rows(handle, &losses) : NULL;
+    ocofast_close_handle(handle);
+    PyBuffer_Release(&losses);
+    return total;
+}
+
+static PyMethodDef methods[] = {
+    {"project", project, METH_O, "Replace x with the nearest distribution."},
+    {"total_loss", total_loss, METH_VARARGS, "Play each row, and return what the learner paid."},
+    {NULL},
+};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "from_c", NULL, -1, methods};
+
+PyMODINIT_FUNC PyInit_from_c(void) {
+    return ocofast_import() ? NULL : PyModule_Create(&definition);
+}
