@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ocofast._checks import Floats
+from ocofast._checks import Floats, PerMember, Recorded
 from ocofast._compiled import engine
 from ocofast._data import Names
 from ocofast._playing import Blocks
@@ -70,9 +70,9 @@ class Result:
     names : the coordinates' labels, if the learner has seen a data frame.
     """
 
-    losses: Any = None
-    predictions: Any = None
-    weights: Any = None
+    losses: Recorded = None
+    predictions: Recorded = None
+    weights: Recorded = None
     actions: Any = None
 
     def __init__(
@@ -88,7 +88,7 @@ class Result:
         self._history, self._curve, self._bound, self._batch = history, curve, bound, batch
         self.rounds, self.names = rounds, names
         self.checkpoints = None if curve is None else curve.checkpoints
-        self.total_loss = self._shown(history.ledger.losses)
+        self.total_loss: PerMember = self._shown(history.ledger.losses)
         for name, values in recorded.items():
             if name == "actions" and values is not None and values.ndim == 2:
                 values = values.astype(np.intp)  # indices, not points
@@ -99,7 +99,7 @@ class Result:
             return per_member
         return per_member[0] if per_member.ndim > 1 else per_member.item()
 
-    def _for_each_member(self, shared: Floats) -> Any:
+    def _for_each_member(self, shared: Any) -> Any:
         """Show an array whose leading axis is over the members, or 1 if they share it."""
         members = self._batch or 1
         return self._shown(shared if len(shared) == members else shared.repeat(members, axis=0))
@@ -115,7 +115,7 @@ class Result:
         return Best(*map(self._for_each_member, found))
 
     @property
-    def regret(self) -> Any:
+    def regret(self) -> PerMember:
         """`total_loss - best.loss`, on the true losses."""
         history = self._history
         if history.linear and not isinstance(history.domain, ConvexSet):
@@ -127,7 +127,7 @@ class Result:
         return self.total_loss - self.best.loss
 
     @cached_property
-    def regret_curve(self) -> Any:
+    def regret_curve(self) -> Recorded:
         """The regret of each prefix whose length is in `checkpoints`, against its own best."""
         history, curve = self._history, self._curve
         if curve is None:
@@ -139,7 +139,7 @@ class Result:
         return self._shown(curve.learner_losses - best_losses)
 
     @cached_property
-    def bound(self) -> Any:
+    def bound(self) -> PerMember | None:
         """The learner's regret bound on this run's own data. None where it promises nothing."""
         bound = self._bound
         if callable(bound):
