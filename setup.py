@@ -28,6 +28,7 @@ GCC_KERNEL_FLAGS = [
     "-funroll-loops",
     "--param=max-unroll-times=2",
     "--param=max-completely-peeled-insns=1500",
+    "-fno-inline-functions-called-once",
     "-fno-tree-loop-distribute-patterns",
     "-Wno-maybe-uninitialized",
 ]

@@ -43,7 +43,7 @@ cdef Py_ssize_t members_per_task(const Job* job, int threads) noexcept nogil:
         return 1
     cdef Py_ssize_t width = kernels.lanes if job.packed else 1
     cdef Py_ssize_t packs = min(
-        2 if has_own_rows(job) else <Py_ssize_t>MAX_PACKS,
+        1 + job.packed if has_own_rows(job) else <Py_ssize_t>MAX_PACKS,
         2400 // (job.model.domain.dim * width),
         job.members // (width * 2 * threads) if threads > 1 else job.members,
     )
@@ -143,7 +143,8 @@ cdef Py_ssize_t count_spans(const Job* job) noexcept nogil:
 cdef Py_ssize_t sum_span(void* context, Py_ssize_t index) noexcept nogil:
     cdef const Spans* spans = <Spans*>context
     cdef double* sums = spans.sums + 2 * (index + 1) * padded(spans.dim)
-    memset(sums, 0, 2 * padded(spans.dim) * sizeof(double))
+    cdef double* cleared = sums if index else spans.sums  # nothing comes before the first span
+    memset(cleared, 0, (sums - cleared + 2 * padded(spans.dim)) * sizeof(double))
     kernels.add_rows(
         spans.x + index * spans.length * spans.dim, spans.length, spans.dim, True,
         sums, sums + padded(spans.dim),
@@ -182,7 +183,6 @@ cdef Py_ssize_t play_spans(Job* job, Py_ssize_t count, double* survey, int threa
     if not memory:
         return OUT_OF_MEMORY
     cdef Spans spans = Spans(job.x.data, length, dim, aligned(memory))
-    memset(spans.sums, 0, 2 * stride * sizeof(double))
     run_tasks(sum_span, &spans, count, threads)
     cdef double* sums
     for k in range(2, count + 1):  # now entry k holds the sum of all rounds before span k

@@ -170,18 +170,16 @@ cdef inline bits is_extreme(vec square, vec scale) noexcept nogil:
     return unsafe_square(square) | less(scale, splat(1e-100))
 
 
-cdef inline vec scale_into_ball(
-    Shape shape, vec* point, vec unit, vec square, vec radius
-) noexcept nogil:
-    """The scale that projects unit * point, given the point's squared norm or else NaN."""
-    cdef vec scale = scale_for_ball(unit, square, radius)
+cdef inline vec scale_into_ball(Shape shape, vec* point, vec square, vec radius) noexcept nogil:
+    """The scale that projects a point, given its squared norm."""
+    cdef vec scale = scale_for_ball(splat(1), square, radius)
     cdef bits extreme = is_extreme(square, scale)
     if unlikely(any_lane(extreme)):
-        return settle_in_ball(shape, unit, radius, point, extreme, scale)
+        return settle_in_ball(shape, splat(1), radius, point, extreme, scale)
     return scale
 
 
-cdef vec settle_in_ball(
+cdef inline vec settle_in_ball(
     Shape shape, vec unit, vec radius, vec* point, bits extreme, vec other_scale
 ) noexcept nogil:
     """Project unit * point where `extreme`, in the array itself and at any magnitude."""
@@ -235,7 +233,7 @@ cdef inline vec project(
         for i in range(shape.size):
             point[i] = target(shape, move, i)
             add(shape, &squares, point[i] * point[i])
-        return scale_into_ball(shape, point, splat(1), total(shape, squares), radius)
+        return scale_into_ball(shape, point, total(shape, squares), radius)
     if domain.kind == BOX:
         for i in range(shape.size):
             point[i] = clip(shape, domain, i, target(shape, move, i))
@@ -265,7 +263,9 @@ cdef inline Py_ssize_t project_each(
     Shape shape, const Domain* domain, const double* x, double* out, Py_ssize_t rows, vec* scratch
 ) noexcept nogil:
     cdef Py_ssize_t offsets[LANES]
-    cdef Py_ssize_t first = 0, dim = shape.dim
+    cdef Py_ssize_t i, first = 0, dim = shape.dim
+    cdef bint in_place
+    cdef vec* point
     cdef int lane, problems
     cdef Row row
     cdef Extent extent
@@ -275,13 +275,38 @@ cdef inline Py_ssize_t project_each(
         for lane in range(LANES):
             offsets[lane] = min(lane, problems - 1) * dim
         row = read_row(shape, x + first * dim, offsets, scratch + 3 * shape.size)
+        if shape.packed:  # the next rows, and the place of these
+            for i in range(0, LANES * dim, 8):
+                prefetch(x + (first + LANES) * dim + i)
+                prefetch(out + first * dim + i)
         extent = extent_of(shape, row)
         if not is_projectable(domain, extent):
             return first
-        scale = project(shape, domain, move_to(row, extent.greatest), scratch, scratch + shape.size)
-        write_rows(shape, scratch, scale, out + first * dim, dim, problems)
+        # A wide point is made where it belongs, if its padding has a later row to spill into.
+        in_place = not shape.packed and (rows - first) * dim >= shape.size * LANES
+        point = <vec*>(out + first * dim) if in_place else scratch
+        scale = project(shape, domain, move_to(row, extent.greatest), point, scratch + shape.size)
+        if domain.kind == SIMPLEX:  # a correction within rounding is not worth a pass
+            scale = choose(at_most(absolute(scale - 1.0), splat(4 * DBL_EPSILON)), splat(1), scale)
+        if not in_place:
+            write_rows(shape, point, scale, out + first * dim, dim, problems)
+        elif any_lane(~equal(scale, splat(1))):
+            for i in range(shape.size):
+                point[i] *= scale
         first += problems
     return SUCCEEDED
+
+
+cdef Py_ssize_t project_packed(
+    const Domain* domain, const double* x, double* out, Py_ssize_t rows, vec* scratch
+) noexcept nogil:
+    return project_each(shape_of(domain.dim, packed=True), domain, x, out, rows, scratch)
+
+
+cdef Py_ssize_t project_wide(
+    const Domain* domain, const double* x, double* out, Py_ssize_t rows, vec* scratch
+) noexcept nogil:
+    return project_each(shape_of(domain.dim, packed=False), domain, x, out, rows, scratch)
 
 
 cdef Py_ssize_t project_rows(
@@ -295,9 +320,6 @@ cdef Py_ssize_t project_rows(
     cdef Py_ssize_t outcome
     if not scratch:
         return OUT_OF_MEMORY
-    if shape.packed:
-        outcome = project_each(shape_of(domain.dim, packed=True), domain, x, out, rows, scratch)
-    else:
-        outcome = project_each(shape_of(domain.dim, packed=False), domain, x, out, rows, scratch)
+    outcome = (project_packed if packed else project_wide)(domain, x, out, rows, scratch)
     free(memory)
     return outcome

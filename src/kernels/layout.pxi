@@ -36,6 +36,11 @@ cdef struct Checksum:
     # Fletcher's two running sums. The second notices entries that swap places.
     bits first, second
 
+cdef struct Owed:
+    # A step along a row that has yet to be taken off a point.
+    Row row
+    vec step
+
 cdef struct Summary:
     # All that one pass over a row can find. The compiler drops what a rule does not use.
     Extent extent
@@ -223,18 +228,33 @@ cdef inline void check_in(Checksum* checksum, vec x) noexcept nogil:
 cdef inline Summary summarize(
     Shape shape, Row row, const vec* point, bint on_simplex, Checksum* checksum
 ) noexcept nogil:
+    return pay_and_summarize(shape, row, <vec*>point, on_simplex, checksum, NULL)
+
+
+cdef inline void pay(Shape shape, Owed owed, vec* point, Py_ssize_t i) noexcept nogil:
+    point[i] -= owed.step * entry(shape, owed.row, i)
+
+
+cdef inline Summary pay_and_summarize(
+    Shape shape, Row row, vec* point, bint on_simplex, Checksum* checksum, const Owed* owed
+) noexcept nogil:
     cdef Running xx = empty_sum(), wx = empty_sum(), wxx = empty_sum(), ww = empty_sum()
     cdef Running least = starting_at(INFINITY), greatest = starting_at(-INFINITY)
     cdef Summary summary
+    cdef Checksum running_checksum
     cdef vec x, w
     cdef Py_ssize_t i
+    if checksum:  # a local stays in registers
+        running_checksum = checksum[0]
     for i in range(shape.size):
         x = entry(shape, row, i)
         add(shape, &xx, x * x)
         if not shape.packed:
             prefetch(&row[i] + 4096 // sizeof(vec))  # so that memory works through the other passes
         if checksum:
-            check_in(checksum, x)
+            check_in(&running_checksum, x)
+        if owed:
+            pay(shape, owed[0], point, i)
         w = point[i] if point else splat(0)
         add(shape, &wx, w * x)
         if on_simplex:
@@ -243,6 +263,8 @@ cdef inline Summary summarize(
             feed(shape, &greatest, maximum, inside_or(shape, i, x, -INFINITY))
         else:
             add(shape, &ww, w * w)
+    if checksum:
+        checksum[0] = running_checksum
     summary.products = Products(wx=total(shape, wx), wxx=total(shape, wxx), ww=total(shape, ww))
     summary.extent = Extent(
         square=total(shape, xx),

@@ -1,6 +1,7 @@
-# The round loop. Every learner, domain and loss goes through `play_rounds`.
+# The round loop. Every learner, domain and loss goes through `play_packs`.
 
 cdef enum:
+    SHORT_SIZE = 6  # vectors; loops over so few are unrolled whole
     TALLY_ROUNDS = 256  # losses are added plainly for this long, then exactly
 
 cdef struct Tile:
@@ -15,11 +16,12 @@ cdef struct Tile:
 ctypedef Py_ssize_t (*Player)(Tile*) noexcept nogil
 
 
-cdef inline Py_ssize_t play_rounds(
-    Tile* tile, Shape shape, Rule rule, Feedback feedback, LossKind loss_kind
+cdef inline Py_ssize_t play_packs(
+    Tile* tile, const Job* job, Shape shape, Rule rule, Feedback feedback, LossKind loss_kind,
+    Pack* packs, bint alone,
 ) noexcept nogil:
-    cdef Job job = tile.job[0]
-    cdef bint own_rows = tile.packs[0].rows[0] != tile.packs[tile.count - 1].rows[LANES - 1]
+    cdef int count = 1 if alone else tile.count
+    cdef bint own_rows = not alone and packs[0].rows[0] != packs[count - 1].rows[LANES - 1]
     cdef bint checked = loss_kind != LINEAR and feedback == FULL and not shape.packed
     cdef Checksum checksum = empty_checksum()
     cdef vec* staging = tile.staging + shape.size
@@ -31,17 +33,15 @@ cdef inline Py_ssize_t play_rounds(
     cdef vec loss
     cdef int k
     round.y, round.loss, round.of_regrets = splat(0), loss_kind, False
-    if tile.once:
-        job.rounds, job.audited = 1, False
 
     for t in range(job.rounds):
-        for k in range(tile.count):
-            pack = &tile.packs[k]
+        for k in range(count):
+            pack = packs if alone else &packs[k]
             if own_rows:
                 x = read_row(shape, cell(job.x, 0, t), pack.rows, tile.staging)
-            elif k == 0:
+            elif alone or k == 0:
                 x = read_row(shape, cell(job.x, pack.sequences[0], t), NULL, tile.staging)
-            if shape.packed and (own_rows or k == 0):
+            if shape.packed and (own_rows or alone or k == 0):
                 extent = summary_on(shape, pack, x, NULL, NULL).extent
             if loss_kind != LINEAR and job.y.data:
                 round.y = read_numbers(shape, job.y, pack, t)
@@ -49,29 +49,30 @@ cdef inline Py_ssize_t play_rounds(
 
             if feedback == FULL:
                 loss = face(
-                    shape, &job, loss_kind, pack, pack.point, pack.scale, extent, staging,
+                    shape, job, loss_kind, pack, pack.point, pack.scale, extent, staging,
                     &checksum if checked else NULL, &round,
                 )
                 if loss_kind != LINEAR:
                     write_numbers(shape, job.predictions, pack, t, round.prediction)
                 else:
-                    write_mean_loss(shape, &job, pack, t, pack.point, pack.scale)
-                write_weights(shape, &job, pack, t, pack.point, pack.scale)
+                    write_mean_loss(shape, job, pack, t, pack.point, pack.scale)
+                write_weights(shape, job, pack, t, pack.point, pack.scale)
             elif feedback == ARM:
-                loss = pull_arm(shape, &job, loss_kind, pack, t, staging, &round)
+                loss = pull_arm(shape, job, loss_kind, pack, t, staging, &round)
             elif feedback in (SAMPLED, PROBE):
                 loss = face_otherwise(shape, tile.job, pack, t, staging, &round)
             elif not combine(shape, tile.job, rule, pack, t, staging, &checksum, &round, &loss):
-                idle_rounds += k == tile.count - 1  # a round is idle for all members or for none
+                idle_rounds += k == count - 1  # a round is idle for all members or for none
                 continue
             if unlikely(any_not_finite(loss)):
                 return t
             pack.recent_loss += loss
             write_numbers(shape, job.losses, pack, t, loss)
 
+            round.keeps_past = alone or pack.past == pack
             if rule.before and job.audited:
                 rule.before(shape, pack, round)
-            if rule.learn and pack.past == pack:
+            if rule.learn and round.keeps_past:
                 rule.learn(shape, pack, round)
             if rule.advance:
                 rule.advance(shape, pack, round)
@@ -94,6 +95,54 @@ cdef inline void settle_losses(Pack* pack) noexcept nogil:
     pack.recent_loss = splat(0)
 
 
+cdef enum Company:
+    # What a loop may take for granted. Each promises what the one before does.
+    ANY_TILE
+    ALONE  # one learner, whose weights and mean losses are not recorded
+    REGRESSION  # squared errors, in a ball or on all of space
+    TINY_REGRESSION  # in one vector
+
+
+cdef inline Py_ssize_t play_rounds(
+    Tile* tile, Shape shape, Rule rule, Feedback feedback, LossKind loss_kind, Company company
+) noexcept nogil:
+    """What is promised is restated in constants and locals, which can then stay in registers."""
+    cdef Job job = tile.job[0]
+    cdef Pack own
+    cdef Domain domain
+    cdef vec point
+    cdef bint is_local = company >= ALONE and rule.may_owe
+    cdef bint owes = (
+        is_local and shape.is_long and tile.packs.domain.kind in (REALS, BALL)
+        and loss_kind != SQUARED_DISTANCE  # whose gradient does not outlast its round
+    )
+    if tile.once:
+        job.rounds, job.audited = 1, False
+    if company >= ALONE:
+        job.weights.data = job.means.data = NULL
+    if is_local:
+        own = tile.packs[0]
+        own.owed.row, own.owed.step = own.point if owes else NULL, splat(0)
+    if company >= REGRESSION:
+        domain = own.domain[0]
+        domain.kind, own.domain = BALL if domain.kind == BALL else REALS, &domain
+    if company == TINY_REGRESSION:
+        point, own.point, shape.size = own.point[0], &point, 1
+
+    cdef Py_ssize_t outcome = play_packs(
+        tile, &job, shape, rule, feedback, loss_kind, &own if is_local else tile.packs,
+        company >= ALONE,
+    )
+    if owes:
+        pay_all(shape, &own.owed, own.point)
+    if company == TINY_REGRESSION:
+        tile.packs.point[0] = point
+    if is_local:
+        own.point, own.domain = tile.packs.point, tile.packs.domain
+        tile.packs[0] = own
+    return outcome
+
+
 # Each call of `play_rounds` below compiles to its own loop, with the rule inlined and whatever is
 # constant folded in. A rule picks how many it is worth, since each adds to the build.
 
@@ -111,26 +160,26 @@ cdef inline Py_ssize_t play_anything(Tile* tile, Rule rule) noexcept nogil:
     cdef int k
     cdef Feedback feedback = tile.job.feedback
     if tile.job.rounds and feedback != SPARSE and feedback != ARM:
-        return play_rounds(tile, tile.shape, rule, feedback, tile.job.loss)
+        return play_rounds(tile, tile.shape, rule, feedback, tile.job.loss, ANY_TILE)
     for k in range(tile.count if rule.decide else 0):
         rule.decide(tile.shape, &tile.packs[k])
     return SUCCEEDED
 
 
 cdef inline Py_ssize_t play_shape(
-    Tile* tile, Shape shape, Rule rule, Feedback feedback, bint by_loss
+    Tile* tile, Shape shape, Rule rule, Feedback feedback, bint by_loss, Company company
 ) noexcept nogil:
     if by_loss and tile.job.loss == LINEAR:
-        return play_rounds(tile, shape, rule, feedback, LINEAR)
-    return play_rounds(tile, shape, rule, feedback, tile.job.loss)
+        return play_rounds(tile, shape, rule, feedback, LINEAR, company)
+    return play_rounds(tile, shape, rule, feedback, tile.job.loss, company)
 
 
 cdef inline Py_ssize_t play_sized(Tile* tile, Rule rule, Py_ssize_t size) noexcept nogil:
-    """Restate the tile in constants, so that little is left of the loop but the rule."""
+    """One round, of which little is left but the rule."""
     cdef Tile single = tile[0]
     single.count, single.once, single.shape.size = 1, True, size
     cdef Shape shape = fixed(single.shape, packed=False, is_long=False)
-    return play_rounds(&single, shape, rule, FULL, LINEAR)
+    return play_rounds(&single, shape, rule, FULL, LINEAR, ANY_TILE)
 
 
 cdef inline Py_ssize_t play_once(Tile* tile, Rule rule, bint by_size) noexcept nogil:
@@ -151,25 +200,55 @@ cdef inline Py_ssize_t play_usual(Tile* tile, Rule rule, Feedback usual, bint ho
     if tile.job.feedback != usual or tile.job.rounds == 0:
         return play_anything(tile, rule)
     if hot and shape.packed and shape.size <= FEW:
-        return play_shape(tile, fixed(shape, packed=True, is_long=False), rule, usual, hot)
+        return play_shape(tile, fixed(shape, packed=True, is_long=False), rule, usual, hot, ANY_TILE)
     if shape.packed:
-        return play_shape(tile, fixed(shape, packed=True, is_long=True), rule, usual, hot)
-    if hot and shape.size == 1:
-        shape.size = 1
-        return play_shape(tile, fixed(shape, packed=False, is_long=False), rule, usual, False)
-    if shape.size <= 6:
-        return play_shape(tile, fixed(shape, packed=False, is_long=False), rule, usual, False)
-    return play_shape(tile, fixed(shape, packed=False, is_long=True), rule, usual, hot)
+        return play_shape(tile, fixed(shape, packed=True, is_long=True), rule, usual, hot, ANY_TILE)
+    if shape.size <= SHORT_SIZE:
+        return play_shape(tile, fixed(shape, False, is_long=False), rule, usual, False, ANY_TILE)
+    return play_shape(tile, fixed(shape, False, is_long=True), rule, usual, False, ANY_TILE)
+
+
+# The hottest loops belong in small C functions. In a large one the compiler takes every loop for
+# rarely run, and leaves its sums in memory.
+
+
+cdef inline Company company_of(Tile* tile) noexcept nogil:
+    cdef const Job* job = tile.job
+    if (
+        tile.count > 1 or tile.packs.members > 1 or tile.once or job.rounds == 0
+        or job.feedback != FULL or job.weights.data or job.means.data
+    ):
+        return ANY_TILE
+    if job.loss == SQUARED and tile.packs.domain.kind in (REALS, BALL):
+        return REGRESSION
+    return ALONE if job.loss == LINEAR and (not job.packed or tile.shape.size <= FEW) else ANY_TILE
+
+
+cdef inline Py_ssize_t play_alone(Tile* tile, Rule rule) noexcept nogil:
+    if tile.shape.packed:
+        return play_rounds(tile, fixed(tile.shape, True, is_long=False), rule, FULL, LINEAR, ALONE)
+    if tile.shape.size <= SHORT_SIZE:
+        return play_rounds(tile, fixed(tile.shape, False, is_long=False), rule, FULL, LINEAR, ALONE)
+    return play_rounds(tile, fixed(tile.shape, False, is_long=True), rule, FULL, LINEAR, ALONE)
+
+
+cdef inline Py_ssize_t play_regression(Tile* tile, Rule rule) noexcept nogil:
+    cdef Shape shape = fixed(tile.shape, packed=False, is_long=False)
+    if shape.size == 1:
+        return play_rounds(tile, shape, rule, FULL, SQUARED, TINY_REGRESSION)
+    if shape.size <= SHORT_SIZE:
+        return play_rounds(tile, shape, rule, FULL, SQUARED, REGRESSION)
+    return play_rounds(tile, fixed(shape, False, is_long=True), rule, FULL, SQUARED, REGRESSION)
 
 
 cdef inline Py_ssize_t play_forecasts(Tile* tile, Rule rule) noexcept nogil:
     """Loops of their own for the gradient trick, for a rule that learns from regrets alone."""
     cdef Shape shape = fixed(tile.shape, packed=False, is_long=False)
     rule.ignores_shifts = True
-    if shape.size <= 6:
-        return play_rounds(tile, shape, rule, FORECAST_GRADIENTS, tile.job.loss)
+    if shape.size <= SHORT_SIZE:
+        return play_rounds(tile, shape, rule, FORECAST_GRADIENTS, tile.job.loss, ANY_TILE)
     shape.is_long = True
-    return play_rounds(tile, shape, rule, FORECAST_GRADIENTS, tile.job.loss)
+    return play_rounds(tile, shape, rule, FORECAST_GRADIENTS, tile.job.loss, ANY_TILE)
 
 
 cdef inline Py_ssize_t play(Tile* tile, Rule rule) noexcept nogil:

@@ -10,6 +10,7 @@ cdef struct Round:
     Products products  # of x and the unscaled point
     vec prediction, y
     LossKind loss
+    bint keeps_past  # this pack does: see `Pack.past`
     bint of_regrets  # x is already minus each expert's regret
     Row awake  # if so, the degree to which each took part
     Py_ssize_t t  # from 1, over the learner's life
@@ -22,15 +23,16 @@ cdef struct Rule:
     Learn before  # add to the evidence for the regret bound, at the point that was played
     Learn learn  # take in the gradient
     Decide decide  # set point and scale from the rest of the state
-    Learn advance  # a shortcut to the same point, from the last one
+    Learn advance  # in place of those two: a shortcut to the same state
     Learn after  # add to the evidence, at the next point
+    bint may_owe  # off the simplex, the step can wait for the next round: see `Pack.owed`
     bint exponential  # the point is that of `exponentiate`
     bint ignores_shifts  # it may be handed a gradient in place of minus the regrets
 
 
 cdef inline Rule rule_of(Learn learn, Decide decide) noexcept nogil:
     return Rule(
-        before=NULL, learn=learn, decide=decide, advance=NULL, after=NULL, exponential=False,
+        before=NULL, learn=learn, decide=decide, advance=NULL, after=NULL, may_owe=False, exponential=False,
         ignores_shifts=False,
     )
 
@@ -75,7 +77,16 @@ cdef inline Summary summary_on(
 ) noexcept nogil:
     if pack.domain.kind == SIMPLEX:
         return summarize(shape, x, point, True, checksum)
+    if pack.owed.row and shape.is_long and not shape.packed:
+        return pay_and_summarize(shape, x, pack.point, False, checksum, &pack.owed)
     return summarize(shape, x, point, False, checksum)
+
+
+cdef inline void pay_all(Shape shape, Owed* owed, vec* point) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(shape.size):
+        pay(shape, owed[0], point, i)
+    owed.step = splat(0)
 
 
 cdef inline void set_gradient(Round* round, Extent extent, vec slope, bint rises) noexcept nogil:
@@ -119,6 +130,8 @@ cdef inline vec face(
         charge = Charge(loss=0.5 * extent.square, slope=splat(1))
     else:
         charge = charge_at(loss, job.quantile, round.prediction, round.y)
+    if loss == SQUARED:  # the same slope, in the one operation that the next round must wait for
+        charge.slope = (2.0 * scale) * round.products.wx - (round.y + round.y)
     set_gradient(round, extent, charge.slope, rises=loss == LINEAR)
     return charge.loss
 

@@ -48,6 +48,8 @@ cdef struct Pack:
     const Domain* domain
     Pack* past  # the pack that keeps `sums` and `least` for this one; usually itself
     vec* spare  # scratch, with room for two points, or for six beside a matrix
+    # If `owed.row` is set, a rule may leave its step to the pass that reads the next row.
+    Owed owed
     vec recent_loss, loss, residue, evidence
     Py_ssize_t member  # the first in this pack
     int members

@@ -7,18 +7,33 @@ cdef inline void descend_lazily(Shape shape, Pack* pack, Round round, vec eta) n
     The new norm follows from products that are already known, so its root is under way while
     the point is written. A row whose square is out of range gets a pass of its own.
     """
-    cdef vec* point = pack.point
-    cdef vec step = round.slope * (eta / pack.scale)
-    cdef vec square = round.products.ww + step * (step * round.square - 2.0 * round.products.wx)
+    cdef Owed owed = Owed(round.x, round.slope * (eta / pack.scale))
+    cdef vec radius = splat(pack.domain.radius)
+    cdef vec square = round.products.ww + owed.step * (
+        owed.step * round.square - 2.0 * round.products.wx
+    )
     cdef Py_ssize_t i
-    for i in range(shape.size):
-        point[i] -= step * entry(shape, round.x, i)
+    if pack.owed.row:
+        pack.owed = owed
+    elif round.loss == SQUARED and not shape.is_long:  # the slope comes last, so it goes in last
+        for i in range(shape.size):
+            pack.point[i] -= round.slope * (eta / pack.scale * entry(shape, round.x, i))
+    else:
+        pay_all(shape, &owed, pack.point)
     if pack.domain.kind == REALS:
         return
-    if unlikely(any_lane(unsafe_square(round.square))):
-        square = splat(NAN)
-    pack.scale = scale_into_ball(shape, point, pack.scale, square, splat(pack.domain.radius))
     pack.point_square = splat(-1)
+    # Well inside the ball there is no root to wait for. Near its edge a branch would be a guess.
+    cdef bits tiny = less(minimum(square, round.square), splat(1e-280))
+    if not any_lane(tiny | ~less(square * (pack.scale * pack.scale), 0.7 * radius * radius)):
+        return
+    cdef vec scale = scale_for_ball(pack.scale, square, radius)
+    cdef bits extreme = tiny | is_extreme(square, scale)
+    if unlikely(any_lane(extreme)):
+        if pack.owed.row:
+            pay_all(shape, &pack.owed, pack.point)
+        scale = settle_in_ball(shape, pack.scale, radius, pack.point, extreme, scale)
+    pack.scale = scale
 
 
 cdef inline void descend(Shape shape, Pack* pack, Round round, vec eta) noexcept nogil:
@@ -43,10 +58,32 @@ cdef inline void descend_adaptively(Shape shape, Pack* pack, Round round) noexce
     descend(shape, pack, round, pack.eta)
 
 
+cdef inline Rule descent_rule(Learn learn) noexcept nogil:
+    cdef Rule rule = rule_of(learn, NULL)
+    rule.may_owe = True
+    return rule
+
+
+cdef Py_ssize_t play_ogd_alone(Tile* tile) noexcept nogil:
+    return play_alone(tile, descent_rule(descend_on_schedule))
+
+
+cdef Py_ssize_t play_ogd_regression(Tile* tile) noexcept nogil:
+    return play_regression(tile, descent_rule(descend_on_schedule))
+
+
+cdef Py_ssize_t play_ogd_sparse(Tile* tile) noexcept nogil:
+    return play_sparse(tile, descend_on_schedule, arrays=1)
+
+
 cdef Py_ssize_t play_ogd(Tile* tile) noexcept nogil:
     if tile.job.feedback == SPARSE:
-        return play_sparse(tile, descend_on_schedule, arrays=1)
-    return play_hot(tile, rule_of(descend_on_schedule, NULL))
+        return play_ogd_sparse(tile)
+    if company_of(tile) == ALONE:
+        return play_ogd_alone(tile)
+    if company_of(tile) == REGRESSION:
+        return play_ogd_regression(tile)
+    return play_hot(tile, descent_rule(descend_on_schedule))
 
 
 cdef Py_ssize_t play_adaptive_ogd(Tile* tile) noexcept nogil:

@@ -10,16 +10,23 @@ cdef inline void softmax(Shape shape, Pack* pack) noexcept nogil:
 
 
 cdef inline void tilt(Shape shape, Pack* pack, Round round, int degree) noexcept nogil:
-    """w *= exp(-eta g), with g centred on 0."""
-    cdef Running masses = empty_sum()
+    """w *= exp(-eta g), with g centred on 0. A long row is added to the sums in the same pass."""
+    cdef Running masses = empty_sum(), least = starting_at(INFINITY)
+    cdef bint together = shape.is_long and not shape.packed and round.keeps_past
     cdef vec* point = pack.point
+    cdef vec* sums = pack.sums
     cdef vec rate = -pack.eta * round.slope, lift = 0.5 * pack.eta * round.spread
-    cdef vec exponent
+    cdef vec exponent, shift = pack.least
     cdef Py_ssize_t i
+    shape.is_long = False  # a term takes longer than its addition, and registers are scarce
     for i in range(shape.size):
         exponent = inside(shape, i, rate * (entry(shape, round.x, i) - round.offset) + lift)
+        if together:
+            accumulate_entry(shape, sums, shift, round, i, &least)
         point[i] *= exp_series(exponent, degree)
         add(shape, &masses, point[i])
+    if together:
+        pack.least = fold(shape, least, minimum)
     pack.scale = splat(pack.domain.radius) / total(shape, masses)
 
 
@@ -28,7 +35,10 @@ cdef inline void advance_softmax(Shape shape, Pack* pack, Round round) noexcept 
     first term left out reaches half an ulp. Rounding cannot build up, and no weight is lost
     for long, because the weights regularly come from the sums again."""
     cdef vec step = pack.eta * round.spread
-    if round.t % ROUNDS_BETWEEN_REFRESHES == 0 or any_lane(~less(step, splat(1.05))):
+    cdef bint refresh = round.t % ROUNDS_BETWEEN_REFRESHES == 0 or any_lane(~less(step, splat(1.05)))
+    if round.keeps_past and (refresh or shape.packed or not shape.is_long):
+        accumulate(shape, pack, round)
+    if refresh:
         softmax(shape, pack)
     elif any_lane(less(splat(0.13), step)):
         tilt(shape, pack, round, 14)
@@ -114,14 +124,24 @@ cdef inline Rule exponential_rule(Learn learn, Decide decide) noexcept nogil:
     return rule
 
 
-cdef Py_ssize_t play_hedge(Tile* tile) noexcept nogil:
-    cdef Rule rule = exponential_rule(accumulate, softmax)
+cdef inline Rule hedge_rule() noexcept nogil:
+    cdef Rule rule = exponential_rule(NULL, softmax)
     rule.advance, rule.before = advance_softmax, audit_second_moment
-    return play_hot(tile, rule)
+    return rule
+
+
+cdef Py_ssize_t play_hedge_alone(Tile* tile) noexcept nogil:
+    return play_rounds(tile, fixed(tile.shape, False, True), hedge_rule(), FULL, LINEAR, ALONE)
+
+
+cdef Py_ssize_t play_hedge(Tile* tile) noexcept nogil:
+    if company_of(tile) == ALONE and not tile.shape.packed and tile.shape.size > SHORT_SIZE:
+        return play_hedge_alone(tile)
+    return play_hot(tile, hedge_rule())
 
 
 cdef Py_ssize_t play_simplex_entropy(Tile* tile) noexcept nogil:
-    cdef Rule rule = exponential_rule(accumulate, softmax)
+    cdef Rule rule = exponential_rule(NULL, softmax)
     rule.advance, rule.after = advance_softmax, audit_stability
     return play(tile, rule)
 

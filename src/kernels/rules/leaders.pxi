@@ -2,6 +2,13 @@
 # the gradients.
 
 
+cdef inline void accumulate_entry(
+    Shape shape, vec* sums, vec shift, Round round, Py_ssize_t i, Running* least
+) noexcept nogil:
+    sums[i] = inside(shape, i, (sums[i] - shift) + gradient(shape, round, i))
+    feed(shape, least, minimum, inside_or(shape, i, sums[i], INFINITY))
+
+
 cdef inline void accumulate(Shape shape, Pack* pack, Round round) noexcept nogil:
     """G += g. On a simplex the leader's sum is kept near zero, where differences are exact."""
     cdef Running least = starting_at(INFINITY)
@@ -9,8 +16,7 @@ cdef inline void accumulate(Shape shape, Pack* pack, Round round) noexcept nogil
     cdef vec shift = pack.least
     cdef Py_ssize_t i
     for i in range(shape.size):
-        sums[i] = inside(shape, i, (sums[i] - shift) + gradient(shape, round, i))
-        feed(shape, &least, minimum, inside_or(shape, i, sums[i], INFINITY))
+        accumulate_entry(shape, sums, shift, round, i, &least)
     if pack.domain.kind == SIMPLEX:
         pack.least = fold(shape, least, minimum)
 

@@ -3,7 +3,9 @@
 
 cdef inline vec decayed_rate(Pack* pack, double t) noexcept nogil:
     """eta / t^decay"""
-    return pack.eta * decay_factor(pack.decay, t) if any_lane(positive(pack.decay)) else pack.eta
+    if unlikely(any_lane(positive(pack.decay))):
+        return pack.eta * decay_factor(pack.decay, t)
+    return pack.eta
 
 
 cdef inline void grow_gradient_norm(
