@@ -5,7 +5,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 COMPILED := $(shell find src -type f) ocofast/capi.pxd
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint bench docs clean
 
 demo: $(VENV)/built $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
@@ -23,6 +23,10 @@ lint: $(VENV)/built $(VENV)/has-lint
 # One suite: make bench ONLY=core
 bench: $(VENV)/built $(VENV)/has-bench
 	$(BIN)/python bench $(ONLY)
+
+docs: $(VENV)/built $(VENV)/has-docs
+	$(BIN)/pdoc --docformat numpy --output-directory build/api ocofast \
+		$(addprefix ocofast.,losses streams forecast portfolio sklearn river plot capi testing reference)
 
 clean:
 	rm -rf $(VENV) build dist wheelhouse *.egg-info ocofast/_compiled/*.so

@@ -10,6 +10,8 @@ from harness import DATA, Case, report
 
 import ocofast as oco
 
+TIME_LIMIT = 20  # seconds, after which cvxpy's solver is stopped and the ratio is a lower bound
+
 
 def least_loss(domain, losses) -> float:
     best = oco.best_in_hindsight(domain, losses)
@@ -20,7 +22,7 @@ def least_loss(domain, losses) -> float:
 def by_cvxpy(domain, objective) -> float:
     w = cp.Variable(domain.dim)
     inside = [cp.norm(w) <= 1] if isinstance(domain, oco.Ball) else [w >= 0, cp.sum(w) == 1]
-    return cp.Problem(cp.Minimize(objective(w)), inside).solve()
+    return cp.Problem(cp.Minimize(objective(w)), inside).solve(time_limit=TIME_LIMIT)
 
 
 def beside_cvxpy(name, target, domain, losses, objective) -> Case:

@@ -50,7 +50,8 @@ def as_table(value: Any, name: str) -> Any:
     if _sparse.is_sparse(value):
         return _sparse.as_rows(value, name)
     if is_frame(value):
-        rows_of(value, 0, 1, name)  # refuse a column of dates or text now
+        _refuse_dates(value, name)
+        rows_of(value, 0, 1, name)  # refuse a column of text now
         return value
     return _checks.real_array(value, name)
 
@@ -67,15 +68,18 @@ def rows_of(table: Any, start: int, stop: int, name: str) -> Floats:
     if type(table) is not np.ndarray and _sparse.is_sparse(table):
         return _sparse.dense(table, start, stop)
     rows = slice_rows(table, slice(start, stop))
-    if isinstance(rows, np.ndarray):
-        if rows.ndim == 3 and _is_clean(rows):
-            return rows
-        return _checks.floats(rows, name)
-    for label, dtype in zip(rows.columns, rows.dtypes, strict=True):
-        # Polars would turn dates into numbers on their way to NumPy.
-        if getattr(dtype, "is_temporal", bool)() or getattr(dtype, "kind", "f") in "mM":
-            raise TypeError(f"{name} must hold real numbers, but column {label!r} is {dtype}")
+    if isinstance(rows, np.ndarray) and rows.ndim == 3 and _is_clean(rows):
+        return rows
     return _checks.floats(rows, name)
+
+
+def _refuse_dates(frame: Any, name: str) -> None:
+    """Polars would turn them into numbers on their way to NumPy."""
+    dtypes = list(frame.dtypes)
+    for dtype in set(dtypes):
+        if getattr(dtype, "is_temporal", bool)() or getattr(dtype, "kind", "f") in "mM":
+            label = frame.columns[dtypes.index(dtype)]
+            raise TypeError(f"{name} must hold real numbers, but column {label!r} is {dtype}")
 
 
 def _is_clean(sequences: Any) -> bool:
@@ -96,8 +100,9 @@ def names_of(value: Any) -> Names | None:
 
 def order_by_name(names: Names, known: Names, name: str) -> list[int] | None:
     """Where each of the `known` names stands in `names`; None if no column has to move."""
-    unlabelled = tuple(range(len(known)))
-    if names == known or (unlabelled in (names, known) and set(names) != set(known)):
+    if names is known or names == known:
+        return None
+    if tuple(range(len(known))) in (names, known) and set(names) != set(known):  # one is unlabelled
         return None
     places = {label: place for place, label in enumerate(names)}
     unknown, missing = set(names) - set(known), set(known) - set(names)

@@ -19,6 +19,8 @@ class Curve:
     """The learner's loss on each prefix and, while the losses are linear, the best point's."""
 
     def __init__(self, checkpoints: ArrayLike, domain: Domain, members: int) -> None:
+        if isinstance(checkpoints, range):
+            checkpoints = np.arange(checkpoints.start, checkpoints.stop, checkpoints.step)
         lengths = _checks.real_array(checkpoints, "checkpoints")
         if lengths.ndim != 1:
             raise ValueError(f"checkpoints must be a list of rounds, not of shape {lengths.shape}")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -157,6 +157,8 @@ class Simplex(_Scaled):
         return (points.min(axis=-1) >= -slack) & (abs(points.sum(axis=-1) - self._radius) <= slack)
 
     def _minimum(self, gradients: Floats) -> Floats:
+        if self._dim <= 16 and gradients.size > 10_000:  # NumPy is slow to reduce many short rows
+            return self._radius * reduce(np.minimum, gradients.T).T
         return self._radius * gradients.min(axis=-1)
 
     def _farthest(self, centre: Floats) -> float:

@@ -64,18 +64,17 @@ def solve_game(payoff: ArrayLike, tol: float = 1e-6, max_rounds: int = 1_000_000
     tol, max_rounds = _checks.number(tol, "tol"), _checks.count(max_rounds, "max_rounds")
     _checks.fits_in_memory(4 * matrix.size, "a game of this size")
 
-    players = [_Player(-matrix.T), _Player(matrix)]
+    first, second = _Player(-matrix.T), _Player(matrix)
     rounds, longest_step = 0, max(1, 4 * BLOCK_WORK // (matrix.size + 2000))
-    while (
-        gap := max(0.0, players[0].exposure + players[1].exposure)
-    ) > tol and rounds < max_rounds:
+    while True:
+        gap = max(0.0, first.review(second) + second.review(first))
+        if gap <= tol or rounds == max_rounds:
+            break
         step = min(max(48, rounds // 12), longest_step, max_rounds - rounds)
-        engine.alternate(players[0].side, players[1].side, step)
+        engine.alternate(first.side, second.side, step)
         rounds += step
-        for player in players:
-            player.review()
 
-    row, column = (player.safest for player in players)
+    row, column = first.safest, second.safest
     found = Equilibrium(row, column, float(row @ matrix @ column), gap, rounds)
     if gap > tol:
         error = NotConverged(
@@ -92,16 +91,12 @@ class _Player:
     def __init__(self, losses: Floats) -> None:
         self._learner = RegretMatching(losses.shape[1], predictive=True)
         self.side = engine.Side(self._learner, losses, thread_count())
-        self._losses = losses
-        self.exposure = math.inf  # what the opponent's best response costs the safest strategy
-        self._consider(self._learner.weights)
+        self._exposure = math.inf
 
-    def review(self) -> None:
-        self._consider(self._learner.weights)
-        self._consider(self.side.summed / self.side.summed.sum())
-
-    def _consider(self, strategy: Floats) -> None:
-        # Not a BLAS call, whose threads would go on spinning while ours work.
-        exposure = float(np.einsum("ij,j->i", self._losses, strategy).max())
-        if exposure < self.exposure:
-            self.safest, self.exposure = strategy, exposure
+    def review(self, opponent: "_Player") -> float:
+        """Update the safest strategy, and return what the opponent's best response costs it."""
+        latest, mass = self._learner.weights, self.side.summed.sum()
+        for strategy in (latest, self.side.summed / mass) if mass else (latest,):
+            if (exposure := -opponent.side.least_loss(strategy)) < self._exposure:
+                self.safest, self._exposure = strategy, exposure
+        return self._exposure

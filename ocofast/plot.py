@@ -1,4 +1,4 @@
-"""Plots of results, with Matplotlib. Each function draws on `ax`, or on new axes, and returns it."""
+"""Plots of results, with Matplotlib. Each draws on `ax`, or on new axes, and returns it."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -25,10 +25,11 @@ class History:
     Linear losses leave their sums. Others are read again, once a checksum shows them unchanged.
     """
 
+    linear = True
+    _losses: Losses | None = None
+
     def __init__(self, domain: Domain, ledger: engine.Ledger, streamed: bool) -> None:
         self.domain, self.ledger, self._streamed = domain, ledger, streamed
-        self.linear = True
-        self._losses: Losses | None = None
 
     def add(self, losses: Losses, blocks: Blocks) -> None:
         if not isinstance(losses, Linear | Adversary):
@@ -88,11 +89,13 @@ class Result:
         self._history, self._curve, self._bound, self._batch = history, curve, bound, batch
         self.rounds, self.names = rounds, names
         self.checkpoints = None if curve is None else curve.checkpoints
-        self.total_loss: PerMember = self._shown(history.ledger.losses)
+        totals = history.ledger.losses
+        self.total_loss: PerMember = totals if batch else totals.item()
         for name, values in recorded.items():
-            if name == "actions" and values is not None and values.ndim == 2:
-                values = values.astype(np.intp)  # indices, not points
-            setattr(self, name, self._shown(values))
+            if values is not None:
+                if name == "actions" and values.ndim == 2:
+                    values = values.astype(np.intp)  # indices, not points
+                setattr(self, name, values if batch else values[0])
 
     def _shown(self, per_member: Floats | None) -> Any:
         if per_member is None or self._batch:

@@ -62,7 +62,7 @@ class Simulation:
 
     @property
     def pseudo_regret(self) -> Recorded:
-        """Regret with each loss replaced by its mean. None if the stream does not know its means."""
+        """Regret with each loss replaced by its mean. None if the stream has no means."""
         return self._shown(self._pseudo, curve=False)
 
     @property
@@ -255,8 +255,7 @@ class Plan:
         for start in range(0, self.rounds, step):
             x = buffer[:, : self.rounds - start]
             shape = x.shape[1], dim
-            for own, rng in zip(x, rngs, strict=True):
-                own[...] = streams.drawn(self.stream, rng, start, shape)
+            streams.draw_each(self.stream, rngs, start, x)
             means = streams.expected(self.stream, start, shape)
             for first in range(0, shape[0], most_rounds):
                 part = slice(first, first + most_rounds)

@@ -61,8 +61,11 @@ class Bernoulli(_Independent):
         self.means = self._parameters["means"]
         _require((self.means >= 0) & (self.means <= 1), "means must lie in [0, 1]", means)
 
-    def draw(self, rng: "np.random.Generator", start: int, shape: tuple[int, int]) -> NDArray[Any]:
-        return engine.toss_coins(rng.bit_generator, np.full(shape[1], self.means), shape[0])
+    def draw(self, rng: "np.random.Generator", start: int, shape: tuple[int, int]) -> Floats:
+        block = np.empty(shape)
+        with rng.bit_generator.lock:
+            engine.toss_coins([rng.bit_generator], np.full(shape[1], self.means), block[None])
+        return block
 
     def expectation(self, start: int, shape: tuple[int, int]) -> Floats:
         return self.means
@@ -165,6 +168,16 @@ def drawn(stream: Stream, rng: "np.random.Generator", start: int, shape: tuple[i
     if block.shape != shape:
         raise ValueError(f"the stream was asked for shape {shape}, but drew {block.shape}")
     return block
+
+
+def draw_each(stream: Any, rngs: list["np.random.Generator"], start: int, out: Floats) -> None:
+    """Fill replicas x rounds x dim from generators that nobody else uses."""
+    _, rounds, dim = out.shape
+    if type(stream) is Bernoulli:  # so quick that taking the GIL for each replica would show
+        engine.toss_coins([rng.bit_generator for rng in rngs], np.full(dim, stream.means), out)
+        return
+    for own, rng in zip(out, rngs, strict=True):
+        own[...] = drawn(stream, rng, start, (rounds, dim))
 
 
 def expected(stream: Any, start: int, shape: tuple[int, int]) -> Floats | None:

@@ -112,12 +112,21 @@ def test_members_play_their_own_sequences(name, domain, rng):
 
 @pytest.mark.parametrize(("name", "domain"), pairs(LEARNERS))
 def test_recording_changes_no_bit(name, domain, rng):
-    for dim, kind in [(3, "Linear"), (10, "Linear"), (60, "Linear"), (3, "Squared"), (60, "Squared")]:
+    for dim, kind in [
+        (3, "Linear"),
+        (10, "Linear"),
+        (60, "Linear"),
+        (3, "Squared"),
+        (60, "Squared"),
+    ]:
         if name == "FTL" and kind != "Linear":
             continue
         losses = getattr(oco.losses, kind)(*loss_arguments(kind, ROUNDS, dim, rng))
         first, second = (LEARNERS[name][0](oco, DOMAINS[domain](dim)) for _ in range(2))
-        totals, weights = oco.run(first, losses, record="totals"), oco.run(second, losses, record="weights")
+        totals, weights = (
+            oco.run(first, losses, record="totals"),
+            oco.run(second, losses, record="weights"),
+        )
         assert totals.total_loss == weights.total_loss
         assert_array_equal(first.weights, second.weights)
 

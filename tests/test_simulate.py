@@ -140,7 +140,7 @@ def test_memory_does_not_grow_with_the_rounds():
 def test_streams_have_their_distributions(rounds, rng):
     ones = streams.Bernoulli([0, 0.3, 1]).draw(rng, 0, (rounds, 3)).sum(axis=0)
     assert (ones[0], ones[2]) == (0, rounds)
-    assert stats.binomtest(ones[1], rounds, 0.3).pvalue > 0.001
+    assert stats.binomtest(int(ones[1]), rounds, 0.3).pvalue > 0.001
     normal = streams.Gaussian([1, -2], 3).draw(rng, 0, (rounds, 2))
     assert stats.kstest(normal[:, 1], stats.norm(-2, 3).cdf).pvalue > 0.001
     uniform = streams.Uniform(-1, [2, 5]).draw(rng, 0, (rounds, 2))
@@ -151,7 +151,7 @@ def test_probabilities_finer_than_a_byte(rng):
     means = [1e-4, 0.5 + 1 / 400, 1 - 1e-4]
     ones = streams.Bernoulli(means).draw(rng, 0, (3_000_000, 3)).sum(axis=0)
     for count, mean in zip(ones, means, strict=True):
-        assert stats.binomtest(count, 3_000_000, mean).pvalue > 0.001
+        assert stats.binomtest(int(count), 3_000_000, mean).pvalue > 0.001
 
 
 def test_switching_cycles_on_each_streams_own_clock(rng):

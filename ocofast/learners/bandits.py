@@ -92,12 +92,11 @@ class ArmBandit(Bandit, ExpertLearner):
 
     def update(self, action: Any, loss: ArrayLike | None = None) -> None:
         """Learn that the arm `action`, drawn at the present `weights`, had this loss."""
-        plain = (
-            not self._batch
-            and isinstance(action, int | np.integer)
-            and isinstance(loss, float | int)
-        )
-        if not (plain and engine.pull_briefly(self, action, loss, *self.loss_range)):
+        if (
+            self._batch
+            or not (isinstance(action, int | np.integer) and isinstance(loss, float | int))
+            or not engine.pull_briefly(self, int(action), loss, *self.loss_range)
+        ):
             super().update(action, loss)
 
     def _noise_behind(self, actions: Floats) -> None:

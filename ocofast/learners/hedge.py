@@ -104,16 +104,19 @@ def start_exponential_weights(
     learner: KernelLearner, rule: str, eta: PerMember | None, prior: Floats | None
 ) -> None:
     """Start `rule` at a fixed rate, or AdaHedge if there is none."""
-    numbers: dict[str, PerMember] = {"least": 0.0}
     arrays: dict[str, Any] = {"sums": 0.0}
     if prior is not None:
         arrays = {"start": prior / prior.max(), "sums": np.where(prior > 0, 0.0, RULED_OUT)}
     if eta is not None:
-        learner._start(rule, cumulative=True, numbers={**numbers, "eta": eta}, **arrays)
-        return
+        return learner._start(rule, cumulative=True, numbers={"least": 0.0, "eta": eta}, **arrays)
     reach = surprise(None if prior is None else prior[prior > 0], learner.domain.dim)
     # The first rate is infinite. With one expert any reach will do, but 0 would give 0 / 0.
-    numbers |= {"eta": sys.float_info.max, "reach": reach or 1.0, "mixability_gap": 0.0}
+    numbers = {
+        "least": 0.0,
+        "eta": sys.float_info.max,
+        "reach": reach or 1.0,
+        "mixability_gap": 0.0,
+    }
     learner._start("adahedge", numbers=numbers, **arrays)
 
 

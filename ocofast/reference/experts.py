@@ -93,7 +93,7 @@ class FixedShare(Expert):
 
 
 class RegretMatching(Expert):
-    """w ~ max(R, 0). The plus form keeps R from falling below 0; the predictive one adds r again."""
+    """w ~ max(R, 0). The plus form keeps R at 0 or above; the predictive one adds r again."""
 
     def __init__(self, n: int, plus: bool = True, predictive: bool = False) -> None:
         super().__init__(n)

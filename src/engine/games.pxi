@@ -35,17 +35,31 @@ cdef class Side:
         self.threads = useful_threads(&learner.model.domain, rows * dim / 4, threads)
         self.memory = np.zeros((rows + 2) * stride + PADDING)
         cdef double* matrix = aligned(data_of(self.memory))
-        self.memory[matrix - data_of(self.memory):][:rows * stride].reshape(rows, -1)[:, :dim] = losses
+        entries = self.memory[matrix - data_of(self.memory):][:rows * stride]
+        entries.reshape(rows, stride)[:, :dim] = losses
         self.strategy = matrix + rows * stride
         self.response = Response(
             matrix, rows, stride, padded(dim // self.threads + 1), NULL, self.strategy + stride
         )
         learner.write_weights(self.strategy)
 
+    cdef void respond_to(self, const double* strategy) noexcept nogil:
+        cdef Response* job = &self.response
+        job.strategy = strategy
+        run_tasks(respond, job, (job.stride + job.width - 1) // job.width, self.threads)
+
+    def least_loss(self, const double[::1] strategy not None):
+        """That of the best response to a strategy of the other player."""
+        if strategy.shape[0] != self.response.rows:
+            raise ValueError("the strategy does not fit the game")
+        self.respond_to(&strategy[0])
+        cdef double least = self.response.losses[0]
+        for i in range(self.learner.model.domain.dim):
+            least = min(least, self.response.losses[i])
+        return least
+
     cdef Py_ssize_t answer(self, const double* strategy) noexcept nogil:
-        self.response.strategy = strategy
-        cdef Py_ssize_t tasks = (self.response.stride + self.response.width - 1) // self.response.width
-        run_tasks(respond, &self.response, tasks, self.threads)
+        self.respond_to(strategy)
         cdef Py_ssize_t outcome = self.learner.step(self.response.losses, 0, NULL)
         self.learner.write_weights(self.strategy)
         return outcome

@@ -57,7 +57,9 @@ cdef class Projector:
         """Project the clean rows of x into `out`, and return whether all were valid points."""
         cdef Py_ssize_t outcome, dim = self.domain.dim, rows = cnp.PyArray_SIZE(x) // dim
         cdef Py_ssize_t rows_per_task = max(1, padded(ENTRIES_PER_PROJECTION_TASK // dim))
-        cdef Projection job = Projection(&self.domain, data_of(x), data_of(out), rows, rows_per_task)
+        cdef Projection job = Projection(
+            &self.domain, data_of(x), data_of(out), rows, rows_per_task
+        )
         with nogil:
             outcome = run_tasks(
                 project_task, &job, (rows + job.rows_per_task - 1) // job.rows_per_task,

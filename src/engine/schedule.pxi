@@ -29,7 +29,8 @@ cdef bint packing_pays(const Job* job) noexcept nogil:
     cdef Py_ssize_t packed_cost = (job.members + lanes - 1) // lanes * (dim + 2)
     cdef Py_ssize_t wide_cost = job.members * ((dim + lanes - 1) // lanes + 4)
     # A short simplex is projected without folding lanes, which repays leaving them empty.
-    cdef bint pays = packed_cost < wide_cost if job.members > 1 else job.model.thresholds and dim <= 6
+    cdef bint pays_alone = job.model.thresholds and dim <= 6
+    cdef bint pays = packed_cost < wide_cost if job.members > 1 else pays_alone
     return (
         pays and job.rounds >= 4
         and dim <= (MAX_PACKED_OWN if has_own_rows(job) and job.feedback == FULL else MAX_PACKED)
@@ -90,7 +91,9 @@ cdef void take_survey(const Job* job, Py_ssize_t dim, Survey* survey) noexcept n
         kernels.add_rows(cell(job.x, k, 0), job.rounds, dim, False, sums, sums + stride)
 
 
-cdef Py_ssize_t warm_up(const Job* job, Job past, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+cdef Py_ssize_t warm_up(
+    const Job* job, Job past, Py_ssize_t first, Py_ssize_t count
+) noexcept nogil:
     """Make some members of a job copies of the one record of `past`, and play its rounds."""
     cdef Py_ssize_t member, size = job.model.record_size
     for member in range(first, first + count):

@@ -10,6 +10,9 @@ cdef extern from "pythread.h" nogil:
     unsigned long PyThread_get_thread_ident()
     const unsigned long PYTHREAD_INVALID_THREAD_ID
 
+cdef extern from "Python.h":
+    object PyObject_GenericGetDict(object instance, void* unused)
+
 cdef extern from * nogil:
     """
     #define take_ticket(counter) __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED)
@@ -174,7 +177,7 @@ cdef class Guard:
 
     def __setattr__(self, str name, value):
         """A parameter is set once: the compiled state would not follow a change."""
-        if name[0] != "_" and name in self.__dict__:
+        if name[0] != "_" and PyDict_Contains(PyObject_GenericGetDict(self, NULL), name):
             raise AttributeError(f"{name} is fixed: make a new {type(self).__name__} to change it")
         PyObject_GenericSetAttr(self, name, value)
 

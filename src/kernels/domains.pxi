@@ -205,8 +205,8 @@ cdef vec onto_l1_ball(Shape shape, vec radius, vec* point, vec* spare) noexcept 
     if not any_lane(outside):
         return splat(1)
     cdef Move move = move_to(spare, largest_magnitude(shape, spare))
-    cdef vec correction = ratio(radius, onto_simplex(shape, move, radius, spare, spare + shape.size))
-    correction += move.offset - move.offset  # an overflow stays visible, as NaN
+    cdef vec mass = onto_simplex(shape, move, radius, spare, spare + shape.size)
+    cdef vec correction = ratio(radius, mass) + (move.offset - move.offset)  # NaN on overflow
     for i in range(shape.size):
         point[i] = choose(outside, with_sign(correction * spare[i], point[i]), point[i])
     return splat(1)

@@ -80,16 +80,16 @@ cdef inline vec shared_entry(Shape shape, const double* values, Py_ssize_t i) no
 cdef inline void transpose(vec* square) noexcept nogil:
     """LANES vectors, by swapping ever larger blocks across the diagonal."""
     cdef bits upper
-    cdef vec first
+    cdef vec first, second
     cdef int level, distance, i
     for level in range(3):
         distance = 1 << level
         upper = less(exchange(lane_numbers(), distance), lane_numbers())
         for i in range(LANES if distance < LANES else 0):
             if not i & distance:
-                first = square[i]
-                square[i] = choose(upper, exchange(square[i + distance], distance), first)
-                square[i + distance] = choose(upper, square[i + distance], exchange(first, distance))
+                first, second = square[i], square[i + distance]
+                square[i] = choose(upper, exchange(second, distance), first)
+                square[i + distance] = choose(upper, second, exchange(first, distance))
 
 
 cdef inline Row read_row(

@@ -193,16 +193,16 @@ cdef inline Py_ssize_t play_once(Tile* tile, Rule rule, bint by_size) noexcept n
 
 
 cdef inline Py_ssize_t play_usual(Tile* tile, Rule rule, Feedback usual, bint hot) noexcept nogil:
-    """Loops of their own for the usual feedback, and if `hot` for linear losses and short points."""
+    """Loops of their own for the usual feedback, and if `hot` for linear losses and few experts."""
     if usual == FULL and tile.once:
         return play_once(tile, rule, by_size=hot and rule.exponential)
     cdef Shape shape = tile.shape
     if tile.job.feedback != usual or tile.job.rounds == 0:
         return play_anything(tile, rule)
     if hot and shape.packed and shape.size <= FEW:
-        return play_shape(tile, fixed(shape, packed=True, is_long=False), rule, usual, hot, ANY_TILE)
+        return play_shape(tile, fixed(shape, True, is_long=False), rule, usual, hot, ANY_TILE)
     if shape.packed:
-        return play_shape(tile, fixed(shape, packed=True, is_long=True), rule, usual, hot, ANY_TILE)
+        return play_shape(tile, fixed(shape, True, is_long=True), rule, usual, hot, ANY_TILE)
     if shape.size <= SHORT_SIZE:
         return play_shape(tile, fixed(shape, False, is_long=False), rule, usual, False, ANY_TILE)
     return play_shape(tile, fixed(shape, False, is_long=True), rule, usual, False, ANY_TILE)

@@ -32,8 +32,8 @@ cdef struct Rule:
 
 cdef inline Rule rule_of(Learn learn, Decide decide) noexcept nogil:
     return Rule(
-        before=NULL, learn=learn, decide=decide, advance=NULL, after=NULL, may_owe=False, exponential=False,
-        ignores_shifts=False,
+        before=NULL, learn=learn, decide=decide, advance=NULL, after=NULL,
+        may_owe=False, exponential=False, ignores_shifts=False,
     )
 
 

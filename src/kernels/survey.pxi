@@ -11,7 +11,7 @@ cdef void add_rows(
     """
     cdef Shape shape = shape_of(dim, packed=False)
     cdef Py_ssize_t first, count, i, t
-    cdef Py_ssize_t ahead = 16 * dim if dim <= 256 else 64  # this order defeats the hardware's guess
+    cdef Py_ssize_t ahead = 16 * dim if dim <= 256 else 64  # the hardware cannot guess this order
     cdef vec term, column, residue, plain
     for first in range(0, rows, 8):
         count = min(8, rows - first)
@@ -44,7 +44,9 @@ cdef unsigned long long digest_of(Checksum checksum) noexcept nogil:
     return digest
 
 
-cdef unsigned long long digest_rows(const double* x, Py_ssize_t rows, Py_ssize_t dim) noexcept nogil:
+cdef unsigned long long digest_rows(
+    const double* x, Py_ssize_t rows, Py_ssize_t dim
+) noexcept nogil:
     """What the round loop finds for a single learner on these rows."""
     cdef Shape shape = shape_of(dim, packed=False)
     cdef Checksum checksum = empty_checksum()

@@ -35,7 +35,8 @@ cdef inline void advance_softmax(Shape shape, Pack* pack, Round round) noexcept 
     first term left out reaches half an ulp. Rounding cannot build up, and no weight is lost
     for long, because the weights regularly come from the sums again."""
     cdef vec step = pack.eta * round.spread
-    cdef bint refresh = round.t % ROUNDS_BETWEEN_REFRESHES == 0 or any_lane(~less(step, splat(1.05)))
+    cdef bint refresh = round.t % ROUNDS_BETWEEN_REFRESHES == 0
+    refresh |= any_lane(~less(step, splat(1.05)))
     if round.keeps_past and (refresh or shape.packed or not shape.is_long):
         accumulate(shape, pack, round)
     if refresh:
@@ -76,8 +77,8 @@ cdef inline void learn_mixability(Shape shape, Pack* pack, Round round) noexcept
     accumulate(shape, pack, round)
     cdef vec growth = log(share * exponentiate(shape, pack, pack.spare))
     cdef vec expected = share * total(shape, products)
-    cdef vec gap = positive_part(expected - pack.least + growth * (pack.mixability_gap / pack.reach))
-    pack.mixability_gap += gap
+    cdef vec mix_loss = pack.least - growth * (pack.mixability_gap / pack.reach)
+    pack.mixability_gap += positive_part(expected - mix_loss)
     pack.eta = minimum(pack.reach / pack.mixability_gap, splat(DBL_MAX))
 
 
@@ -114,7 +115,8 @@ cdef inline void learn_with_sharing(Shape shape, Pack* pack, Round round) noexce
         accumulate(shape, pack, round)
         softmax(shape, pack)
     for i in range(shape.size):
-        pack.point[i] = choose(sharing, inside(shape, i, share + kept * pack.spare[i]), pack.point[i])
+        pack.spare[i] = inside(shape, i, share + kept * pack.spare[i])
+        pack.point[i] = choose(sharing, pack.spare[i], pack.point[i])
     pack.scale = choose(sharing, splat(1), pack.scale)
 
 
