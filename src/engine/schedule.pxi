@@ -98,6 +98,8 @@ cdef Py_ssize_t warm_up(
     cdef Py_ssize_t member, size = job.model.record_size
     for member in range(first, first + count):
         memcpy(job.records + member * size, past.records, size * sizeof(double))
+    if first + count == 1:  # nothing comes before the first span
+        return SUCCEEDED
     past.records, past.packed = job.records, job.packed
     return kernels.play(&past, first, count)
 

@@ -26,7 +26,7 @@ cdef enum:
     MAX_HELPERS = 255
     WORK_PER_THREAD = 30000  # entries; less does not repay waking a thread
     EAGER_POLLS = 5000  # before sleeping: about the time between two blocks of a run
-    PATIENCE = 20000  # microseconds of sleep, after which an idle helper ends
+    PATIENCE = 500000  # microseconds of sleep, after which an idle helper ends
 
 cdef enum:
     ABSENT, IDLE, HIRED

@@ -116,13 +116,15 @@ cdef inline vec onto_simplex_nearby(
 
 
 cdef inline vec threshold_of_many(
-    Shape shape, Move move, vec top, vec radius, vec* spare
+    Shape shape, Move move, vec top, vec radius, const vec* point, vec* spare
 ) noexcept nogil:
     """Only entries within the radius of the top can count, so iterate on a copy of those."""
     cdef Running masses = empty_sum()
     cdef bits near, counts = as_bits(splat(0))
     cdef Py_ssize_t i, kept = 0
     for i in range(shape.size):
+        if not shape.packed:
+            prefetch(&point[i])  # it may be a user's row, far from the cache
         spare[kept] = inside_or(shape, i, target(shape, move, i) - top, -INFINITY)
         kept += any_lane(at_most(-radius, spare[kept]))
     shape.size = kept
@@ -154,7 +156,7 @@ cdef inline vec onto_simplex(
         return radius
     if move.hint:
         return onto_simplex_nearby(shape, move, top, radius, point)
-    threshold = threshold_of_many(shape, move, top, radius, spare)
+    threshold = threshold_of_many(shape, move, top, radius, point, spare)
     for i in range(shape.size):
         point[i] = inside(shape, i, positive_part(target(shape, move, i) - top - threshold))
         add(shape, &masses, point[i])

@@ -78,11 +78,13 @@ cdef inline vec exp_series(vec x, int degree) noexcept nogil:
     cdef int k
     for k in range(2, degree + 1):
         coefficient /= k
-    cdef vec series = splat(coefficient)
-    for k in range(degree, 1, -1):
-        coefficient *= k
-        series = series * x + (coefficient if k > 2 else 1.0)
-    return series * x + 1.0
+    # Horner's rule in x^2, on the even and the odd powers side by side.
+    cdef vec square = x * x, higher = splat(coefficient), lower = splat(coefficient * degree)
+    coefficient *= degree
+    for k in range(degree - 2, 0, -1):
+        coefficient *= k + 1
+        higher, lower = lower, higher * square + (coefficient if k > 1 else 1.0)
+    return 1.0 + x * (lower + x * higher)
 
 
 cdef inline vec log(vec x) noexcept nogil:

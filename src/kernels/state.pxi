@@ -50,6 +50,7 @@ cdef struct Pack:
     vec* spare  # scratch, with room for two points, or for six beside a matrix
     # If `owed.row` is set, a rule may leave its step to the pass that reads the next row.
     Owed owed
+    unsigned int recent_projections  # a bit for each round; it decides only what is computed
     vec recent_loss, loss, residue, evidence
     Py_ssize_t member  # the first in this pack
     int members

@@ -23,9 +23,11 @@ cdef inline void descend_lazily(Shape shape, Pack* pack, Round round, vec eta) n
     if pack.domain.kind == REALS:
         return
     pack.point_square = splat(-1)
-    # Well inside the ball there is no root to wait for. Near its edge a branch would be a guess.
+    # Inside the ball there is no root to wait for. Just after a projection that would be a guess.
     cdef bits tiny = less(minimum(square, round.square), splat(1e-280))
-    if not any_lane(tiny | ~less(square * (pack.scale * pack.scale), 0.7 * radius * radius)):
+    cdef bits outside = ~less(square * (pack.scale * pack.scale), 0.999 * radius * radius)
+    pack.recent_projections = pack.recent_projections << 1 | any_lane(tiny | outside)
+    if not pack.recent_projections & 15:
         return
     cdef vec scale = scale_for_ball(pack.scale, square, radius)
     cdef bits extreme = tiny | is_extreme(square, scale)

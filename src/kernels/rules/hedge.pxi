@@ -36,13 +36,13 @@ cdef inline void advance_softmax(Shape shape, Pack* pack, Round round) noexcept 
     for long, because the weights regularly come from the sums again."""
     cdef vec step = pack.eta * round.spread
     cdef bint refresh = round.t % ROUNDS_BETWEEN_REFRESHES == 0
-    refresh |= any_lane(~less(step, splat(1.05)))
+    refresh |= any_lane(~less(step, splat(0.87)))
     if round.keeps_past and (refresh or shape.packed or not shape.is_long):
         accumulate(shape, pack, round)
     if refresh:
         softmax(shape, pack)
     elif any_lane(less(splat(0.13), step)):
-        tilt(shape, pack, round, 14)
+        tilt(shape, pack, round, 13)
     elif any_lane(less(splat(0.012), step)):
         tilt(shape, pack, round, 8)
     else:
