@@ -2,6 +2,7 @@
 # That lets a ball shrink its point without another pass.
 
 cdef enum:
+    PODIUM = 4  # the largest entries that each lane remembers
     FEW = 12  # up to this dimension, packed simplices find their threshold without iterating
 
 cdef struct Hint:
@@ -115,52 +116,70 @@ cdef inline vec onto_simplex_nearby(
     return shaved.mass
 
 
-cdef inline vec threshold_of_many(
-    Shape shape, Move move, vec top, vec radius, const vec* point, vec* spare
-) noexcept nogil:
-    """Only entries within the radius of the top can count, so iterate on a copy of those."""
+cdef inline vec onto_simplex_afresh(Shape shape, Move move, vec radius, vec* point) noexcept nogil:
+    """Start from the threshold of a few of the largest entries. Returns the new point's sum,
+    which is NaN if an entry is.
+
+    When the support is small that is the answer already, after two passes without a branch.
+    """
+    cdef vec podium[PODIUM]
     cdef Running masses = empty_sum()
     cdef bits near, counts = as_bits(splat(0))
-    cdef Py_ssize_t i, kept = 0
+    cdef vec z
+    cdef Py_ssize_t i
+    cdef int k
+    for k in range(PODIUM):
+        podium[k] = splat(-INFINITY)
     for i in range(shape.size):
-        if not shape.packed:
-            prefetch(&point[i])  # it may be a user's row, far from the cache
-        spare[kept] = inside_or(shape, i, target(shape, move, i) - top, -INFINITY)
-        kept += any_lane(at_most(-radius, spare[kept]))
-    shape.size = kept
-    for i in range(kept):
-        near = at_most(-radius, spare[i])
-        add(shape, &masses, only(near, spare[i]))
+        if not shape.packed:  # these may be a user's rows, far from the cache
+            prefetch(&point[i])
+            prefetch(&move.direction[i] + 2048 // sizeof(vec))
+        z = inside_or(shape, i, target(shape, move, i), -INFINITY)
+        for k in range(PODIUM):
+            podium[k], z = maximum(z, podium[k]), minimum(podium[k], z)
+
+    cdef vec top = fold_lanes(shape, maximum, podium[0])  # near zero, differences keep their digits
+    cdef Shape few = shape
+    few.size, few.is_long = PODIUM, False
+    for k in range(PODIUM):
+        podium[k] -= top
+        near = at_most(-radius, podium[k])
+        add(few, &masses, only(near, podium[k]))
         counts = counted(counts, near)
-    return shave(shape, spare, total(shape, masses), total_count(shape, counts), radius).threshold
+    cdef vec mass = total(few, masses)
+    cdef vec cut = shave(few, podium, mass, total_count(few, counts), radius).threshold
+
+    masses, counts = empty_sum(), as_bits(splat(0))
+    for i in range(shape.size):
+        point[i] = z = inside(shape, i, maximum(splat(0), target(shape, move, i) - top - cut))
+        add(shape, &masses, z)
+        counts = counted(counts, positive(z))
+    mass = total(shape, masses)
+    if not any_lane(less(radius * (1 + 4 * DBL_EPSILON), mass)):
+        return mass
+    return shave(shape, point, maximum(mass, radius), total_count(shape, counts), radius).mass
 
 
-cdef inline vec onto_simplex(
-    Shape shape, Move move, vec radius, vec* point, vec* spare
-) noexcept nogil:
+cdef inline vec onto_simplex(Shape shape, Move move, vec radius, vec* point) noexcept nogil:
     """Returns the sum of the point, which is the radius up to rounding."""
-    cdef Running tops = starting_at(-INFINITY), masses = empty_sum()
+    cdef bint is_few = shape.packed and shape.size <= FEW
+    if not (is_few or move.hint):
+        return onto_simplex_afresh(shape, move, radius, point)
+    cdef Running tops = starting_at(-INFINITY)
     cdef vec threshold, top = splat(0)
     cdef Py_ssize_t i
-    if not move.centred:  # near zero, differences keep their digits
+    if not move.centred:
         for i in range(shape.size):
             feed(shape, &tops, maximum, inside_or(shape, i, target(shape, move, i), -INFINITY))
         top = fold(shape, tops, maximum)
-
-    if shape.packed and shape.size <= FEW:
-        for i in range(shape.size):
-            point[i] = target(shape, move, i) - top
-        threshold = threshold_of_few(point, shape.size, radius)
-        for i in range(shape.size):
-            point[i] = positive_part(point[i] - threshold)
-        return radius
-    if move.hint:
+    if not is_few:
         return onto_simplex_nearby(shape, move, top, radius, point)
-    threshold = threshold_of_many(shape, move, top, radius, point, spare)
     for i in range(shape.size):
-        point[i] = inside(shape, i, positive_part(target(shape, move, i) - top - threshold))
-        add(shape, &masses, point[i])
-    return total(shape, masses)
+        point[i] = target(shape, move, i) - top
+    threshold = threshold_of_few(point, shape.size, radius)
+    for i in range(shape.size):
+        point[i] = positive_part(point[i] - threshold)
+    return radius
 
 
 cdef inline vec scale_for_ball(vec unit, vec square, vec radius) noexcept nogil:
@@ -207,7 +226,7 @@ cdef vec onto_l1_ball(Shape shape, vec radius, vec* point, vec* spare) noexcept 
     if not any_lane(outside):
         return splat(1)
     cdef Move move = move_to(spare, largest_magnitude(shape, spare))
-    cdef vec mass = onto_simplex(shape, move, radius, spare, spare + shape.size)
+    cdef vec mass = onto_simplex(shape, move, radius, spare)
     cdef vec correction = ratio(radius, mass) + (move.offset - move.offset)  # NaN on overflow
     for i in range(shape.size):
         point[i] = choose(outside, with_sign(correction * spare[i], point[i]), point[i])
@@ -223,12 +242,11 @@ cdef inline vec clip(Shape shape, const Domain* box, Py_ssize_t i, vec v) noexce
 cdef inline vec project(
     Shape shape, const Domain* domain, Move move, vec* point, vec* spare
 ) noexcept nogil:
-    """`spare` has room for two points."""
     cdef Running squares = empty_sum()
     cdef vec mass, radius = splat(domain.radius)
     cdef Py_ssize_t i
     if domain.kind == SIMPLEX:
-        mass = onto_simplex(shape, move, radius, point, spare)
+        mass = onto_simplex(shape, move, radius, point)
         return splat(1) if move.centred and move.hint else ratio(radius, mass)
     move.offset = splat(0)
     if domain.kind == BALL:
@@ -271,7 +289,7 @@ cdef inline Py_ssize_t project_each(
     cdef int lane, problems
     cdef Row row
     cdef Extent extent
-    cdef vec scale
+    cdef vec scale, top
     while first < rows:
         problems = min(<Py_ssize_t>LANES, rows - first) if shape.packed else 1
         for lane in range(LANES):
@@ -281,13 +299,18 @@ cdef inline Py_ssize_t project_each(
             for i in range(0, LANES * dim, 8):
                 prefetch(x + (first + LANES) * dim + i)
                 prefetch(out + first * dim + i)
-        extent = extent_of(shape, row)
-        if not is_projectable(domain, extent):
-            return first
+        top = splat(0)
+        if shape.packed or domain.kind != SIMPLEX:  # a wide simplex finds bad entries by itself
+            extent = extent_of(shape, row)
+            top = extent.greatest
+            if not is_projectable(domain, extent):
+                return first
         # A wide point is made where it belongs, if its padding has a later row to spill into.
         in_place = not shape.packed and (rows - first) * dim >= shape.size * LANES
         point = <vec*>(out + first * dim) if in_place else scratch
-        scale = project(shape, domain, move_to(row, extent.greatest), point, scratch + shape.size)
+        scale = project(shape, domain, move_to(row, top), point, scratch + shape.size)
+        if any_not_finite(scale):
+            return first
         if domain.kind == SIMPLEX:  # a correction within rounding is not worth a pass
             scale = choose(at_most(absolute(scale - 1.0), splat(4 * DBL_EPSILON)), splat(1), scale)
         if not in_place:
@@ -315,7 +338,7 @@ cdef Py_ssize_t project_rows(
     const Domain* domain, const double* x, double* out, Py_ssize_t rows
 ) noexcept nogil:
     """On failure, returns a row at or shortly before the first that cannot be projected."""
-    cdef bint packed = domain.kind != CUSTOM and domain.dim <= (128 if rows >= LANES else FEW)
+    cdef bint packed = domain.kind != CUSTOM and domain.dim <= (32 if rows >= LANES else FEW)
     cdef Shape shape = shape_of(domain.dim, packed)
     cdef void* memory
     cdef vec* scratch = allocate(4 * shape.size, &memory)
