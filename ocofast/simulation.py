@@ -130,8 +130,10 @@ def simulate(
     size = replicas * (learner._batch or 1) * (1 if checkpoints is None else len(curve.stops) + 1)
     _checks.fits_in_memory(6 * size, "the results of so many replicas")
     threads = thread_count(threads)
-    source = _checks.generator(rng).spawn(1)[0].bit_generator
-    plan = Plan(learner, stream, rounds, replicas, checkpoints, type(source), source.seed_seq)
+    # Drawn, not taken from the generator's seed: one that was jumped or set has left that behind.
+    source = _checks.generator(rng)
+    entropy = source.integers(2**32, size=4).tolist()
+    plan = Plan(learner, stream, rounds, replicas, checkpoints, type(source.bit_generator), entropy)
 
     step = GROUP * -(-replicas // (GROUP * MAX_TASKS))
     tasks = [range(first, min(first + step, replicas)) for first in range(0, replicas, step)]
@@ -198,7 +200,7 @@ class Plan:
     replicas: int
     checkpoints: Any
     bit_generator: Any
-    seed: Any
+    entropy: list[int]
 
     def play(
         self, replicas: range, threads: int = 1, stop: threading.Event | None = None
@@ -214,8 +216,7 @@ class Plan:
         return np.concatenate(tables) if tables else np.empty(0)
 
     def _generators(self, replicas: range, purpose: int) -> list["np.random.Generator"]:
-        keys = ((*self.seed.spawn_key, replica, purpose) for replica in replicas)
-        seeds = (np.random.SeedSequence(self.seed.entropy, spawn_key=key) for key in keys)
+        seeds = (np.random.SeedSequence(self.entropy, spawn_key=(k, purpose)) for k in replicas)
         return [np.random.Generator(self.bit_generator(seed)) for seed in seeds]
 
     def _play_group(

@@ -1,7 +1,7 @@
 """Saved learners: old ones keep opening, and damaged ones are refused.
 
-`saved/format_1.pickle` was written once, by `python tests/test_saving.py`, and must never be
-written again: a new format gets a new file, and a migration that opens this one.
+The files in `saved/` were written once, by `python tests/test_saving.py`, and must never be
+written again: a new format gets new files, and a migration that opens these.
 """
 
 import copy
@@ -17,6 +17,7 @@ from numpy.testing import assert_allclose
 import ocofast as oco
 
 FIXTURE = Path(__file__).parent / "saved" / "format_1.pickle"
+COMBINERS = FIXTURE.with_name("combiners_format_1.pickle")
 DIM = 3
 X = np.sin(np.arange(30.0).reshape(10, DIM) ** 2)
 Y = np.cos(np.arange(10.0))
@@ -65,6 +66,26 @@ def test_format_1_opens_and_continues_as_it_did():
         assert_allclose(
             continued(learner, kind), expected, atol=1e-7 if solved else 1e-12, err_msg=name
         )
+
+
+def combiners():
+    found = [
+        oco.forecast.Combiner(),
+        oco.forecast.Combiner(convex=False, block=3),
+        oco.forecast.Combiner(oco.MLPoly(DIM), loss="pinball", quantile=0.8),
+    ]
+    for combiner in found:
+        combiner.run(X[:5], Y[:5])
+    return found
+
+
+def forecasts(combiner):
+    return combiner.run(X[5:], Y[5:]).predictions
+
+
+def test_combiners_of_format_1_open_and_continue_as_they_did():
+    for combiner, expected in pickle.loads(COMBINERS.read_bytes()):
+        assert_allclose(forecasts(combiner), expected, atol=1e-10)
 
 
 def test_a_pickle_names_only_public_classes():
@@ -132,8 +153,12 @@ def test_a_learner_that_was_never_set_up_cannot_crash():
 
 
 if __name__ == "__main__":
-    FIXTURE.parent.mkdir(exist_ok=True)
-    with FIXTURE.open("xb") as file:
-        learners = played().items()
-        cases = {name: (one, kind, continued(one.copy(), kind)) for name, (one, kind) in learners}
-        pickle.dump(cases, file, protocol=4)
+    samples = {
+        FIXTURE: {
+            name: (one, kind, continued(one.copy(), kind)) for name, (one, kind) in played().items()
+        },
+        COMBINERS: [(one, forecasts(copy.deepcopy(one))) for one in combiners()],
+    }
+    for path, sample in samples.items():
+        if not path.exists():
+            path.write_bytes(pickle.dumps(sample, protocol=4))

@@ -81,6 +81,8 @@ def test_the_seed_decides_everything():
     assert_same_bits(play(rng=np.random.default_rng(5)), expected)
     assert_allclose(play(replicas=11).regret, expected.regret[:, :11])
     assert_allclose(play(oco.Exp3(3, 0.05)).regret, expected.regret[1])
+    jumped = (np.random.Generator(np.random.PCG64(1).jumped()) for _ in range(2))
+    assert_same_bits(*(play(rng=rng) for rng in jumped))
     assert not np.array_equal(play(rng=6).regret, expected.regret)
     other = play(oco.Hedge(3))
     assert_allclose(other.total_loss - other.regret, (expected.total_loss - expected.regret)[0])
