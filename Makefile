@@ -25,8 +25,8 @@ bench: $(VENV)/built $(VENV)/has-bench
 	$(BIN)/python bench $(ONLY)
 
 docs: $(VENV)/built $(VENV)/has-docs
-	$(BIN)/pdoc --docformat numpy --output-directory build/api ocofast \
-		$(addprefix ocofast.,losses streams forecast portfolio sklearn river plot capi testing reference)
+	$(BIN)/pdoc --docformat google --output-directory build/api ocofast \
+		$(addprefix ocofast.,forecast portfolio sklearn river plot capi testing reference)
 
 clean:
 	rm -rf $(VENV) build dist wheelhouse *.egg-info ocofast/_compiled/*.so

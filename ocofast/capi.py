@@ -40,10 +40,9 @@ _ERRORS = {
 class Handle(engine.Link):
     """A learner, as compiled code sees it. The handle keeps it alive, and shares its lock.
 
-    Parameters
-    ----------
-    learner : any learner, which is not copied.
-    rng : a seed or a NumPy `Generator`, for a bandit's `select_action`.
+    Args:
+        learner: any learner, which is not copied.
+        rng: a seed or a NumPy `Generator`, for a bandit's `select_action`.
     """
 
     def __init__(self, learner: AnyLearner, rng: Any = None) -> None:

@@ -45,11 +45,10 @@ def solve_game(payoff: ArrayLike, tol: float = 1e-6, max_rounds: int = 1_000_000
     answer is the safest that was seen of its latest strategy and its average, in which round `t`
     has the weight `t^2`.
 
-    Parameters
-    ----------
-    payoff : rows x columns. The row player maximizes.
-    tol : the duality gap to reach, `max(payoff @ column) - min(row @ payoff)`.
-    max_rounds : after so many rounds without reaching it, raise `NotConverged`.
+    Args:
+        payoff: rows x columns. The row player maximizes.
+        tol: the duality gap to reach, `max(payoff @ column) - min(row @ payoff)`.
+        max_rounds: after so many rounds without reaching it, raise `NotConverged`.
 
     >>> game = solve_game([[3, -1], [-2, 1]])
     >>> round(game.value, 4), game.row.round(4)

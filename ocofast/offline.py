@@ -96,14 +96,13 @@ def gradient_descent(
     backtracking elsewhere. At a kink, where no step may lower the loss, backtracking gives way to
     steps whose lengths fall as `1 / sqrt(t)`. For the exact minimum, use `best_in_hindsight`.
 
-    Parameters
-    ----------
-    objective : a sequence of losses, whose sum is minimized; or `f(w)`, which returns a value and
-        a gradient.
-    start : the first point, once projected.
-    eta, decay : step `t`, counted from 1, is `eta / t^decay`.
-    steps : how many to take. It stops sooner at a point that no longer moves.
-    domain : where the points lie. By default, anywhere.
+    Args:
+        objective: a sequence of losses, whose sum is minimized; or `f(w)`, which returns a value
+            and a gradient.
+        start: the first point, once projected.
+        eta, decay: step `t`, counted from 1, is `eta / t^decay`.
+        steps: how many to take. It stops sooner at a point that no longer moves.
+        domain: where the points lie. By default, anywhere.
 
     >>> gradient_descent(lambda w: (w @ w, 2 * w), [8.0], eta=0.25, steps=3).losses
     array([64., 16.,  4.,  1.])

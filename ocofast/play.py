@@ -35,18 +35,17 @@ def run(
 
     If the call fails or is interrupted, the learner is left as it was.
 
-    Parameters
-    ----------
-    learner : a learner, or a batch of them.
-    losses : a sequence from `ocofast.losses`; an array of linear losses, rounds x dim; or an
-        iterator of either, for data beyond memory.
-    record : `"totals"` keeps nothing per round, `"losses"` keeps the losses, predictions and
-        actions, and `"weights"` adds the points played.
-    checkpoints : the lengths of the prefixes whose regret goes into `regret_curve`.
-    sample : draw one expert from the weights each round, and charge that expert's loss.
-    rng : a seed or a NumPy `Generator`, for the draws.
-    threads : the most threads to use. It never changes the result.
-    progress : show a tqdm bar.
+    Args:
+        learner: a learner, or a batch of them.
+        losses: a sequence from `ocofast.losses`; an array of linear losses, rounds x dim; or an
+            iterator of either, for data beyond memory.
+        record: `"totals"` keeps nothing per round, `"losses"` keeps the losses, predictions and
+            actions, and `"weights"` adds the points played.
+        checkpoints: the lengths of the prefixes whose regret goes into `regret_curve`.
+        sample: draw one expert from the weights each round, and charge that expert's loss.
+        rng: a seed or a NumPy `Generator`, for the draws.
+        threads: the most threads to use. It never changes the result.
+        progress: show a tqdm bar.
 
     >>> from ocofast import FTL, Box
     >>> result = run(FTL(Box(-1, 1)), [[0.5], [-1.0], [1.0], [-1.0]])

@@ -30,12 +30,11 @@ class Backtest:
     For a batch of B learners, `wealth`, `log_wealth` and `weights` are arrays with a leading axis
     of B.
 
-    Attributes
-    ----------
-    weights : rounds x assets, the portfolio that was held through each round.
-    log_wealth : the logarithm of `wealth`, which cannot overflow.
-    learner : the copy that played. Its `weights` are the portfolio for the next round.
-    names : the assets' names, if they have any.
+    Attributes:
+        weights: rounds x assets, the portfolio that was held through each round.
+        log_wealth: the logarithm of `wealth`, which cannot overflow.
+        learner: the copy that played. Its `weights` are the portfolio for the next round.
+        names: the assets' names, if they have any.
     """
 
     def __init__(
@@ -123,12 +122,11 @@ def backtest(
     price relatives and `h` is the last round's portfolio after prices moved: zero at first. The
     learner plays `LogWealth`, and does not know of the fee.
 
-    Parameters
-    ----------
-    learner : a learner on the unit simplex over the assets, or a batch. It is copied.
-    relatives : rounds x assets, each price over the one before.
-    prices : dates x assets, in place of `relatives`. T prices make T - 1 rounds.
-    fee : the cost of selling one asset and buying another, as a share of the amount.
+    Args:
+        learner: a learner on the unit simplex over the assets, or a batch. It is copied.
+        relatives: rounds x assets, each price over the one before.
+        prices: dates x assets, in place of `relatives`. T prices make T - 1 rounds.
+        fee: the cost of selling one asset and buying another, as a share of the amount.
 
     >>> from ocofast import Constant
     >>> result = backtest(Constant([0.5, 0.5]), prices=[[1, 1], [1, 2], [1, 1]])

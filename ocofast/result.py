@@ -59,16 +59,15 @@ class Result:
 
     For a batch of B learners every field has a leading axis of B.
 
-    Attributes
-    ----------
-    rounds : how many were played.
-    total_loss : the learner's summed loss.
-    losses : its loss in each round.
-    predictions : `w . x` in each round, for losses that have a `y`.
-    weights : rounds x dim, the point played before each loss was seen.
-    actions : what was drawn in each round.
-    checkpoints : the lengths of the prefixes in `regret_curve`.
-    names : the coordinates' labels, if the learner has seen a data frame.
+    Attributes:
+        rounds: how many were played.
+        total_loss: the learner's summed loss.
+        losses: its loss in each round.
+        predictions: `w . x` in each round, for losses that have a `y`.
+        weights: rounds x dim, the point played before each loss was seen.
+        actions: what was drawn in each round.
+        checkpoints: the lengths of the prefixes in `regret_curve`.
+        names: the coordinates' labels, if the learner has seen a data frame.
     """
 
     losses: Recorded = None

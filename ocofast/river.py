@@ -52,12 +52,11 @@ class _Linear(SavesModel):
 class Regressor(_Linear, base.Regressor):
     """Online least squares, on features and targets in any units.
 
-    Parameters
-    ----------
-    learner : `"adagrad"`, `"ftrl"`, `"coin"` or `"ogd"`; or one of those learners, of any
-        dimension, whose parameters are used.
-    fit_intercept : whether the model has a constant term.
-    standardize : whether the learner sees features and targets in running standard units.
+    Args:
+        learner: `"adagrad"`, `"ftrl"`, `"coin"` or `"ogd"`; or one of those learners, of any
+            dimension, whose parameters are used.
+        fit_intercept: whether the model has a constant term.
+        standardize: whether the learner sees features and targets in running standard units.
 
     >>> model = Regressor()
     >>> for year in list(range(2000, 2020)) * 20:
@@ -93,12 +92,11 @@ class Regressor(_Linear, base.Regressor):
 class Classifier(_Linear, base.Classifier):
     """Online logistic regression. Beyond two labels, each is learned against the rest.
 
-    Parameters
-    ----------
-    learner : `"adagrad"`, `"ftrl"`, `"coin"` or `"ogd"`; or one of those learners, of any
-        dimension, whose parameters are used.
-    fit_intercept : whether the model has a constant term.
-    standardize : whether the learner sees features in running standard units.
+    Args:
+        learner: `"adagrad"`, `"ftrl"`, `"coin"` or `"ogd"`; or one of those learners, of any
+            dimension, whose parameters are used.
+        fit_intercept: whether the model has a constant term.
+        standardize: whether the learner sees features in running standard units.
 
     >>> model = Classifier()
     >>> for _ in range(10):

@@ -33,11 +33,10 @@ MAX_TASKS = 256
 class Simulation:
     """What `simulate` returns. Each field has one entry a replica: B x replicas for a batch of B.
 
-    Attributes
-    ----------
-    rounds, replicas : as given.
-    total_loss : the learner's summed loss.
-    checkpoints : the lengths of the prefixes that make the last axis of the curves, or None.
+    Attributes:
+        rounds, replicas: as given.
+        total_loss: the learner's summed loss.
+        checkpoints: the lengths of the prefixes that make the last axis of the curves, or None.
     """
 
     def __init__(self, plan: "Plan", tables: Floats) -> None:
@@ -101,16 +100,15 @@ def simulate(
     Each replica has its own random stream, spawned from `rng`. Every member of a batch sees that
     replica's draws, and so does any other learner given the same seed. `learner` is not changed.
 
-    Parameters
-    ----------
-    learner : a learner, or a batch of them.
-    stream : one of `ocofast.streams`, or any object with such a `draw` method.
-    rounds, replicas : the length of one run, and the number of runs.
-    checkpoints : the lengths of the prefixes at which to record regret and pseudo-regret.
-    rng : a seed or a NumPy `Generator`.
-    threads : the most threads to use. It never changes the result.
-    executor : a `concurrent.futures.Executor` to play the replicas on. Nor does that.
-    progress : show a tqdm bar.
+    Args:
+        learner: a learner, or a batch of them.
+        stream: one of `ocofast.streams`, or any object with such a `draw` method.
+        rounds, replicas: the length of one run, and the number of runs.
+        checkpoints: the lengths of the prefixes at which to record regret and pseudo-regret.
+        rng: a seed or a NumPy `Generator`.
+        threads: the most threads to use. It never changes the result.
+        executor: a `concurrent.futures.Executor` to play the replicas on. Nor does that.
+        progress: show a tqdm bar.
 
     >>> from ocofast import Exp3
     >>> arms = streams.Bernoulli([0.3, 0.5])

@@ -149,20 +149,18 @@ class _Linear(SavesModel, BaseEstimator):  # type: ignore[misc]
 class OnlineRegressor(RegressorMixin, _Linear):  # type: ignore[misc]
     """Least squares by an online learner.
 
-    Parameters
-    ----------
-    learner : `"adagrad"`, `"ftrl"`, `"coin"` or `"ogd"`; or one of those learners, of any
-        dimension, whose parameters are used.
-    fit_intercept : whether the model has a constant term.
-    standardize : whether the learner sees features and targets in running standard units.
-    max_iter : the passes of `fit`. By default 5, and up to 100 on small data.
-    shuffle : whether `fit` plays the rows in random order. The order given then has no effect.
-    random_state : decides that order.
+    Args:
+        learner: `"adagrad"`, `"ftrl"`, `"coin"` or `"ogd"`; or one of those learners, of any
+            dimension, whose parameters are used.
+        fit_intercept: whether the model has a constant term.
+        standardize: whether the learner sees features and targets in running standard units.
+        max_iter: the passes of `fit`. By default 5, and up to 100 on small data.
+        shuffle: whether `fit` plays the rows in random order. The order given then has no effect.
+        random_state: decides that order.
 
-    Attributes
-    ----------
-    coef_, intercept_ : the model, in the units of the data.
-    progressive_loss_ : the mean squared error over the first pass and every `partial_fit`.
+    Attributes:
+        coef_, intercept_: the model, in the units of the data.
+        progressive_loss_: the mean squared error over the first pass and every `partial_fit`.
 
     >>> years = np.arange(2000, 2020).reshape(-1, 1)
     >>> OnlineRegressor().fit(years, 3.0 * years[:, 0]).coef_.round(2)
@@ -198,21 +196,19 @@ class OnlineRegressor(RegressorMixin, _Linear):  # type: ignore[misc]
 class OnlineClassifier(ClassifierMixin, _Linear):  # type: ignore[misc]
     """Logistic regression by an online learner. Beyond two classes, each is set against the rest.
 
-    Parameters
-    ----------
-    learner : `"adagrad"`, `"ftrl"`, `"coin"` or `"ogd"`; or one of those learners, of any
-        dimension, whose parameters are used.
-    fit_intercept : whether the model has a constant term.
-    standardize : whether the learner sees features in running standard units.
-    max_iter : the passes of `fit`. By default 5, and up to 100 on small data.
-    shuffle : whether `fit` plays the rows in random order. The order given then has no effect.
-    random_state : decides that order.
+    Args:
+        learner: `"adagrad"`, `"ftrl"`, `"coin"` or `"ogd"`; or one of those learners, of any
+            dimension, whose parameters are used.
+        fit_intercept: whether the model has a constant term.
+        standardize: whether the learner sees features in running standard units.
+        max_iter: the passes of `fit`. By default 5, and up to 100 on small data.
+        shuffle: whether `fit` plays the rows in random order. The order given then has no effect.
+        random_state: decides that order.
 
-    Attributes
-    ----------
-    classes_ : the labels, sorted.
-    coef_, intercept_ : the model, in the units of the data. Two classes have one row.
-    progressive_loss_ : the mean log loss over the first pass and every `partial_fit`.
+    Attributes:
+        classes_: the labels, sorted.
+        coef_, intercept_: the model, in the units of the data. Two classes have one row.
+        progressive_loss_: the mean log loss over the first pass and every `partial_fit`.
 
     >>> heights = [[1520], [1580], [1810], [1900]]
     >>> OnlineClassifier().fit(heights, ["short", "short", "tall", "tall"]).predict([[1850]])

@@ -33,17 +33,16 @@ class Combiner(engine.Guard):
 
     A call that fails leaves the combiner as it was.
 
-    Parameters
-    ----------
-    learner : a learner with one coordinate for each expert, which is copied. The default needs no
-        tuning and does not depend on units: it is a master over `MLPoly` and several `BOA`.
-    loss : `"squared"`, `"absolute"` or `"pinball"`.
-    quantile : the level of the pinball loss.
-    gradient : compete with the best mixture, and not only with the best expert. An exact learner,
-        or one off the simplex, gets the true loss either way.
-    convex : if False, the default learner's weights may be negative and need not sum to one.
-    block : so many forecasts are issued before any of their outcomes is known. An unfinished block
-        carries over to the next call.
+    Args:
+        learner: a learner with one coordinate for each expert, which is copied. The default needs
+            no tuning and does not depend on units: it is a master over `MLPoly` and several `BOA`.
+        loss: `"squared"`, `"absolute"` or `"pinball"`.
+        quantile: the level of the pinball loss.
+        gradient: compete with the best mixture, and not only with the best expert. An exact
+            learner, or one off the simplex, gets the true loss either way.
+        convex: if False, the default learner's weights may be negative and need not sum to one.
+        block: so many forecasts are issued before any of their outcomes is known. An unfinished
+            block carries over to the next call.
 
     >>> from ocofast import MLPoly
     >>> combiner = Combiner(MLPoly(2))
@@ -102,12 +101,11 @@ class Combiner(engine.Guard):
     ) -> Combination:
         """Forecast each round and then learn from it, as `predict` and `update` would.
 
-        Parameters
-        ----------
-        experts : their forecasts, rounds x experts. A data frame's columns are matched by name.
-        y : the outcomes.
-        awake : degrees from 0 to 1, like `experts`, or one row for all rounds.
-        record : `"weights"`, or `"predictions"` to keep the combined forecasts alone.
+        Args:
+            experts: their forecasts, rounds x experts. A data frame's columns are matched by name.
+            y: the outcomes.
+            awake: degrees from 0 to 1, like `experts`, or one row for all rounds.
+            record: `"weights"`, or `"predictions"` to keep the combined forecasts alone.
         """
         with_weights = _checks.choice(record, "record", ("weights", "predictions")) == "weights"
         return self._change(self._run, experts, y, awake, with_weights)

@@ -31,14 +31,13 @@ def oracle(
 ) -> Oracle:
     """The best weights in hindsight. Rounds without an outcome, or any forecast, do not count.
 
-    Parameters
-    ----------
-    experts : their forecasts, rounds x experts. Only `"shifting"` can avoid one that is NaN.
-    y : the outcomes.
-    kind : the best `"expert"`, the best fixed `"convex"` or `"linear"` combination, or the best
-        `"shifting"` sequence of experts.
-    switches : for `"shifting"`, the most changes of expert.
-    loss, quantile : as for `Combiner`.
+    Args:
+        experts: their forecasts, rounds x experts. Only `"shifting"` can avoid one that is NaN.
+        y: the outcomes.
+        kind: the best `"expert"`, the best fixed `"convex"` or `"linear"` combination, or the best
+            `"shifting"` sequence of experts.
+        switches: for `"shifting"`, the most changes of expert.
+        loss, quantile: as for `Combiner`.
 
     >>> experts, y = [[0.0, 4.0], [0.0, 4.0]], [0.0, 4.0]
     >>> oracle(experts, y, "expert").mean_loss

@@ -99,11 +99,11 @@ def _as_text(name: Hashable) -> str:
 class Combination:
     """The combined forecasts of one run. After pandas input, the arrays are pandas objects.
 
-    Attributes
-    ----------
-    predictions : the forecast of each round; NaN if nobody was awake.
-    weights : rounds x experts, as used for each forecast, so 0 for a sleeper. None if not recorded.
-    names : the experts' names, if the combiner has seen any.
+    Attributes:
+        predictions: the forecast of each round; NaN if nobody was awake.
+        weights: rounds x experts, as used for each forecast, so 0 for a sleeper. None if not
+            recorded.
+        names: the experts' names, if the combiner has seen any.
     """
 
     def __init__(self, record: Forecasts, source: Source, loss: Loss) -> None:

@@ -48,11 +48,10 @@ def best_in_hindsight(
     approaches its infimum, as on separable logistic data, the point is one that comes within
     rounding of it.
 
-    Parameters
-    ----------
-    domain : where the point lies.
-    losses : a sequence from `ocofast.losses`, an array of linear losses, or an iterator of either.
-        B x rounds x dim linear losses give each field a leading axis of B.
+    Args:
+        domain: where the point lies.
+        losses: a sequence from `ocofast.losses`, an array of linear losses, or an iterator of
+            either. B x rounds x dim linear losses give each field a leading axis of B.
 
     >>> from ocofast import Box, losses
     >>> best = best_in_hindsight(Box(0, 2), losses.Squared([[1.0], [1.0]], [3.0, 5.0]))

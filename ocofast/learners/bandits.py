@@ -113,12 +113,11 @@ class Exp3(ArmBandit):
 
     With the default rate, expected regret is at most `2 sqrt(T n ln n)` times the losses' range.
 
-    Parameters
-    ----------
-    n : the number of arms.
-    eta : a fixed rate for losses scaled to [0, 1], or a list of them for a batch. By default
-        round `t` has `sqrt(ln(n) / (n t))`.
-    loss_range : the least and the greatest possible loss.
+    Args:
+        n: the number of arms.
+        eta: a fixed rate for losses scaled to [0, 1], or a list of them for a batch. By default
+            round `t` has `sqrt(ln(n) / (n t))`.
+        loss_range: the least and the greatest possible loss.
 
     >>> learner = Exp3(2, eta=math.log(3) / 2)
     >>> learner.update(action=1, loss=1.0)
@@ -165,13 +164,12 @@ class BanditGD(Bandit):
     dimension of that ball, the gradient's estimate is `k / delta * (loss - mean) * u`, where
     `mean` is that of the earlier losses. With the defaults, regret is of the order `T^(3/4)`.
 
-    Parameters
-    ----------
-    domain : any but a `ConvexSet`, whose interior is not known.
-    eta : a fixed step for losses scaled to [0, 1], or a list of them for a batch. By default it
-        adapts as `OGD`'s does, which needs a bounded domain.
-    delta : a fixed radius, at most `r`, or a list. By default round `t` has `r / (2 t^(1/4))`.
-    loss_range : the least and the greatest possible loss.
+    Args:
+        domain: any but a `ConvexSet`, whose interior is not known.
+        eta: a fixed step for losses scaled to [0, 1], or a list of them for a batch. By default it
+            adapts as `OGD`'s does, which needs a bounded domain.
+        delta: a fixed radius, at most `r`, or a list. By default round `t` has `r / (2 t^(1/4))`.
+        loss_range: the least and the greatest possible loss.
 
     >>> learner = BanditGD(Ball(2))
     >>> action = learner.select(rng=0)

@@ -10,11 +10,10 @@ from ocofast.learners.base import KernelLearner
 class Constant(KernelLearner):
     """Play the same point in every round.
 
-    Parameters
-    ----------
-    weights : the point.
-    domain : where the best point in hindsight is sought. By default the simplex if the weights
-        are a distribution, and otherwise all of space.
+    Args:
+        weights: the point.
+        domain: where the best point in hindsight is sought. By default the simplex if the weights
+            are a distribution, and otherwise all of space.
 
     >>> Constant([0.25, 0.75]).domain
     Simplex(dim=2, radius=1.0)

@@ -29,11 +29,11 @@ class FTRLProximal(_PerCoordinate):
     `g - (sqrt(n + g^2) - sqrt(n)) / alpha * w`. Its weight is 0 if `abs(z) <= l1`, and otherwise
     `-(z - sign(z) l1) / ((beta + sqrt(n)) / alpha + l2)` (McMahan et al. 2013, Algorithm 1).
 
-    Parameters
-    ----------
-    dim : the number of features.
-    alpha, beta : a coordinate's rate is `alpha / (beta + sqrt(n))`.
-    l1, l2 : penalties on the weights, against the summed loss. Any rate may be a list, for a batch.
+    Args:
+        dim: the number of features.
+        alpha, beta: a coordinate's rate is `alpha / (beta + sqrt(n))`.
+        l1, l2: penalties on the weights, against the summed loss. Any rate may be a list, for a
+            batch.
 
     >>> learner = FTRLProximal(2, alpha=1.0, l1=0.5)
     >>> learner.update([-1.0, 0.25])
@@ -65,12 +65,11 @@ class AdaGrad(_PerCoordinate):
     `n` sums that coordinate's `g^2`, this round included. In a box of widths `D`, regret is at
     most `sum (D^2 / (2 eta) + eta) sqrt(n + eps)` over the coordinates.
 
-    Parameters
-    ----------
-    domain : `Reals` or a `Box`. Elsewhere the step would need a projection in a weighted norm.
-    eta : the step, or a list of them for a batch. By default each coordinate's width over
-        `sqrt(2)`, and 1 where it has none.
-    eps : keeps tiny first gradients from making full steps. It stands inside the root.
+    Args:
+        domain: `Reals` or a `Box`. Elsewhere the step would need a projection in a weighted norm.
+        eta: the step, or a list of them for a batch. By default each coordinate's width over
+            `sqrt(2)`, and 1 where it has none.
+        eps: keeps tiny first gradients from making full steps. It stands inside the root.
 
     >>> learner = AdaGrad(Reals(2), eta=0.5, eps=0.0)
     >>> learner.update([-100.0, 0.01])

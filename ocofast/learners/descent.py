@@ -19,12 +19,11 @@ class OGD(KernelLearner):
     bounded domain, does not depend on units, and has regret at most `D sqrt(2 sum norm(g)^2)`.
     On alpha-strongly convex losses, `eta=1/alpha` with `decay=1` has logarithmic regret.
 
-    Parameters
-    ----------
-    domain : where the points lie.
-    eta : the step, or a list of them for a batch.
-    decay : the step of round `t`, counted from 1 over the learner's life, is `eta / t^decay`.
-    start : the first point, once projected. By default the origin.
+    Args:
+        domain: where the points lie.
+        eta: the step, or a list of them for a batch.
+        decay: the step of round `t`, counted from 1 over the learner's life, is `eta / t^decay`.
+        start: the first point, once projected. By default the origin.
 
     >>> learner = OGD(Ball(2), eta=0.5)
     >>> learner.update([-6.0, -8.0])

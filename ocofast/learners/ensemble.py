@@ -23,10 +23,9 @@ class Ensemble(Learner):
     experts'. So regret is at most the master's bound plus the least of the learners' bounds. Give
     `update` a loss of one round if that is not linear: a gradient tells of one point only.
 
-    Parameters
-    ----------
-    learners : learners on one domain, which are copied. A batch counts as all its members.
-    master : a learner on the simplex over them, also copied. By default `Hedge`, without a rate.
+    Args:
+        learners: learners on one domain, which are copied. A batch counts as all its members.
+        master: a learner on the simplex over them, also copied. By default `Hedge`, without a rate.
 
     >>> from ocofast import Constant
     >>> learner = Ensemble([Constant([1.0, 0.0]), Constant([0.0, 1.0])])

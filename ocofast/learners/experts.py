@@ -18,11 +18,10 @@ class FixedShare(ExpertLearner):
     It sets `v ~ w exp(-eta l)`, then `w = alpha / n + (1 - alpha) v`. Against the best single
     expert, regret over `T` rounds is at most Hedge's bound plus `-T ln(1 - alpha) / eta`.
 
-    Parameters
-    ----------
-    n : the number of experts.
-    eta : the rate, or a list of them for a batch.
-    alpha : the share, from 0 to 1, or a list. About the rate at which the best expert changes.
+    Args:
+        n: the number of experts.
+        eta: the rate, or a list of them for a batch.
+        alpha: the share, from 0 to 1, or a list. About the rate at which the best expert changes.
 
     >>> learner = FixedShare(2, eta=100.0, alpha=0.5)
     >>> learner.update([0.0, 1.0])
@@ -79,12 +78,11 @@ class BOA(ExpertLearner):
     with `V = 0` keeps `1 / n`. It needs no tuning and does not depend on units. This is the form
     that the R package opera uses. The published bounds are for a capped rate, so `bound` is None.
 
-    Parameters
-    ----------
-    n : the number of experts.
-    forget : the share of `Q` and `V` that is dropped each round, or a list of them for a batch.
-        It gives a memory of about `1 / forget` rounds, for experts that change. `V` decays towards
-        1e-8 of the round's largest `r^2`, which keeps a leader's rate finite.
+    Args:
+        n: the number of experts.
+        forget: the share of `Q` and `V` that is dropped each round, or a list of them for a batch.
+            It gives a memory of about `1 / forget` rounds, for experts that change. `V` decays
+            towards 1e-8 of the round's largest `r^2`, which keeps a leader's rate finite.
 
     >>> learner = BOA(2)
     >>> learner.update([0.0, 1.0])
@@ -107,11 +105,10 @@ class RegretMatching(ExpertLearner):
     It has no rate and does not depend on units. With `r` a round's regrets, regret is at most
     `sqrt(sum norm(r)^2)`; for the predictive form, `sqrt(2 sum norm(r - last r)^2)`.
 
-    Parameters
-    ----------
-    n : the number of actions.
-    plus : forget regret below zero, `R = max(R + r, 0)`, to react sooner.
-    predictive : play from `R + r`, taking the last regrets as a guess at the next.
+    Args:
+        n: the number of actions.
+        plus: forget regret below zero, `R = max(R + r, 0)`, to react sooner.
+        predictive: play from `R + r`, taking the last regrets as a guess at the next.
 
     >>> learner = RegretMatching(3)
     >>> learner.update([0.0, 1.0, 5.0])

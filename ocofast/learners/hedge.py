@@ -40,13 +40,12 @@ class Hedge(ExpertLearner):
     tuning, does not depend on units, and has regret at most `2 D`. With a prior,
     `ln(1 / min prior)` takes the place of `ln(n)`.
 
-    Parameters
-    ----------
-    n : the number of experts.
-    eta : a fixed rate, or a list of them for a batch.
-    horizon : the number of rounds `T`, in place of `eta`. It sets `eta = sqrt(2 ln(n) / T)`,
-        which gives regret at most `sqrt(2 T ln n)` on losses in [0, 1].
-    prior : the first weights, up to a factor. An expert with prior 0 never gains weight.
+    Args:
+        n: the number of experts.
+        eta: a fixed rate, or a list of them for a batch.
+        horizon: the number of rounds `T`, in place of `eta`. It sets `eta = sqrt(2 ln(n) / T)`,
+            which gives regret at most `sqrt(2 T ln n)` on losses in [0, 1].
+        prior: the first weights, up to a factor. An expert with prior 0 never gains weight.
 
     >>> learner = Hedge(2, eta=math.log(3))
     >>> learner.update([0.0, 1.0])

@@ -74,15 +74,14 @@ class FTRL(Leader):
     entropy on a simplex. Elsewhere it falls as `1 / sqrt(sum norm(g)^2)`, scaled by the range of
     `R`, and the bound holds with the last rate. Neither default depends on the losses' units.
 
-    Parameters
-    ----------
-    domain : where the points lie.
-    regularizer : `"euclidean"` or `"entropy"`.
-    eta : a fixed rate, or a list of them for a batch.
-    start : the centre of the regularizer. By default zeros, and for entropy ones.
-    exact : minimize `R(w) / eta` plus the true losses, not their tangents, at the cost that `FTL`
-        has. On squared errors over `Reals` that is ridge regression with the penalty
-        `1 / (2 eta)`. The bound's terms are then `f_t(w_t) - f_t(w_t+1)`.
+    Args:
+        domain: where the points lie.
+        regularizer: `"euclidean"` or `"entropy"`.
+        eta: a fixed rate, or a list of them for a batch.
+        start: the centre of the regularizer. By default zeros, and for entropy ones.
+        exact: minimize `R(w) / eta` plus the true losses, not their tangents, at the cost that
+            `FTL` has. On squared errors over `Reals` that is ridge regression with the penalty
+            `1 / (2 eta)`. The bound's terms are then `f_t(w_t) - f_t(w_t+1)`.
 
     >>> learner = FTRL(Box(-1, 1), eta=0.5)
     >>> learner.update([0.5])

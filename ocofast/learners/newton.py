@@ -27,11 +27,10 @@ class ONS(KernelLearner):
     `bound` is `sum eta / 2 * g' A^-1 g + 2 norm(g_1)^2 D^2 / eta`, plus what is assumed of the
     losses' curvature beyond what their kind guarantees.
 
-    Parameters
-    ----------
-    domain : where the points lie, of dimension at most 2,048.
-    eta : a fixed rate, the reciprocal of the usual gamma, or a list of them for a batch.
-    start : the first point, once projected. By default the origin.
+    Args:
+        domain: where the points lie, of dimension at most 2,048.
+        eta: a fixed rate, the reciprocal of the usual gamma, or a list of them for a batch.
+        start: the first point, once projected. By default the origin.
 
     >>> from ocofast import Simplex, losses, run
     >>> learner = ONS(Simplex(2))
