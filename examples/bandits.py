@@ -1,4 +1,4 @@
-"""A regret study with error bars. It writes the README's plot, bandits.png, to the working folder."""
+"""A regret study with error bars. It writes the plot in the README, as bandits.png."""
 
 import ocofast as oco
 from ocofast import plot
