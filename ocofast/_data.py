@@ -98,6 +98,14 @@ def names_of(value: Any) -> Names | None:
     return tuple(value.index) if hasattr(value, "iloc") else None
 
 
+def kept_names(known: Names | None, names: Names | None) -> Names | None:
+    """The first labels seen. Those that only count from 0 give way to real ones."""
+    if known is None or names is None:
+        return known or names
+    counted = known[0] == 0 and known == tuple(range(len(known))) and set(names) != set(known)
+    return names if counted else known
+
+
 def order_by_name(names: Names, known: Names, name: str) -> list[int] | None:
     """Where each of the `known` names stands in `names`; None if no column has to move."""
     if names is known or names == known:

@@ -11,7 +11,7 @@ from ocofast import _checks
 from ocofast._checks import Floats
 from ocofast._compiled import engine
 from ocofast._config import thread_count
-from ocofast._data import BLOCK_ENTRIES, Block, order_by_name
+from ocofast._data import BLOCK_ENTRIES, Block, kept_names, order_by_name
 from ocofast.losses import Adversary, DataLosses, Function, Losses, charge, require_finite
 
 if TYPE_CHECKING:
@@ -64,6 +64,28 @@ class Blocks(NamedTuple):
         return losses._blocks(step, self.sparse_members)
 
 
+class Probes:
+    """Some answers of a `Function`, spread over its rounds, to tell later if it has changed."""
+
+    MOST = 64
+
+    def __init__(self) -> None:
+        self._answers: list[tuple[int, Floats, float]] = []
+        self._spacing = 1
+
+    def note(self, t: int, w: Floats, value: float) -> None:
+        if t % self._spacing == 0:
+            self._answers.append((t, w, value))
+        if len(self._answers) > self.MOST:
+            self._answers, self._spacing = self._answers[::2], 2 * self._spacing
+
+    def still_hold(self, function: Function) -> bool:
+        return all(
+            math.isclose(function._evaluate(t, w)[0], value, rel_tol=1e-12)
+            for t, w, value in self._answers
+        )
+
+
 class Match:
     """One call's worth of rounds between a learner and its losses."""
 
@@ -71,6 +93,7 @@ class Match:
     listeners: tuple[Callable[[Block, Sheet], object], ...] = ()
     needs_losses = False  # a listener reads them, whether or not they are recorded
     function: Function | None = None  # the round whose tangent is played, for an exact learner
+    probes: Probes  # of the last Function that was played
     feedback = "full"  # or one of the kernel's ways of combining forecasts
     inner: Sequence["Match"] = ()  # those of the learners inside this one
 
@@ -105,7 +128,7 @@ class Match:
         """The losses with their columns in the order in which the learner first saw them."""
         if not isinstance(losses, DataLosses) or losses._names is None:
             return losses
-        self.names = self.names or losses._names
+        self.names = kept_names(self.names, losses._names) or ()
         matched = copy.copy(losses)
         matched._order = order_by_name(losses._names, self.names, self.subject)
         return matched
@@ -120,6 +143,7 @@ class Match:
                 x = losses._respond(t, self.learner.weights)[..., None, :]
                 self.play_block(Block("linear", x), sheet[t : t + 1])
         elif isinstance(losses, Function):
+            self.probes = Probes()
             for t in range(len(losses)):
                 self._play_function(losses, t, sheet[t : t + 1])
         else:
@@ -224,12 +248,17 @@ class Match:
         """Of each member's action: a point, or the index of a vertex."""
         if not self.learner._action_shape:
             actions = 1.0 * (np.reshape(actions, (-1, 1)) == np.arange(self.learner.domain.dim))
-        return np.array([losses._evaluate(t, w)[0] for w in np.atleast_2d(actions)])
+        points = np.atleast_2d(actions)
+        values = [losses._evaluate(t, w)[0] for w in points]
+        self.probes.note(t, points[0], values[0])
+        return np.array(values)
 
     def _play_tangent(self, losses: Function, t: int, sheet: Sheet) -> tuple[Floats, Any]:
         """The learner plays the tangent at its point, but is charged the function's value."""
         learner = self.learner
-        answers = [losses._evaluate(t, w) for w in np.atleast_2d(learner.weights)]
+        points = np.atleast_2d(learner.weights)
+        answers = [losses._evaluate(t, w) for w in points]
+        self.probes.note(t, points[0], answers[0][0])
         values, gradients = map(np.array, zip(*answers, strict=True))
         tangent = Match(learner, rngs=self.rngs, threads=1, keeps_sums=False)
         tangent.rounds, tangent.function = self.rounds, losses[t] if learner._exact else None

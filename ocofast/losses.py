@@ -91,6 +91,8 @@ class DataLosses(Losses):
 
     def total(self, w: ArrayLike) -> Any:
         point = _checks.point(w, "w", self.dim)
+        if self._names and (names := _data.names_of(w)):
+            point = point[_data.order_by_name(names, self._names, "w") or slice(None)]
         total = np.zeros(self.x.shape[:-2])
         for start, block in self._blocks(_data.BLOCK_ENTRIES // self.dim, sparse_members=1):
             x = _sparse.as_scipy(block.x) if isinstance(block.x, engine.Sparse) else block.x
@@ -313,7 +315,8 @@ class _Callback(Losses):
 class Function(_Callback):
     """Any convex loss: `f(t, w)` returns its value and a gradient. `t` counts from 0.
 
-    The best point in hindsight calls `f` again, so it must depend on `t` and `w` alone.
+    The best point in hindsight calls `f` again, so it must depend on `t` and `w` alone. Up to 64
+    rounds are asked again first, and an answer that has changed is an error.
     """
 
     def total(self, w: ArrayLike) -> float:

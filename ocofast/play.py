@@ -103,7 +103,7 @@ def _play(
     for chunk in chunks:
         losses = match.matched(as_losses(chunk, domain.dim) if streamed else chunk)
         sheet = match.play(losses)
-        history.add(losses, match.blocks)
+        history.add(losses, match)
         if match.record != "totals":
             sheets.append(sheet)
     if curve:

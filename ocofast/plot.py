@@ -68,8 +68,10 @@ def weights(result: Any, ax: Axes | None = None, names: Sequence[Any] | None = N
     are named. `names` defaults to the data's own.
     """
     table = result.weights
-    if table is None or np.ndim(table) != 2 or not len(table):
-        raise ValueError('result must hold one learner\'s weights: run it with record="weights"')
+    if table is None or not len(table):
+        raise ValueError('result holds no weights: play some rounds with record="weights"')
+    if np.ndim(table) != 2:
+        raise ValueError(f"result is of a batch of {len(table)}, but this plots one learner")
     if names is None:
         names = getattr(table, "columns", getattr(result, "names", None))
     names = _labels(names, table.shape[1], "expert 0", "expert")

@@ -152,10 +152,16 @@ def backtest(
     else:
         x = x.copy()  # the baselines read it later
     if names is not None:
-        player._names = player._names or names
+        player._names = _data.kept_names(player._names, names) or names
         if order := _data.order_by_name(names, player._names, subject):
             x = x.take(order, axis=1)
-    return Backtest(player, run(player, LogWealth(x), record="weights").weights, x, fee, index)
+    try:
+        weights = run(player, LogWealth(x), record="weights").weights
+    except ValueError as error:
+        if "positive" not in str(error):
+            raise
+        raise ValueError(f"the portfolio loses everything, and cannot go on: {error}") from None
+    return Backtest(player, weights, x, fee, index)
 
 
 def _read(value: Any, name: str, assets: int) -> Floats:

@@ -10,47 +10,53 @@ import numpy as np
 from ocofast._checks import Floats, PerMember, Recorded
 from ocofast._compiled import engine
 from ocofast._data import Names
-from ocofast._playing import Blocks
+from ocofast._playing import Match
 from ocofast._summary import figure, summary
 from ocofast.curves import Curve
-from ocofast.domains import ConvexSet, Domain
+from ocofast.domains import ConvexSet, Domain, Reals
 from ocofast.hindsight import Best, Unbounded, best_linear, best_of_prefixes
 from ocofast.learners.base import Bound
-from ocofast.losses import Adversary, DataLosses, Linear, Losses
+from ocofast.losses import Adversary, DataLosses, Function, Linear, Losses
 
 
 class History:
     """What is left of the data after a run, to find the best point from.
 
-    Linear losses leave their sums. Others are read again, once a checksum shows them unchanged.
+    Linear losses leave their sums. Others are read again, once they prove unchanged.
     """
 
     linear = True
+    why_not = (
+        "the best point needs a second look at losses that are not linear, but they came from "
+        "an iterator, which is spent: pass one sequence, memory-mapped if it is large"
+    )
     _losses: Losses | None = None
 
     def __init__(self, domain: Domain, ledger: engine.Ledger, streamed: bool) -> None:
         self.domain, self.ledger, self._streamed = domain, ledger, streamed
 
-    def add(self, losses: Losses, blocks: Blocks) -> None:
+    def add(self, losses: Losses, match: Match) -> None:
         if not isinstance(losses, Linear | Adversary):
             self.linear = False
-            self._losses, self._blocks = None if self._streamed else losses, blocks
+            self._losses, self._blocks = None if self._streamed else losses, match.blocks
+            if isinstance(losses, Function):
+                self._probes = match.probes
 
     def losses(self) -> Losses:
         if self._losses is None:
-            raise ValueError(
-                "the best point needs a second look at losses that are not linear, but they came "
-                "from an iterator, which is spent: pass one sequence, memory-mapped if it is large"
-            )
+            raise ValueError(self.why_not)
         if isinstance(self._losses, DataLosses):
             again = engine.Ledger(1, self.domain.dim)
             for _, block in self._blocks(self._losses):
                 again.observe(block)
-            if again.digest != self.ledger.digest:
-                raise ValueError(
-                    "the losses' data has changed since the run, so the best point can no longer "
-                    "be found: read result.regret before you overwrite it"
-                )
+            unchanged = again.digest == self.ledger.digest
+        else:
+            unchanged = isinstance(self._losses, Function) and self._probes.still_hold(self._losses)
+        if not unchanged:
+            raise ValueError(
+                "the losses' data has changed since the run, so the best point can no longer "
+                "be found: read result.regret before you overwrite it"
+            )
         return self._losses
 
 
@@ -132,10 +138,12 @@ class Result:
     def regret_curve(self) -> Recorded:
         """The regret of each prefix whose length is in `checkpoints`, against its own best."""
         history, curve = self._history, self._curve
-        if curve is None:
+        if self.checkpoints is None:
             return None
-        if not history.linear:
-            best_losses = best_of_prefixes(history.domain, history.losses(), curve.checkpoints).loss
+        losses = None if history.linear else history.losses()
+        assert curve is not None
+        if losses is not None:
+            best_losses = best_of_prefixes(history.domain, losses, curve.checkpoints).loss
         elif np.isinf(best_losses := curve.best_losses).any():
             raise Unbounded(history.domain)
         return self._shown(curve.learner_losses - best_losses)
@@ -152,6 +160,22 @@ class Result:
         if bound is None or not math.isfinite(sum((each := np.array(bound, ndmin=1)).tolist())):
             return None
         return self._for_each_member(each)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy does not hold the data, so what is found on first use is found now."""
+        state = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        state |= {"bound": None, "_batch": self._batch}
+        for name in ("best", "regret_curve", "bound"):
+            try:
+                state[name] = getattr(self, name)
+            except ValueError as error:
+                state["_why_not"] = str(error)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _curve=None, _bound=None)
+        self._history = History(Reals(1), engine.Ledger(1, 1), streamed=True)
+        self._history.linear, self._history.why_not = False, state.get("_why_not", "")
 
     def __repr__(self) -> str:
         """Regret and the bound are shown if they are known, or cost next to nothing to find."""

@@ -96,6 +96,34 @@ def test_columns_are_matched_by_name(rng):
         oco.run(shuffled, frame.rename(columns={"a": "z"}))
 
 
+class Summing:
+    def __init__(self):
+        self.weights = np.zeros(2)
+
+    def update(self, gradient):
+        self.weights = self.weights + gradient
+
+
+def test_names_reach_every_kind_of_learner():
+    frame = pd.DataFrame([[1.0, 0.0]], columns=["a", "b"])
+    swapped, only_b = frame[["b", "a"]], pd.Series({"b": 1.0, "a": 0.0})
+    member, own, unlabelled = oco.OGD(oco.Reals(2), 1.0), Summing(), oco.OGD(oco.Reals(2), 1.0)
+    oco.run(unlabelled, pd.DataFrame([[0.0, 0.0]]))
+    for learner in (member, own, unlabelled):
+        oco.run(learner, frame)
+    for learner in (oco.Ensemble([member]), own, unlabelled):
+        oco.run(learner, swapped)
+        assert_array_equal(np.abs(learner.weights), [2, 0])
+    for learner in (
+        oco.Constant(only_b),
+        oco.Hedge(2, prior=only_b),
+        oco.OGD(oco.Ball(2), start=only_b),
+    ):
+        assert oco.run(learner, frame).total_loss == 0
+    assert losses.Linear(frame).total(only_b) == 0
+    assert oco.portfolio.backtest(oco.Constant(only_b), frame + 1).wealth.item() == 1
+
+
 X, Y, DAY = np.ones((4, 3)), np.ones(4), datetime.date(2027, 1, 1)
 
 

@@ -1,6 +1,7 @@
 """`run`, its result, and the worked examples of the leaders."""
 
 import os
+import pickle
 import subprocess
 import sys
 import tracemalloc
@@ -188,7 +189,7 @@ def test_the_environment_sets_threads_and_instructions():
     ).stdout
     assert "threads: 7\n" in shown
     assert "instruction set: baseline" in shown
-    assert "supports only baseline" in python(*show, OCOFAST_ISA="mmx").stderr
+    assert "ValueError: OCOFAST_ISA is 'mmx'" in python(*show, OCOFAST_ISA="mmx").stderr
 
 
 @pytest.mark.parametrize("isa", [isa for isa in engine.AVAILABLE_ISAS if isa != engine.ISA])
@@ -198,3 +199,35 @@ def test_the_other_instruction_sets(isa):
     files = [os.path.join(here, f"test_{name}.py") for name in suites]
     finished = python("-m", "pytest", "-q", "-x", *files, OCOFAST_ISA=isa)
     assert finished.returncode == 0, finished.stdout[-3000:]
+
+
+@pytest.mark.parametrize("rounds", [5, 1000])
+@pytest.mark.parametrize("learner", [oco.Hedge(2), oco.Exp3(2)], ids=repr)
+def test_a_function_that_has_changed_is_noticed(learner, rounds):
+    x = np.ones((rounds, 2))
+    function = oco.losses.Function(lambda t, w: (w @ x[t], x[t]), rounds)
+    first, second = (oco.run(learner.copy(), function, rng=0) for _ in range(2))
+    assert first.regret == pytest.approx(0, abs=1e-9)
+    x[rounds // 2 :] = 0.5
+    with pytest.raises(ValueError, match="changed since the run"):
+        _ = second.regret
+
+
+def test_a_result_pickles_without_its_data(rng):
+    x = rng.random((5000, 3))
+    for losses in (x, oco.losses.Squared(x, x[:, 0])):
+        result = oco.run(oco.Hedge(3, [0.1, 1]), losses, record="totals", checkpoints=[9])
+        saved = pickle.dumps(result)
+        assert len(saved) < 2000
+        for name in ("total_loss", "regret", "regret_curve", "bound"):
+            assert_array_equal(getattr(pickle.loads(saved), name), getattr(result, name))
+    unbounded = pickle.loads(pickle.dumps(oco.run(oco.OGD(oco.Reals(3), 0.1), x, checkpoints=[9])))
+    assert "5,000 rounds" in repr(unbounded)
+    for name in ("regret", "regret_curve"):
+        with pytest.raises(ValueError, match="unbounded"):
+            getattr(unbounded, name)
+
+
+def test_an_override_that_would_be_ignored_is_refused():
+    with pytest.raises(TypeError, match="never call"):
+        type("Mine", (oco.Hedge,), {"update": lambda self, gradient: None})

@@ -73,6 +73,11 @@ class Learner(engine.Guard):
         match.play(match.matched(loss))
         self._names = match.names
 
+    def _name_by(self, point: Any) -> None:
+        """A first point in a labelled Series names the coordinates."""
+        if point is not None:
+            self._names = _data.names_of(point)
+
     def _as_linear(self, gradient: Any) -> Linear:
         dim, values = self.domain.dim, _data.as_table(gradient, "gradient")
         if _sparse.is_sparse(values) and values.shape == (1, dim):
@@ -96,7 +101,9 @@ class Learner(engine.Guard):
 
     def _refusal(self, t: int) -> str:
         """Why round t failed, when its data is finite."""
-        rate = next((name for name in ("eta", "alpha") if hasattr(self, name)), None)
+        rate = next(
+            (name for name in ("eta", "alpha") if getattr(self, name, None) is not None), None
+        )
         return f"the loss or the weights overflow by round {t}" + (
             f": is {rate} too large?" if rate else ""
         )
@@ -178,6 +185,13 @@ def _parameter_names(constructor: Callable[..., None]) -> tuple[str, ...]:
 
 class KernelLearner(engine.Core, Learner):
     """A learner whose rule is a compiled kernel, and whose state is the kernel's fields."""
+
+    def __init_subclass__(cls) -> None:
+        if not cls.__module__.startswith("ocofast.") and {"update", "weights"} & vars(cls).keys():
+            raise TypeError(
+                f"{cls.__name__} overrides a method that run would never call: write a plain class "
+                "with `weights` and `update`, and keep the built-in learner in an attribute"
+            )
 
     def _start(
         self,

@@ -29,6 +29,7 @@ class Constant(KernelLearner):
         elif as_domain(domain).dim != dim:
             raise ValueError(f"there are {dim} weights, but the domain is {domain!r}")
         self.domain = domain
+        self._name_by(weights)
         self._start("constant", numbers={}, point=self._point)
 
     def _parameters(self) -> dict[str, object]:

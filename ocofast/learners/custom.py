@@ -4,13 +4,14 @@ import copy
 import inspect
 import pickle
 import sys
+import weakref
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from ocofast import _checks
 from ocofast._checks import Floats
-from ocofast._data import Block
+from ocofast._data import Block, Names
 from ocofast._playing import Match, Sheet
 from ocofast.domains import as_domain
 from ocofast.learners.base import Learner
@@ -34,6 +35,7 @@ class PythonLearner(Protocol):
 
 
 AnyLearner: TypeAlias = Learner | PythonLearner
+_NAMES_SEEN: dict[int, Names] = {}
 UNCOPYABLE = (TypeError, ValueError, RuntimeError, copy.Error, pickle.PicklingError)
 
 
@@ -44,6 +46,15 @@ class Adopted(Learner):
         self.learner, self._rounds = learner, 0
         domain = getattr(learner, "domain", None)
         self.domain = Constant(learner.weights).domain if domain is None else _adopted(domain)
+        self._names = _NAMES_SEEN.get(id(learner))
+
+    def _commit(self) -> None:
+        """The next call adopts the learner anew, so the names are kept beside it while it lives."""
+        key = id(self.learner)
+        if self._names is not None and hasattr(self.learner, "__weakref__"):
+            if key not in _NAMES_SEEN:
+                weakref.finalize(self.learner, _NAMES_SEEN.pop, key)
+            _NAMES_SEEN[key] = self._names
 
     @property
     def weights(self) -> Floats:

@@ -43,6 +43,7 @@ class OGD(KernelLearner):
         self.decay = _checks.rates(decay, "decay", zero=True)
         self._decays = self.decay > 0 if isinstance(self.decay, float) else self.decay.any()
         self.start = None if start is None else _checks.point(start, "start", domain.dim)
+        self._name_by(start)
         if self.eta is not None:
             rule, numbers = "ogd", {"eta": self.eta, "decay": self.decay}
         elif self._decays:

@@ -49,6 +49,10 @@ class Ensemble(Learner):
             raise ValueError(
                 f"learners must share one domain, not {self.domain!r} and {others[0]!r}"
             )
+        names = {each._names for each in self.learners} - {None}
+        if len(names) > 1:
+            raise ValueError(f"learners must name their coordinates alike, not {names}")
+        self._names = next(iter(names), None)
         count = sum(each._batch or 1 for each in self.learners)
         self.master = Hedge(count) if master is None else as_learner(master, "master").copy()
         if self.master.domain != Simplex(count) or self.master._batch:

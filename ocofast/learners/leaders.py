@@ -102,6 +102,7 @@ class FTRL(Leader):
         self.eta = None if eta is None else _checks.rates(eta, "eta")
         check_start = _checks.point if regularizer == "euclidean" else hedge.check_prior
         self.start = None if start is None else check_start(start, "start", domain.dim)
+        self._name_by(start)
         self.exact = self._exact = _checks.flag(exact, "exact")
         if regularizer == "euclidean":
             self._start_leader("ftrl", {} if self.start is None else {"start": self.start})

@@ -47,6 +47,7 @@ class ONS(KernelLearner):
         )
         self.eta = None if eta is None else _checks.rates(eta, "eta")
         self.start = None if start is None else _checks.point(start, "start", domain.dim)
+        self._name_by(start)
         diameter = bounded_diameter(domain, "ONS") if self.eta is None else domain.diameter
         numbers = {
             **dict.fromkeys(("unit", "rate_floor", "summed_loss", "summed_ranges"), 0.0),
