@@ -4,11 +4,13 @@ import _thread
 import gc
 import multiprocessing
 import os
+import signal
 import sys
 import threading
 import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -18,6 +20,27 @@ import ocofast as oco
 
 ENDLESS = np.broadcast_to([0.25, 0.5, 0.75], (10**13, 3))
 HARD_GAME = np.random.default_rng(0).random((200, 200))
+
+
+@contextmanager
+def pressing_ctrl_c():
+    """Again and again, as a user would: Python drops an interrupt that lands in a finalizer."""
+    done = threading.Event()
+
+    def press():
+        done.wait(0.1)
+        while not done.is_set():
+            _thread.interrupt_main()
+            done.wait(10)
+
+    # A shell starts background jobs with SIGINT ignored.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(target=press).start()
+    try:
+        yield
+    finally:
+        done.set()
+        signal.signal(signal.SIGINT, previous)
 
 
 @pytest.mark.parametrize(
@@ -33,8 +56,7 @@ def test_ctrl_c_ends_endless_work(work):
     learner = oco.Hedge(3)
     learner.update([1, 0, 2])
     before = learner.weights
-    threading.Timer(0.1, _thread.interrupt_main).start()
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt), pressing_ctrl_c():
         work(learner)
     assert_array_equal(learner.weights, before)
     assert learner.rounds == 1

@@ -193,6 +193,7 @@ def test_the_environment_sets_threads_and_instructions():
 
 
 @pytest.mark.parametrize("isa", [isa for isa in engine.AVAILABLE_ISAS if isa != engine.ISA])
+@pytest.mark.skipif("OCOFAST_ISA" in os.environ, reason="one instruction set was asked for")
 def test_the_other_instruction_sets(isa):
     here = os.path.dirname(__file__)
     suites = ("conformance", "domains", "hard_cases", "accuracy", "saving")

@@ -152,10 +152,15 @@ cdef inline void write_rows(
             out[lane] = lane_of(scale, 0) * (<const double*>point)[lane]
 
 
+cdef inline vec* on_a_line(void* memory) noexcept nogil:
+    """The next cache line. A vector that straddles two is slow to read back."""
+    return <vec*>((<size_t>memory + 63) & ~<size_t>63)
+
+
 cdef inline vec* allocate(Py_ssize_t vectors, void** to_free) noexcept nogil:
-    """Scratch memory on a cache-line boundary, or NULL."""
+    """Scratch memory, or NULL."""
     to_free[0] = malloc(vectors * sizeof(vec) + 63)
-    return <vec*>((<size_t>to_free[0] + 63) & ~<size_t>63)
+    return on_a_line(to_free[0])
 
 
 # Reductions

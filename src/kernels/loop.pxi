@@ -273,9 +273,9 @@ cdef Py_ssize_t play_members(const Job* job, Py_ssize_t first, Py_ssize_t count)
     cdef Py_ssize_t size = tile.shape.size, spares = 2 if job.model.packable else 6
     cdef Py_ssize_t copies = tile.count * job.model.field_count if job.packed or sparse else 0
     cdef Py_ssize_t needed = (3 + copies) * size + spares * (size + PADDING // LANES)
-    cdef vec on_stack[128]
+    cdef vec on_stack[128 + PADDING]
     cdef void* memory = NULL
-    tile.staging = &on_stack[0] if needed <= 128 else allocate(needed, &memory)
+    tile.staging = on_a_line(on_stack) if needed <= 128 else allocate(needed, &memory)
     if not tile.staging:
         return OUT_OF_MEMORY
 
