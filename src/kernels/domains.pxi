@@ -306,7 +306,8 @@ cdef inline Py_ssize_t project_each(
             if not is_projectable(domain, extent):
                 return first
         # A wide point is made where it belongs, if its padding has a later row to spill into.
-        in_place = not shape.packed and (rows - first) * dim >= shape.size * LANES
+        # So a lone point is written only once it has proved valid.
+        in_place = not shape.packed and (rows - first - 1) * dim >= LANES
         point = <vec*>(out + first * dim) if in_place else scratch
         scale = project(shape, domain, move_to(row, top), point, scratch + shape.size)
         if any_not_finite(scale):
