@@ -16,7 +16,7 @@ test: $(VENV)/built $(VENV)/has-test
 lint: $(VENV)/built $(VENV)/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint $(filter %.pyx %.pxd %.pxi,$(COMPILED))
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(filter %.pyx %.pxd %.pxi,$(COMPILED))
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml ocofast._compiled.engine
 
