@@ -37,9 +37,10 @@ GENERATED = Path("build", "generated")
 
 
 class Build(build_ext):
-    """Adds the flags that depend on the compiler."""
+    """Adds the flags that depend on the compiler, and uses every core."""
 
     def build_extensions(self) -> None:
+        self.parallel = os.cpu_count()
         windows = self.compiler.compiler_type == "msvc"
         if windows:  # MSVC has no vector extensions, but links what clang-cl compiles
             self.compiler.initialize()
@@ -97,5 +98,4 @@ setup(
         },
     ),
     cmdclass={"build_ext": Build},
-    options={"build_ext": {"parallel": os.cpu_count()}},
 )

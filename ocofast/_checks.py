@@ -5,12 +5,13 @@ import numbers
 import operator
 import os
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ocofast._compiled.engine import finite_copy
 
 Floats: TypeAlias = NDArray[np.float64]
 PerMember: TypeAlias = float | Floats  # one number, or one for each member of a batch
@@ -82,6 +83,8 @@ def number(value: Any, name: str, *, zero: bool = False, most: float = math.inf)
 def real_array(value: Any, name: str) -> NDArray[Any]:
     """`value` as an array of some real dtype, without a copy where NumPy needs none."""
     if type(value) is not np.ndarray:
+        if is_frame(value):
+            return _frame_values(value, name)
         _refuse_masked(value, name)
         try:
             value = np.asarray(value)
@@ -98,7 +101,29 @@ def real_array(value: Any, name: str) -> NDArray[Any]:
     return np.array([_real(item, name) for item in value.flat]).reshape(value.shape)
 
 
+def is_frame(value: Any) -> bool:
+    return hasattr(value, "columns") and hasattr(value, "shape")
+
+
+def _frame_values(frame: Any, name: str) -> NDArray[Any]:
+    dtypes = np.asarray(frame.dtypes, object).tolist()
+    distinct = set(dtypes)
+    if hasattr(frame, "iloc") and all(getattr(dtype, "kind", "O") in "fiub" for dtype in distinct):
+        return frame.to_numpy(np.float64, na_value=np.nan)  # or mixed types would become objects
+    for dtype in distinct:  # Polars would turn dates into numbers on their way to NumPy
+        if getattr(dtype, "is_temporal", bool)() or getattr(dtype, "kind", "f") in "mM":
+            label = frame.columns[dtypes.index(dtype)]
+            raise TypeError(f"{name} must hold real numbers, but column {label!r} is {dtype}")
+    values = np.asarray(frame)
+    if values.dtype.kind != "O" or not values.size:
+        return real_array(values, name)
+    columns = zip(frame.columns, values.T, strict=True)
+    return np.array([real_array(each, f"column {label!r} of {name}") for label, each in columns]).T
+
+
 def _real(item: Any, name: str) -> float:
+    if isinstance(item, float):
+        return item
     if isinstance(item, numbers.Number | np.bool_) and not np.iscomplexobj(np.asarray(item)):
         try:
             return float(item)  # type: ignore[arg-type]
@@ -128,12 +153,20 @@ def floats(value: Any, name: str) -> Floats:
 
 def point(value: Any, name: str, dim: int) -> Floats:
     """A finite vector of `dim` entries, as a read-only copy."""
+    vector = finite_vector(value, name, dim)
+    vector.flags.writeable = False
+    return vector
+
+
+def finite_vector(value: Any, name: str, dim: int) -> Floats:
+    """A copy of `dim` finite entries."""
+    if (vector := finite_copy(value, dim)) is not None:
+        return vector
     vector = np.array(floats(value, name), ndmin=1)
     if vector.shape != (dim,):
         raise ValueError(f"{name} must have shape ({dim},), not {vector.shape}")
     if not np.isfinite(vector).all():
         raise ValueError(f"{name} must be finite, but holds {vector[~np.isfinite(vector)][0]}")
-    vector.flags.writeable = False
     return vector
 
 
@@ -151,44 +184,6 @@ def fits_in_memory(entries: int, what: str) -> None:
             f"{what} would take {8 * entries / 2**30:,.1f} GiB, "
             f"more than the {MEMORY_BYTES / 2**30:,.1f} GiB of memory that this machine has"
         )
-
-
-def call_text(name: str, parameters: dict[str, Any]) -> str:
-    """`name(key=value, ...)` without the parameters that are None, for a repr."""
-
-    def text(value: Any) -> str:
-        if not isinstance(value, np.ndarray):
-            return repr(value)
-        shown = np.array2string(value, separator=", ", threshold=8, formatter={"float_kind": str})
-        return " ".join(shown.split())
-
-    given = (f"{key}={text(value)}" for key, value in parameters.items() if value is not None)
-    return f"{name}({', '.join(given)})"
-
-
-@contextmanager
-def loading(name: str, saved: Any, version: int) -> Iterator[None]:
-    """Check the format of a saved state, and turn any fault in it into one kind of error."""
-    found = saved.get("format") if isinstance(saved, dict) else None
-    if isinstance(found, int) and found > version:
-        raise ValueError(
-            f"this {name} was saved in format version {found}, but this ocofast reads only "
-            f"up to {version}: upgrade ocofast"
-        )
-    try:
-        if found != version:
-            raise ValueError(f"its format version is {found!r}")
-        yield
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise ValueError(f"the saved state of this {name} is damaged: {cause}") from error
-
-
-def saved_array(value: Any, name: str, shape: tuple[int, ...]) -> Floats:
-    array = floats(value, name)
-    if array.shape != shape or not np.isfinite(array).all():
-        raise ValueError(f"{name} is not a finite array of shape {shape}")
-    return array.copy()
 
 
 def batch_size(rates: Mapping[str, PerMember]) -> int | None:

@@ -12,6 +12,7 @@ from ocofast._checks import Floats
 from ocofast._compiled import engine
 from ocofast._data import Block
 from ocofast._playing import Match, Sheet
+from ocofast._saving import loading, saved_array
 from ocofast.domains import Reals
 from ocofast.learners.base import KernelLearner
 from ocofast.learners.coordinates import AdaGrad, CoinBetting, FTRLProximal
@@ -146,10 +147,10 @@ class LinearModel:
 
     @classmethod
     def restored(cls, saved: dict[str, Any]) -> Self:
-        with _checks.loading("estimator", saved, FORMAT_VERSION):
+        with loading("estimator", saved, FORMAT_VERSION):
             model = cls(*saved["parameters"])
             moments = model.standardizer.moments
-            moments[...] = _checks.saved_array(saved["moments"], "moments", moments.shape)
+            moments[...] = saved_array(saved["moments"], "moments", moments.shape)
             model.standardizer.progress = saved["progress"]
         return model
 

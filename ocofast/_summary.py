@@ -1,4 +1,4 @@
-"""Short text summaries of results."""
+"""Short text for the reprs of learners and results."""
 
 from typing import Any
 
@@ -6,7 +6,8 @@ import numpy as np
 
 from ocofast._checks import Floats
 
-SHOWN = 6  # entries of a batch
+SHOWN = 6  # entries of a vector
+SHOWN_MEMBERS = 12
 
 
 def summary(title: str, rows: dict[str, str]) -> str:
@@ -26,9 +27,33 @@ def figure(value: Any) -> str:
 
 
 def estimate(samples: Floats) -> str:
-    """The mean over the last axis, and its standard error."""
-    if samples.ndim > 1:
-        return _listed([estimate(row) for row in samples])
+    """The mean, and its standard error."""
     if len(samples) == 1:
         return figure(samples[0])
     return f"{samples.mean():.6g} +- {samples.std(ddof=1) / len(samples) ** 0.5:.2g}"
+
+
+def by_member(title: str, columns: dict[str, Any]) -> str:
+    """A row for each member of a batch, or for the first and last few. Its entry in a column is a
+    number, or samples to estimate it from."""
+    members, half = range(len(next(iter(columns.values())))), SHOWN_MEMBERS // 2
+    shown = members if len(members) <= SHOWN_MEMBERS else [*members[:half], None, *members[-half:]]
+    cells = [
+        [name, *("..." if k is None else estimate(np.atleast_1d(column[k])) for k in shown)]
+        for name, column in columns.items()
+    ]
+    padded = [[cell.rjust(max(map(len, column))) for cell in column] for column in cells]
+    return "\n".join([title, *("  " + "  ".join(row) for row in zip(*padded, strict=True))])
+
+
+def call_text(name: str, parameters: dict[str, Any]) -> str:
+    """`name(key=value, ...)` without the parameters that are None, for a repr."""
+
+    def text(value: Any) -> str:
+        if not isinstance(value, np.ndarray):
+            return repr(value)
+        shown = np.array2string(value, separator=", ", threshold=8, formatter={"float_kind": str})
+        return " ".join(shown.split())
+
+    given = (f"{key}={text(value)}" for key, value in parameters.items() if value is not None)
+    return f"{name}({', '.join(given)})"

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from ocofast._checks import Floats
 from ocofast._compiled import engine
 from ocofast._config import thread_count
 from ocofast._data import BLOCK_ENTRIES
+from ocofast._summary import call_text
 
 __all__ = ["Ball", "Box", "ConvexSet", "Domain", "L1Ball", "Reals", "Simplex"]
 
@@ -77,9 +78,10 @@ class Domain:
     def _contains(self, points: Floats) -> Any:
         raise NotImplementedError
 
-    def _minimum(self, gradients: Floats) -> Floats:
-        """The least value of gradient . w over the domain, for each row; -inf if there is none."""
-        raise NotImplementedError
+    def _minimize(self, sums: Floats, with_points: bool = False) -> tuple[Floats, Any]:
+        """For each row: the least value of `row . w`, and if wanted the `w` of least norm that has
+        it. Both are infinite where there is none. A `ConvexSet` needs a solver instead."""
+        return self._projector.minimize(sums, with_points)
 
     def _farthest(self, centre: Floats) -> float:
         """The largest distance from `centre` to a point of the domain, or a bound on it."""
@@ -92,7 +94,7 @@ class Domain:
         return type(self), tuple(self._parameters().values())
 
     def __repr__(self) -> str:
-        return _checks.call_text(type(self).__name__, self._parameters())
+        return call_text(type(self).__name__, self._parameters())
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Domain) or type(other) is not type(self):
@@ -156,11 +158,6 @@ class Simplex(_Scaled):
         slack = ROUNDING * self._radius
         return (points.min(axis=-1) >= -slack) & (abs(points.sum(axis=-1) - self._radius) <= slack)
 
-    def _minimum(self, gradients: Floats) -> Floats:
-        if self._dim <= 16 and gradients.size > 10_000:  # NumPy is slow to reduce many short rows
-            return self._radius * reduce(np.minimum, gradients.T).T
-        return self._radius * gradients.min(axis=-1)
-
     def _farthest(self, centre: Floats) -> float:
         return _distance_to_vertex(centre, int(centre.argmin()), self._radius)
 
@@ -173,9 +170,6 @@ class Ball(_Scaled):
     def _contains(self, points: Floats) -> Any:
         return norm(points) <= self._radius * (1 + ROUNDING)
 
-    def _minimum(self, gradients: Floats) -> Floats:
-        return 0.0 - self._radius * norm(gradients)
-
     def _farthest(self, centre: Floats) -> float:
         return norm(centre) + self._radius
 
@@ -187,9 +181,6 @@ class L1Ball(_Scaled):
 
     def _contains(self, points: Floats) -> Any:
         return np.abs(points).sum(axis=-1) <= self._radius * (1 + ROUNDING)
-
-    def _minimum(self, gradients: Floats) -> Floats:
-        return 0.0 - self._radius * np.max(np.abs(gradients), axis=-1)
 
     def _farthest(self, centre: Floats) -> float:
         return _distance_to_vertex(np.abs(centre), int(np.abs(centre).argmax()), -self._radius)
@@ -245,10 +236,6 @@ class Box(Domain):
         slack = ROUNDING * np.nan_to_num(np.abs(self._bounds), posinf=0).max(axis=0)
         return ((points >= self.lower - slack) & (points <= self.upper + slack)).all(axis=-1)
 
-    def _minimum(self, gradients: Floats) -> Floats:
-        corner = np.where(gradients > 0, self.lower, np.where(gradients < 0, self.upper, 0.0))
-        return np.sum(gradients * corner, axis=-1)
-
     def _farthest(self, centre: Floats) -> float:
         return norm(np.abs(self._bounds - centre).max(axis=0))
 
@@ -265,9 +252,6 @@ class Reals(Domain):
 
     def _contains(self, points: Floats) -> Any:
         return True
-
-    def _minimum(self, gradients: Floats) -> Floats:
-        return np.where(gradients.any(axis=-1), -math.inf, 0.0)
 
 
 class ConvexSet(Domain):
@@ -307,9 +291,9 @@ class ConvexSet(Domain):
 
 
 def _checked_projection(project: Callable[[Floats], ArrayLike], x: Floats) -> Floats:
-    if not np.isfinite(x).all():  # the step overflowed: the kernel reports that
+    if engine.finite_copy(x, len(x)) is None:  # the step overflowed: the kernel reports that
         return x
-    return _checks.point(project(x), "the result of project", len(x))
+    return _checks.finite_vector(project(x), "the result of project", len(x))
 
 
 def as_domain(domain: Any) -> Domain:

@@ -22,6 +22,7 @@ from ocofast import _checks, _data, _sparse
 from ocofast._checks import Floats
 from ocofast._compiled import engine
 from ocofast._data import Block
+from ocofast._labels import names_of, order_by_name, require_same_index
 
 __all__ = [
     "Absolute",
@@ -67,10 +68,11 @@ class DataLosses(Losses):
     x: Any
     y: Any = None
     quantile = 0.0
+    _subject = "x"  # what errors call the table
     _order: list[int] | None = None  # the columns of x, in the order of the learner's coordinates
 
     def __init__(self, x: ArrayLike) -> None:
-        self._names = None if type(x) is np.ndarray else _data.names_of(x)
+        self._names = None if type(x) is np.ndarray else names_of(x)
         self.x = _data.as_table(x, "x")
         self._shape_given = self.x.shape
         if len(self.x.shape) < 2:
@@ -91,8 +93,8 @@ class DataLosses(Losses):
 
     def total(self, w: ArrayLike) -> Any:
         point = _checks.point(w, "w", self.dim)
-        if self._names and (names := _data.names_of(w)):
-            point = point[_data.order_by_name(names, self._names, "w") or slice(None)]
+        if self._names and (names := names_of(w)):
+            point = point[order_by_name(names, self._names, "w") or slice(None)]
         total = np.zeros(self.x.shape[:-2])
         for start, block in self._blocks(_data.BLOCK_ENTRIES // self.dim, sparse_members=1):
             x = _sparse.as_scipy(block.x) if isinstance(block.x, engine.Sparse) else block.x
@@ -130,18 +132,20 @@ class DataLosses(Losses):
             f"needs shape (rounds, {dim}){hint}"
         )
 
-    def _block(self, start: int, stop: int, sparse: bool = False) -> Block:
+    def _block(self, start: int, stop: int, sparse: bool = False, threads: int = 1) -> Block:
         x: Any = (
             _sparse.compressed(self.x, start, stop)
             if sparse
-            else _data.rows_of(self.x, start, stop, "x")
+            else _data.rows_of(self.x, start, stop, self._subject, threads)
         )
         if self._order is not None:
             x = x.take(self._order, axis=-1)
         y = None if self.y is None else _checks.floats(self.y[start:stop], "y")
         return Block(self.kind, x, y, self.quantile)
 
-    def _blocks(self, rounds: int, sparse_members: int = 0) -> Iterator[tuple[int, Block]]:
+    def _blocks(
+        self, rounds: int, sparse_members: int = 0, threads: int = 1
+    ) -> Iterator[tuple[int, Block]]:
         """Each block of so many rounds, with the round at which it starts.
 
         Sparse rows become dense, unless they are for `sparse_members` learners that take them.
@@ -152,7 +156,7 @@ class DataLosses(Losses):
             return
         step = max(1, rounds)
         for start in range(0, len(self), step):
-            yield start, self._block(start, start + step)
+            yield start, self._block(start, start + step, threads=threads)
 
 
 def require_finite(
@@ -171,16 +175,6 @@ def require_finite(
         where = subject if block.kind == "linear" else f"{name} of the losses"
         found = "NaN" if math.isnan(value) else value
         raise ValueError(f"{where} must be finite, but round {start + t} holds {found}")
-
-
-def charge(block: Block, points: Floats) -> tuple[Floats, Floats, Floats | None]:
-    """Each round's loss, gradient and prediction at its own point."""
-    if block.kind == "squared_distance":
-        errors = points - block.x
-        return np.einsum("ij,ij->i", errors, errors) / 2, errors, None
-    p = np.einsum("ij,ij->i", points, block.x)
-    losses, slopes = engine.charge(block.kind, block.quantile, p, p if block.y is None else block.y)
-    return losses, slopes[:, None] * block.x, p
 
 
 class Linear(DataLosses):
@@ -228,7 +222,7 @@ class Supervised(DataLosses):
                 f"but x has shape {self._shape_given} and y has shape {outcomes.shape}"
             )
         if len(self._shape_given) > 1 or len(self) > 1:
-            _data.require_same_index(x, y, "x and y")
+            require_same_index(x, y, "x and y")
         self.y = outcomes.reshape(-1)
 
     def _losses_at(self, w: Floats, block: Block) -> Floats:
@@ -266,9 +260,11 @@ def check_quantile(quantile: Any) -> float:
 
 
 class _Classification(Supervised):
-    def _blocks(self, rounds: int, sparse_members: int = 0) -> Iterator[tuple[int, Block]]:
+    def _blocks(
+        self, rounds: int, sparse_members: int = 0, threads: int = 1
+    ) -> Iterator[tuple[int, Block]]:
         negative = None  # the first label seen for the negative class
-        for start, block in super()._blocks(rounds, sparse_members):
+        for start, block in super()._blocks(rounds, sparse_members, threads):
             assert block.y is not None
             others = block.y != 1
             if negative is None and others.any():
@@ -336,10 +332,12 @@ class Function(_Callback):
 
 def value_and_gradient(answer: Any, dim: int, source: str) -> tuple[float, Floats]:
     """Check what a user's function returned."""
-    if not isinstance(answer, tuple | list) or len(answer) != 2:
+    if not isinstance(answer, (tuple, list)) or len(answer) != 2:
         raise TypeError(f"{source} must return (value, gradient), not {answer!r:.60}")
-    value = _checks.point(answer[0], f"the value of {source}", 1)
-    return float(value[0]), _checks.point(answer[1], f"the gradient of {source}", dim)
+    value, gradient = answer
+    if not (isinstance(value, float) and math.isfinite(value)):
+        value = _checks.finite_vector(value, f"the value of {source}", 1)[0]
+    return float(value), _checks.finite_vector(gradient, f"the gradient of {source}", dim)
 
 
 class Adversary(_Callback):
@@ -356,12 +354,12 @@ class Adversary(_Callback):
         )
 
     def _respond(self, t: int, w: Floats) -> Floats:
-        """The losses of round t, in the shape of `w`."""
-        name = f"the result of f in round {t}"
-        answer = np.atleast_1d(_checks.floats(self.f(self._times[t], w.copy()), name))
-        if answer.shape not in (w.shape, w.shape[-1:]):
-            raise ValueError(f"{name} must have shape {w.shape}, not {answer.shape}")
-        return np.broadcast_to(answer, w.shape).copy()
+        """The losses of round t, in the shape of `w`, which `f` may keep."""
+        name, shape = f"the result of f in round {t}", w.shape
+        answer = np.array(_checks.floats(self.f(self._times[t], w), name), ndmin=1)
+        if answer.shape not in (shape, shape[-1:]):
+            raise ValueError(f"{name} must have shape {shape}, not {answer.shape}")
+        return answer if answer.shape == shape else np.tile(answer, (shape[0], 1))
 
 
 def is_stream(losses: Any) -> bool:
@@ -380,7 +378,7 @@ def as_losses(losses: Any, dim: int | None) -> Losses:
     """A loss sequence for points of `dim` coordinates. A bare array stands for `Linear`."""
     if not isinstance(losses, Losses):
         losses = Linear(_data.as_table(losses, "losses"))
-        shape = losses._shape_given
+        shape, losses._subject = losses._shape_given, "losses"
         if shape == (0,):
             losses = Linear(np.empty((0, dim or 1)))
         elif len(shape) == 0 or (len(shape) == 1 and dim != 1):

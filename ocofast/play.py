@@ -7,17 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ocofast import _checks
-from ocofast._checks import Floats
-from ocofast._compiled.engine import Ledger, run_briefly
+from ocofast._compiled.engine import run_briefly
 from ocofast._config import thread_count
 from ocofast._playing import Match, Sheet
 from ocofast._progress import progress_bar
 from ocofast.curves import Curve
 from ocofast.domains import Simplex
-from ocofast.learners.base import Bound, KernelLearner, Learner
+from ocofast.learners.base import KernelLearner, Learner
 from ocofast.learners.custom import AnyLearner, as_learner
 from ocofast.losses import Losses, as_losses, is_stream
 from ocofast.result import History, Result
+
+RECORDS = ("totals", "losses", "weights")
 
 
 def run(
@@ -52,18 +53,21 @@ def run(
     >>> result.total_loss, result.best.loss, result.regret
     (3.0, -0.5, 3.5)
     """
-    plain = checkpoints is threads is None and sample is progress is False
-    if plain and record in ("losses", "totals") and isinstance(learner, KernelLearner):
-        played = learner._feedback == "full" and run_briefly(learner, losses, record == "losses")
-        if played:
-            return _brief_result(learner, len(losses), *played)  # type: ignore[arg-type]
+    if (
+        isinstance(learner, KernelLearner)
+        and (checkpoints is threads is None and sample is progress is False and record in RECORDS)
+        and (played := run_briefly(learner, losses, record))
+    ):
+        ledger, recorded, bound = played
+        history = History(learner.domain, ledger, False)
+        return Result(learner, len(losses), recorded, history, bound)  # type: ignore[arg-type]
 
     learner = as_learner(learner)
     domain, draws = learner.domain, sample or learner._feedback != "full"
     if _checks.flag(sample, "sample") and not (isinstance(domain, Simplex) and domain.radius == 1):
         raise ValueError(f"sample=True draws experts, so it needs a unit Simplex, not {domain!r}")
     options = {
-        "record": _checks.choice(record, "record", ("totals", "losses", "weights")),
+        "record": _checks.choice(record, "record", RECORDS),
         "rngs": [_checks.generator(rng)] if draws else (),
         "threads": None if threads is None else thread_count(threads),
     }
@@ -74,13 +78,6 @@ def run(
         curve.require_within(len(chunks[0]))
     with progress_bar(progress, None if streamed else len(chunks[0])) as advance:
         return learner._change(_play, learner, chunks, options, streamed, curve, advance)
-
-
-def _brief_result(
-    learner: Learner, rounds: int, ledger: Ledger, losses: Floats | None, bound: Bound
-) -> Result:
-    history, recorded = History(learner.domain, ledger, False), {"losses": losses}
-    return Result(recorded, history, None, bound, rounds, learner._batch, learner._names)
 
 
 def _play(
@@ -111,13 +108,9 @@ def _play(
     if not sheets:
         sheets.append(match.play(as_losses([], domain.dim)))
 
-    bound = None
-    if not match.rngs:
-        bound = learner._bound_of(match, fresh)
-    result = Result(
-        vars(_joined(sheets)), history, curve, bound, match.rounds, learner._batch, match.names
-    )
-    learner._names = match.names
+    joined, bound = _joined(sheets), None if match.rngs else learner._bound_of(match, fresh)
+    result = Result(learner, match.rounds, vars(joined), history, bound, curve)
+    learner._names = result.names = match.names  # last, since a failure would not undo it
     return result
 
 

@@ -8,8 +8,16 @@ from numpy.typing import ArrayLike
 
 from ocofast import _checks, _data
 from ocofast._checks import Floats
-from ocofast._data import Names
-from ocofast._labels import index_of, labelled
+from ocofast._labels import (
+    Names,
+    index_of,
+    kept_names,
+    labelled,
+    names_of,
+    order_by_name,
+    require_oldest_first,
+)
+from ocofast._playing import Ruin
 from ocofast._summary import figure, summary
 from ocofast.domains import Simplex
 from ocofast.hindsight import best_in_hindsight
@@ -143,7 +151,8 @@ def backtest(
         raise ValueError(f"learner must see every asset's return, but {player!r} is a bandit")
 
     table, subject = (relatives, "relatives") if prices is None else (prices, "prices")
-    x, names, index = _read(table, subject, domain.dim), _data.names_of(table), index_of(table)
+    x, names, index = _read(table, subject, domain.dim), names_of(table), index_of(table)
+    require_oldest_first(index, subject)
     _require_valid(x, subject, names, index, zero=prices is None)
     if prices is not None:
         with np.errstate(over="ignore"):
@@ -152,14 +161,12 @@ def backtest(
     else:
         x = x.copy()  # the baselines read it later
     if names is not None:
-        player._names = _data.kept_names(player._names, names) or names
-        if order := _data.order_by_name(names, player._names, subject):
+        player._names = kept_names(player._names, names) or names
+        if order := order_by_name(names, player._names, subject):
             x = x.take(order, axis=1)
     try:
         weights = run(player, LogWealth(x), record="weights").weights
-    except ValueError as error:
-        if "positive" not in str(error):
-            raise
+    except Ruin as error:
         raise ValueError(f"the portfolio loses everything, and cannot go on: {error}") from None
     return Backtest(player, weights, x, fee, index)
 

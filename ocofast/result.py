@@ -9,13 +9,12 @@ import numpy as np
 
 from ocofast._checks import Floats, PerMember, Recorded
 from ocofast._compiled import engine
-from ocofast._data import Names
 from ocofast._playing import Match
-from ocofast._summary import figure, summary
+from ocofast._summary import by_member, figure, summary
 from ocofast.curves import Curve
 from ocofast.domains import ConvexSet, Domain, Reals
 from ocofast.hindsight import Best, Unbounded, best_linear, best_of_prefixes
-from ocofast.learners.base import Bound
+from ocofast.learners.base import Bound, Learner
 from ocofast.losses import Adversary, DataLosses, Function, Linear, Losses
 
 
@@ -40,7 +39,7 @@ class History:
             self.linear = False
             self._losses, self._blocks = None if self._streamed else losses, match.blocks
             if isinstance(losses, Function):
-                self._probes = match.probes
+                self._witness = match.witness
 
     def losses(self) -> Losses:
         if self._losses is None:
@@ -51,7 +50,7 @@ class History:
                 again.observe(block)
             unchanged = again.digest == self.ledger.digest
         else:
-            unchanged = isinstance(self._losses, Function) and self._probes.still_hold(self._losses)
+            unchanged = self._witness.confirms()
         if not unchanged:
             raise ValueError(
                 "the losses' data has changed since the run, so the best point can no longer "
@@ -74,26 +73,32 @@ class Result:
         actions: what was drawn in each round.
         checkpoints: the lengths of the prefixes in `regret_curve`.
         names: the coordinates' labels, if the learner has seen a data frame.
+        rates: for a batch, the parameters that were lists, by name.
     """
 
     losses: Recorded = None
     predictions: Recorded = None
     weights: Recorded = None
     actions: Any = None
+    checkpoints: Any = None
+    rates: dict[str, Floats] | None = None
 
     def __init__(
         self,
+        learner: Learner,
+        rounds: int,
         recorded: dict[str, Floats | None],
         history: History,
-        curve: Curve | None,
         bound: Bound,
-        rounds: int,
-        batch: int | None,
-        names: Names | None,
+        curve: Curve | None = None,
     ) -> None:
-        self._history, self._curve, self._bound, self._batch = history, curve, bound, batch
-        self.rounds, self.names = rounds, names
-        self.checkpoints = None if curve is None else curve.checkpoints
+        self._history, self._curve, self._bound = history, curve, bound
+        self._batch = batch = learner._batch
+        self.rounds, self.names = rounds, learner._names
+        if batch:
+            self.rates = learner._rates()
+        if curve:
+            self.checkpoints = curve.checkpoints
         totals = history.ledger.losses
         self.total_loss: PerMember = totals if batch else totals.item()
         for name, values in recorded.items():
@@ -125,13 +130,6 @@ class Result:
     @property
     def regret(self) -> PerMember:
         """`total_loss - best.loss`, on the true losses."""
-        history = self._history
-        if history.linear and not isinstance(history.domain, ConvexSet):
-            # This needs no best point, whose cost would show in a short run.
-            with np.errstate(over="ignore", invalid="ignore"):
-                least = history.domain._minimum(history.ledger.column_sums)
-            if math.isfinite(sum(least.tolist())):
-                return self.total_loss - self._for_each_member(least)
         return self.total_loss - self.best.loss
 
     @cached_property
@@ -179,12 +177,19 @@ class Result:
 
     def __repr__(self) -> str:
         """Regret and the bound are shown if they are known, or cost next to nothing to find."""
-        rows = {"total_loss": figure(self.total_loss)}
+        fields = {"total_loss": self.total_loss}
         cheap = self._history.linear and not isinstance(self._history.domain, ConvexSet)
-        if cheap or "best" in vars(self):
+        known = cheap or "best" in vars(self)
+        if known:
             with suppress(Unbounded):
-                rows["regret"] = figure(self.regret)
-        if ("regret" in rows or not callable(self._bound)) and self.bound is not None:
-            rows["bound"] = figure(self.bound)
-        batch = f" for a batch of {self._batch:,}" if self._batch else ""
-        return summary(f"Result of {self.rounds:,} rounds{batch}", rows)
+                fields["regret"] = self.regret
+        if ("regret" in fields or not callable(self._bound)) and self.bound is not None:
+            fields["bound"] = self.bound
+        title = f"Result of {self.rounds:,} rounds"
+        if self._batch:
+            text = by_member(
+                f"{title} for a batch of {self._batch:,}", {**(self.rates or {}), **fields}
+            )
+        else:
+            text = summary(title, {name: figure(value) for name, value in fields.items()})
+        return text if known else f"{text}\n  The regret needs a solver: read .regret to find it."

@@ -40,7 +40,7 @@ class _Linear(SavesModel):
         return self._model.standardizer.rows(features, w)
 
     def _teach(self, learner: KernelLearner, row: engine.Sparse, y: float) -> None:
-        if not learner._learn_row(row, self._loss, y):
+        if not engine.learn_row(learner, row, self._loss, y):
             raise ValueError(learner._refusal(learner.rounds))
 
     def _coefficients(self) -> tuple[list[dict[Hashable, float]], list[float]]:
@@ -77,7 +77,7 @@ class Regressor(_Linear, base.Regressor):
 
     def predict_one(self, x: Features) -> float:
         level, unit = self._model.standardizer.target_units
-        return level + unit * self._model.learners[0]._predict_row(self._row(x))
+        return level + unit * engine.predict_row(self._model.learners[0], self._row(x))
 
     @property
     def weights(self) -> dict[Hashable, float]:
@@ -142,13 +142,13 @@ class Classifier(_Linear, base.Classifier):
                 return {labels[0]: 1.0}
             labels += (type(labels[0])(not labels[0]),)
         first, *others = self._model.learners
-        score = first._predict_row(row)
+        score = engine.predict_row(first, row)
         if not others:
             odds = math.exp(-abs(score))
             likely, unlikely = 1 / (1 + odds), odds / (1 + odds)
             chances = (unlikely, likely) if score > 0 else (likely, unlikely)
             return {labels[0]: chances[0], labels[1]: chances[1]}
-        scores = [-score, *(learner._predict_row(row) for learner in others)]
+        scores = [-score, *(engine.predict_row(learner, row) for learner in others)]
         logs = [min(score, 0) - math.log1p(math.exp(-abs(score))) for score in scores]
         top = max(logs)
         masses = [math.exp(log - top) for log in logs]

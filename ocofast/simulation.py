@@ -15,7 +15,7 @@ from ocofast._config import thread_count
 from ocofast._data import Block
 from ocofast._playing import BLOCK_WORK, Match, Sheet
 from ocofast._progress import progress_bar
-from ocofast._summary import estimate, summary
+from ocofast._summary import by_member, estimate, summary
 from ocofast.curves import Curve
 from ocofast.domains import Domain
 from ocofast.hindsight import Unbounded, least_linear_loss
@@ -37,13 +37,18 @@ class Simulation:
         rounds, replicas: as given.
         total_loss: the learner's summed loss.
         checkpoints: the lengths of the prefixes that make the last axis of the curves, or None.
+        rates: for a batch, the parameters that were lists, by name.
     """
+
+    rates: dict[str, Floats] | None = None
 
     def __init__(self, plan: "Plan", tables: Floats) -> None:
         self.rounds, self.replicas, self.checkpoints = plan.rounds, plan.replicas, plan.checkpoints
         self._domain: Domain = plan.learner.domain
-        by_member = np.moveaxis(tables, (0, 1, 2), (2, 0, 1))
-        losses, self._regrets, self._pseudo = by_member if plan.learner._batch else by_member[:, 0]
+        if plan.learner._batch:
+            self.rates = plan.learner._rates()
+        members = np.moveaxis(tables, (0, 1, 2), (2, 0, 1))
+        losses, self._regrets, self._pseudo = members if plan.learner._batch else members[:, 0]
         self.total_loss: Floats = losses[..., -1].copy()
 
     def _shown(self, regrets: Floats, curve: bool) -> Any:
@@ -75,12 +80,14 @@ class Simulation:
         return self._shown(self._pseudo, curve=True)
 
     def __repr__(self) -> str:
-        rows = {"total_loss": estimate(self.total_loss)}
+        fields = {"total_loss": self.total_loss}
         for name, regrets in (("regret", self._regrets), ("pseudo_regret", self._pseudo)):
             if np.isfinite(regrets[..., -1]).all():
-                rows[name] = estimate(regrets[..., -1])
+                fields[name] = regrets[..., -1]
         title = f"Simulation of {self.replicas:,} x {self.rounds:,} rounds (mean +- standard error)"
-        return summary(title, rows)
+        if self.rates:
+            return by_member(title, self.rates | fields)
+        return summary(title, {name: estimate(samples) for name, samples in fields.items()})
 
 
 def simulate(

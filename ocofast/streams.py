@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from ocofast import _checks
 from ocofast._checks import Floats
 from ocofast._compiled import engine
+from ocofast._summary import call_text
 
 __all__ = ["Bernoulli", "Gaussian", "Stream", "Switching", "Uniform"]
 
@@ -45,7 +46,7 @@ class _Independent:
             value.flags.writeable = False
 
     def __repr__(self) -> str:
-        return _checks.call_text(type(self).__name__, self._parameters)
+        return call_text(type(self).__name__, self._parameters)
 
 
 def _require(holds: Any, rule: str, value: Any) -> None:

@@ -46,6 +46,8 @@ cdef struct Model:
     # A kind of learner. The state of each member of a batch is one record of doubles.
     Domain domain
     void* rule
+    Feedback feedback  # FULL, or what a bandit is told
+    double lowest_loss, highest_loss  # that it may be told
     bint cumulative  # on linear losses, the point depends on the past through its sum alone
     bint packable  # several members may share a vector
     bint thresholds  # each round projects onto a simplex
@@ -91,7 +93,6 @@ cdef struct Job:
     LossKind loss
     double quantile
     Feedback feedback
-    double lowest_loss, highest_loss  # that a bandit may be told
     Py_ssize_t sharers  # so many neighbouring members play one sequence
     Grid x, y, noise, awake, means  # all GRIDS grids stand together
     Grid losses, predictions, weights, actions, mean_losses
@@ -132,6 +133,17 @@ cdef struct Kernels:
     void (*charge)(
         LossKind kind, double quantile, const double* p, const double* y, Py_ssize_t count,
         double* losses, double* slopes,
+    ) noexcept nogil
+    Py_ssize_t (*charge_points)(
+        const Job* job, Py_ssize_t dim, Grid points, Grid gradients
+    ) noexcept nogil
+    Py_ssize_t (*minimize)(
+        const Domain* domain, const double* sums, Py_ssize_t rows, double* losses, double* points
+    ) noexcept nogil
+    Py_ssize_t (*draw)(const double* weights, Py_ssize_t dim, double uniform) noexcept nogil
+    void (*transpose)(
+        const double* columns, Py_ssize_t column_step, Py_ssize_t count, Py_ssize_t dim,
+        double* rows, Py_ssize_t row_step,
     ) noexcept nogil
     unsigned long long (*digest)(const double* x, Py_ssize_t rows, Py_ssize_t dim) noexcept nogil
     void (*mix_rows)(

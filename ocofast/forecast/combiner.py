@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 
 from ocofast import _checks
 from ocofast._compiled import engine
-from ocofast._data import Names
-from ocofast._labels import index_of, labelled
+from ocofast._labels import Names, index_of, labelled
 from ocofast._playing import rounds_per_block
+from ocofast._saving import loading
+from ocofast._summary import call_text
 from ocofast.forecast.default import Stack
 from ocofast.forecast.playing import Forecasts, Terms, issue
 from ocofast.forecast.result import Combination, Source
@@ -244,7 +245,7 @@ class Combiner(engine.Guard):
         }
 
     def __repr__(self) -> str:
-        return _checks.call_text("Combiner", self._parameters())
+        return call_text("Combiner", self._parameters())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return copyreg.__newobj__, (type(self),), self._read(self._state)  # type: ignore[attr-defined]
@@ -263,7 +264,7 @@ class Combiner(engine.Guard):
         }
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
-        with _checks.loading("Combiner", saved, FORMAT_VERSION):
+        with loading("Combiner", saved, FORMAT_VERSION):
             Combiner.__init__(self, **saved["parameters"])
             if self._learner is None and saved["count"] is not None:
                 self._count = _checks.count(saved["count"], "count")

@@ -10,8 +10,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ocofast import _checks
 from ocofast._checks import Floats
+from ocofast._saving import saved_array
 from ocofast.domains import Reals
 from ocofast.forecast.playing import Forecasts, Terms, issue
 from ocofast.forecast.rounds import Loss, Rounds
@@ -58,7 +58,7 @@ class Stack:
             if type(saved) is not type(fresh) or saved.weights.shape != fresh.weights.shape:
                 raise ValueError(f"its learner {role!r} is {saved!r}")
             self.learners[role] = saved
-        self.errors = _checks.saved_array(state["errors"], "errors", (2,))
+        self.errors = saved_array(state["errors"], "errors", (2,))
 
     def issue(self, rounds: Rounds, terms: Terms) -> Forecasts:
         members = [

@@ -11,7 +11,7 @@ from ocofast._playing import Match, Sheet
 from ocofast.domains import Simplex
 from ocofast.forecast.rounds import Loss, Rounds
 from ocofast.learners.base import KernelLearner, Learner
-from ocofast.learners.ensemble import TIE, Ensemble
+from ocofast.learners.ensemble import Ensemble, are_tied
 
 
 class Forecasts(NamedTuple):
@@ -187,7 +187,7 @@ def _play_ensemble(ensemble: Ensemble, rounds: Rounds, terms: Terms) -> Forecast
     members = Forecasts.of_all([_play(each, rounds, terms) for each in ensemble.learners])
     forecasts = np.ascontiguousarray(members.predictions.T)
     losses = terms.loss.of(forecasts, rounds.y)
-    tied = np.isclose(forecasts, forecasts[:, :1], rtol=TIE, atol=0).all(axis=1)
+    tied = are_tied(forecasts, forecasts[:, :1]).all(axis=1)
     losses[tied] = losses[tied, :1]
     teaches = ~np.isnan(losses[:, 0])
     mix = _points(ensemble.master, Block("linear", losses), rounds, teaches)

@@ -8,8 +8,8 @@ import numpy as np
 from ocofast import _checks, _data
 from ocofast._checks import Floats
 from ocofast._compiled import engine
-from ocofast._data import Block, Names
-from ocofast._labels import index_of
+from ocofast._data import Block
+from ocofast._labels import Names, index_of, names_of, order_by_name, require_same_index
 from ocofast.losses import check_quantile
 
 
@@ -120,12 +120,12 @@ class Table:
         self.shape: tuple[int, ...] = self._x.shape
         if len(self.shape) != 2 or not self.shape[1]:
             raise ValueError(f"experts must have shape (rounds, experts), not {self.shape}")
-        given = _data.names_of(experts)
+        given = names_of(experts)
         self.names = names or given
         self._order = _order(given, self.names, "experts")
         self.from_pandas = index_of(experts) is not None
         self.y = np.full(self.shape[0], np.nan) if live else outcomes(y, self.shape)
-        _data.require_same_index(experts, y, "experts and y")
+        require_same_index(experts, y, "experts and y")
         self.index = None if self.is_row else index_of(experts if self.from_pandas else y)
         self._awake = None if awake is None else self._checked_awake(awake, experts, y)
 
@@ -133,13 +133,13 @@ class Table:
         table = _data.as_table(awake, "awake")
         if table.shape not in (self.shape, self.shape[1:]):
             raise ValueError(f"awake has shape {table.shape}, but experts has shape {self.shape}")
-        given = _data.names_of(awake)
+        given = names_of(awake)
         self._awake_order = _order(given, self.names, "awake") if given else self._order
         if len(table.shape) == 1:
             return np.broadcast_to(table, self.shape)
         if not self.is_row:
-            _data.require_same_index(experts, awake, "experts and awake")
-            _data.require_same_index(y, awake, "y and awake")
+            require_same_index(experts, awake, "experts and awake")
+            require_same_index(y, awake, "y and awake")
         return table
 
     def rows(self, start: int = 0, stop: int | None = None) -> Rounds:
@@ -158,7 +158,7 @@ class Table:
 def _order(given: Names | None, known: Names | None, name: str) -> list[int] | None:
     if given is None or known is None:
         return None
-    return _data.order_by_name(given, known, name)
+    return order_by_name(given, known, name)
 
 
 def _read(table: Any, rows: range, order: list[int] | None, name: str) -> Floats:

@@ -1,6 +1,7 @@
 """The best fixed point in hindsight, with a proof of how good it is."""
 
 import copy
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -10,7 +11,8 @@ from numpy.typing import ArrayLike
 from ocofast import _checks, _sparse
 from ocofast._checks import Floats, PerMember
 from ocofast._compiled import engine
-from ocofast._data import BLOCK_ENTRIES, Block, order_by_name
+from ocofast._data import BLOCK_ENTRIES, Block
+from ocofast._labels import order_by_name
 from ocofast.domains import Ball, Box, ConvexSet, Domain, L1Ball, Reals, as_domain
 from ocofast.losses import (
     Adversary,
@@ -23,7 +25,7 @@ from ocofast.losses import (
     is_stream,
     require_finite,
 )
-from ocofast.solvers.linear import linear_leaders, minimize_linear
+from ocofast.solvers.linear import minimize_linear
 from ocofast.solvers.past import Past
 from ocofast.solvers.problem import Solution, Unbounded
 
@@ -91,7 +93,7 @@ def best_in_hindsight(
 def least_linear_loss(domain: Domain, sums: Floats) -> Floats:
     """The least value of `row . w` on the domain, for each row; -inf where there is none."""
     if not isinstance(domain, ConvexSet):
-        return domain._minimum(sums)
+        return domain._minimize(sums)[0]
     try:
         return np.array([minimize_linear(domain, row).loss for row in sums])
     except Unbounded:
@@ -102,12 +104,11 @@ def best_linear(domain: Domain, sums: Floats) -> Best:
     """The best point for each row of summed linear losses. Each field has one entry a row."""
     if isinstance(domain, ConvexSet):
         return _stacked([minimize_linear(domain, row) for row in sums], domain.dim)
-    points = linear_leaders(domain, sums)
-    if np.isinf(points).any():
-        raise Unbounded(domain)
-    with np.errstate(over="ignore", invalid="ignore"):
-        losses = domain._minimum(sums)
-    _require_finite_loss(losses)
+    losses, points = domain._minimize(sums, with_points=True)
+    if not all(map(math.isfinite, losses.tolist())):
+        if np.isinf(points).any():
+            raise Unbounded(domain)
+        _require_finite_loss(losses)
     return Best(points, losses, np.zeros(len(sums)))
 
 

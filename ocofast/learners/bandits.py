@@ -11,10 +11,10 @@ from ocofast._checks import Floats, PerMember
 from ocofast._compiled import engine
 from ocofast._data import Block
 from ocofast._playing import Match, Sheet
-from ocofast.domains import Ball, Box, Domain, L1Ball, Reals, Simplex, as_domain, norm
+from ocofast.domains import Ball, Box, Domain, L1Ball, Reals, Simplex, as_domain
 from ocofast.learners.base import KernelLearner
 from ocofast.learners.descent import bounded_diameter
-from ocofast.learners.hedge import ExpertLearner, draw
+from ocofast.learners.hedge import ExpertLearner
 
 
 class Bandit(KernelLearner):
@@ -34,14 +34,15 @@ class Bandit(KernelLearner):
         """Learn that `action`, drawn at the present `weights`, had this loss."""
         if loss is None:
             raise TypeError(f"{type(self).__name__} sees no gradient: call update(action, loss)")
+        if engine.learn_from_actions(self, action, loss):
+            return
         losses = self._each_member(loss, "loss", ())
         actions = self._each_member(action, "action", self._action_shape)
-
-        def learn() -> None:
-            if not self._learn(actions, losses):
+        if not engine.learn_from_actions(self, actions, losses):
+            low, high = self.loss_range
+            if (losses < low).any() or (losses > high).any():
                 raise ValueError(f"loss must lie in loss_range={self.loss_range}, not {loss}")
-
-        self._change(learn)
+            raise ValueError(self._why_not_drawn(actions))
 
     def _each_member(self, value: Any, name: str, shape: tuple[int, ...]) -> Floats:
         values, members = _checks.floats(value, name), (self._batch,) if self._batch else ()
@@ -49,26 +50,17 @@ class Bandit(KernelLearner):
             raise ValueError(f"{name} must have shape {members + shape}, not {values.shape}")
         if not np.isfinite(values).all():
             raise ValueError(f"{name} must be finite, not {values}")
-        return values.reshape(-1, 1, *shape)
+        return values.reshape(members + shape)
 
-    def _learn(self, actions: Floats, losses: Floats) -> bool:
-        """Both have a leading axis of members, then one of rounds. Returns whether it worked."""
-        sheet, match = Sheet(), Match(self, keeps_sums=False)
-        noise = self._noise_behind(actions)
-        if noise is None:
-            sheet.actions = actions
-        block = Block("given", np.zeros((len(losses), 1, self.domain.dim)), losses)
-        return (
-            self._play_kernel(block, sheet, match, self._feedback, noise, self.loss_range) is None
-        )
-
-    def _noise_behind(self, actions: Floats) -> Floats | None:
-        """The random numbers that lead to these actions; None if the kernel takes the actions."""
+    def _why_not_drawn(self, actions: Floats) -> str:
         raise NotImplementedError
 
+    def _start(self, rule: str, **fields: Any) -> None:
+        super()._start(rule, **fields)
+        self._tell_only(self._feedback, *self.loss_range)
+
     def _play(self, block: Block, sheet: Sheet, match: Match) -> int | None:
-        noise = match.noise(block)
-        return self._play_kernel(block, sheet, match, self._feedback, noise, self.loss_range)
+        return self._play_kernel(block, sheet, match, self._feedback, match.noise(block))
 
     def _refusal(self, t: int) -> str:
         return f"the loss played in round {t} is outside loss_range={self.loss_range}"
@@ -88,24 +80,12 @@ class ArmBandit(Bandit, ExpertLearner):
 
     def select(self, rng: Any = None) -> Any:
         """Draw an arm with probability `weights`: an index, or one for each member."""
-        return draw(self.weights, rng)
+        return self.sample(rng)
 
-    def update(self, action: Any, loss: ArrayLike | None = None) -> None:
-        """Learn that the arm `action`, drawn at the present `weights`, had this loss."""
-        if (
-            self._batch
-            or not (isinstance(action, int | np.integer) and isinstance(loss, float | int))
-            or not engine.pull_briefly(self, int(action), loss, *self.loss_range)
-        ):
-            super().update(action, loss)
-
-    def _noise_behind(self, actions: Floats) -> None:
-        if not ((actions >= 0) & (actions < self.n) & (actions % 1 == 0)).all():
-            raise ValueError(
-                f"action must be an arm from 0 to {self.n - 1}, not {actions.squeeze()}"
-            )
-        if not np.take_along_axis(np.atleast_2d(self.weights), actions.astype(int), 1).all():
-            raise ValueError(f"action {actions.squeeze()} has probability 0, so it was not drawn")
+    def _why_not_drawn(self, actions: Floats) -> str:
+        if ((actions >= 0) & (actions < self.n) & (actions % 1 == 0)).all():
+            return f"action {actions} has probability 0, so it was not drawn"
+        return f"action must be an arm from 0 to {self.n - 1}, not {actions}"
 
 
 class Exp3(ArmBandit):
@@ -189,7 +169,7 @@ class BanditGD(Bandit):
     ) -> None:
         self.domain = as_domain(domain)
         self._action_shape = (domain.dim,)
-        centre, inradius, self._free = _largest_ball(domain)
+        centre, inradius, freedom = _largest_ball(domain)
         self.eta = None if eta is None else _checks.rates(eta, "eta")
         self.delta = None if delta is None else _checks.rates(delta, "delta", most=inradius)
         self.loss_range = check_loss_range(loss_range)
@@ -199,7 +179,7 @@ class BanditGD(Bandit):
             numbers |= {"reach": reach, "gradient_norm": 0.0}
         numbers |= {
             "eta": 0.0 if self.eta is None else self.eta,
-            "freedom": float(self._free.sum() - isinstance(domain, Simplex)),
+            "freedom": float(freedom),
             "probe_radius": min(inradius, 1e300) / 2 if self.delta is None else self.delta,
             "probe_decay": 0.25 if self.delta is None else 0.0,
         }
@@ -208,35 +188,18 @@ class BanditGD(Bandit):
         self._start(rule, numbers=numbers, projects=True, point=centre, start=centre)
 
     def _noise(self, rng: "np.random.Generator", rounds: int) -> Floats:
-        """Directions, uniform among those along the domain."""
-        directions = rng.standard_normal((rounds, self.domain.dim)) * self._free
-        if isinstance(self.domain, Simplex):
-            directions -= directions.mean(axis=1, keepdims=True)
-        return directions / np.linalg.norm(directions, axis=1, keepdims=True)
-
-    def _probe(self) -> tuple[Floats, Floats]:
-        """For each member, the centre and the radius of the sphere on which its action lies."""
-        w = np.atleast_2d(self.weights)
-        radius = self._field("probe_radius") / (self._rounds + 1.0) ** self._field("probe_decay")
-        pull = (radius * self._field("inverse_inradius"))[:, None]
-        return w + pull * (self._field("start") - w), radius[:, None]
+        return rng.standard_normal((rounds, self.domain.dim))
 
     def select(self, rng: Any = None) -> Floats:
         """Draw a point near `weights`, or one for each member."""
-        centre, radius = self._read(self._probe)
-        actions = centre + radius * self._noise(_checks.generator(rng), 1)
-        return actions if self._batch else actions[0]
+        return engine.aim_probes(self, self._noise(_checks.generator(rng), 1))
 
-    def _noise_behind(self, actions: Floats) -> Floats:
-        centre, radius = self._probe()
-        directions = (actions[:, 0] - centre) / radius
-        if (abs(norm(directions) - 1) > 1e-3).any():
-            raise ValueError("action is not one that select can draw at the present weights")
-        return directions[:, None]
+    def _why_not_drawn(self, actions: Floats) -> str:
+        return "action is not one that select can draw at the present weights, or eta is too large"
 
 
-def _largest_ball(domain: Domain) -> tuple[Floats, float, Any]:
-    """Its centre, its radius, and which coordinates can move."""
+def _largest_ball(domain: Domain) -> tuple[Floats, float, int]:
+    """Its centre, its radius and its dimension."""
     dim, free = domain.dim, np.ones(domain.dim, bool)
     centre = np.zeros(dim)
     if isinstance(domain, Simplex):
@@ -255,4 +218,4 @@ def _largest_ball(domain: Domain) -> tuple[Floats, float, Any]:
         raise ValueError("BanditGD cannot keep its probes inside a ConvexSet: no interior is known")
     if radius == 0:
         raise ValueError(f"BanditGD has no room to probe in {domain!r}, which is a single point")
-    return centre, radius, free
+    return centre, radius, int(free.sum()) - isinstance(domain, Simplex)

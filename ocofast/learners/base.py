@@ -13,7 +13,10 @@ from ocofast import _checks, _data, _sparse
 from ocofast._checks import Floats, PerMember
 from ocofast._compiled import engine
 from ocofast._data import Block
+from ocofast._labels import Names, names_of
 from ocofast._playing import Match, Sheet
+from ocofast._saving import loading, saved_array
+from ocofast._summary import call_text
 from ocofast.domains import ConvexSet, Domain, Simplex, norm
 from ocofast.losses import DataLosses, Linear, Losses, as_losses
 
@@ -38,7 +41,7 @@ class Learner(engine.Guard):
     _feedback = "full"  # or what a bandit is told
     _action_shape: tuple[int, ...] = ()
     _takes_sparse = False  # its kernel plays sparse rows as they are
-    _names: _data.Names | None = None  # of the coordinates, once labelled data has been seen
+    _names: Names | None = None  # of the coordinates, once labelled data has been seen
 
     @property
     def rounds(self) -> int:
@@ -76,7 +79,7 @@ class Learner(engine.Guard):
     def _name_by(self, point: Any) -> None:
         """A first point in a labelled Series names the coordinates."""
         if point is not None:
-            self._names = _data.names_of(point)
+            self._names = names_of(point)
 
     def _as_linear(self, gradient: Any) -> Linear:
         dim, values = self.domain.dim, _data.as_table(gradient, "gradient")
@@ -85,7 +88,9 @@ class Learner(engine.Guard):
         if values.shape == (self._batch, dim):
             return Linear(_checks.real_array(values, "gradient")[:, None])
         if values.shape == (dim,) or (values.shape, dim) == ((), 1):
-            return Linear(gradient)
+            loss = Linear(values)
+            loss._names = names_of(gradient)
+            return loss
         shapes = f"({dim},)" + (f" or ({self._batch}, {dim})" if self._batch else "")
         raise ValueError(f"gradient must have shape {shapes}, not {values.shape}")
 
@@ -139,6 +144,14 @@ class Learner(engine.Guard):
     def _parameters(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _parameter_names(type(self).__init__)}
 
+    def _rates(self) -> dict[str, Floats]:
+        """The parameters that make this a batch."""
+        return {
+            name: value
+            for name, value in self._parameters().items()
+            if type(value) is np.ndarray and name not in ("prior", "start")
+        }
+
     def _state(self) -> dict[str, Any]:
         """What has been learned, in a form that does not depend on the instruction set."""
         raise NotImplementedError
@@ -148,7 +161,7 @@ class Learner(engine.Guard):
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return _checks.call_text(type(self).__name__, self._parameters())
+        return call_text(type(self).__name__, self._parameters())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return copyreg.__newobj__, (type(self),), self.__getstate__()  # type: ignore[attr-defined]
@@ -165,7 +178,7 @@ class Learner(engine.Guard):
         )
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
-        with _checks.loading(type(self).__name__, saved, FORMAT_VERSION):
+        with loading(type(self).__name__, saved, FORMAT_VERSION):
             type(self).__init__(self, **saved["parameters"])
             self._load(saved["state"])
             self._rounds = _checks.count(saved["rounds"], "rounds", least=0)
@@ -220,9 +233,9 @@ class KernelLearner(engine.Core, Learner):
         )
 
     def _learned_briefly(self, loss: Losses) -> bool:
-        if not isinstance(loss, DataLosses) or type(loss.x) is not np.ndarray or loss._names:
+        if not isinstance(loss, DataLosses) or type(loss.x) is not np.ndarray:
             return False
-        if self._exact and loss.kind != "linear":
+        if loss._names not in (None, self._names) or (self._exact and loss.kind != "linear"):
             return False
         return engine.learn_briefly(self, next(loss._blocks(1))[1])
 
@@ -248,7 +261,7 @@ class KernelLearner(engine.Core, Learner):
         if set(state) != set(self._field_names):
             raise ValueError(f"it has the fields {sorted(state)}, not {sorted(self._field_names)}")
         for name, values in state.items():
-            self._field(name)[...] = _checks.saved_array(values, name, self._field(name).shape)
+            self._field(name)[...] = saved_array(values, name, self._field(name).shape)
         # A user's projection may be inexact, and a Constant may stand anywhere.
         checked = "weights" not in self._parameters() and not isinstance(self.domain, ConvexSet)
         if checked and not self._is_near_the_domain():

@@ -11,12 +11,13 @@ import numpy as np
 
 from ocofast import _checks
 from ocofast._checks import Floats
-from ocofast._data import Block, Names
+from ocofast._compiled import engine
+from ocofast._data import Block
+from ocofast._labels import Names
 from ocofast._playing import Match, Sheet
 from ocofast.domains import as_domain
 from ocofast.learners.base import Learner
 from ocofast.learners.constant import Constant
-from ocofast.losses import charge
 
 
 class PythonLearner(Protocol):
@@ -62,18 +63,16 @@ class Adopted(Learner):
 
     def _point(self, when: str) -> Floats:
         name = f"the weights of {type(self.learner).__name__}{when}"
-        return _checks.point(self.learner.weights, name, self.domain.dim).copy()
+        return _checks.finite_vector(self.learner.weights, name, self.domain.dim)
 
     def _play(self, block: Block, sheet: Sheet, match: Match) -> int | None:
         points = np.empty(block.x.shape[-2:])
         rounds, point = block.for_each(1)[0], self.weights
         for t in range(block.rounds):
             points[t] = point
-            with np.errstate(all="ignore"):
-                loss, gradient, _ = charge(rounds.part(slice(t, t + 1)), points[t : t + 1])
-            if not (np.isfinite(loss[0]) and np.isfinite(gradient).all()):
+            if (gradient := engine.gradient_at(rounds, t, point)) is None:
                 return t
-            self.learner.update(np.array(gradient[0]))  # its own, to keep or to overwrite
+            self.learner.update(gradient)  # its own, to keep or to overwrite
             point = self._point(f" after round {match.rounds + t}")
         self._rounds += block.rounds
         return match.settle(block, sheet, points[None])

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ocofast._checks import Floats, PerMember
+from ocofast._compiled import engine
 from ocofast._data import Block
 from ocofast._playing import Match, Sheet
 from ocofast.domains import Simplex
@@ -71,24 +72,31 @@ class Ensemble(Learner):
     def _play(self, block: Block, sheet: Sheet, match: Match) -> int | None:
         if not match.inner:
             match.inner = [
-                Match(part, record="weights", threads=match._threads, subject=match.subject)
+                Match(
+                    part,
+                    record="weights",
+                    threads=match._threads,
+                    subject=match.subject,
+                    keeps_sums=False,
+                )
                 for part in self._parts
             ]
         *members, master = match.inner
-        shared = block.for_each(1)[0]._replace(means=None)
-        sheets = [
-            member.play(match.function) if match.function else member.recorded(shared)
-            for member in members
-        ]
-        losses = np.concatenate([np.asarray(each.losses) for each in sheets])
-        points = np.concatenate([np.asarray(each.weights) for each in sheets])
-        # Learners at one point differ by rounding, which a scale-free master would take seriously.
-        near = np.flatnonzero(np.isclose(points[0, :, 0], points[-1, :, 0], rtol=TIE, atol=0))
-        tied = near[np.isclose(points[:, near], points[0, near], rtol=TIE, atol=0).all(axis=(0, 2))]
-        losses[:, tied] = losses[0, tied]
-        mix = np.asarray(master.recorded(Block("linear", np.ascontiguousarray(losses.T))).weights)
+        shared, count = block.for_each(1)[0]._replace(means=None), self.master.domain.dim
+        losses, points = np.empty((count, block.rounds)), np.empty((count, *shared.x.shape))
+        first = 0
+        for member in members:
+            own = slice(first, first := first + member.members)
+            if match.function:
+                played = member.play(match.function)
+                losses[own], points[own] = played.losses, played.weights
+            else:
+                member.play_block(shared, Sheet(losses=losses[own], weights=points[own]))
+        _settle_ties(losses, points)
+        mix = np.empty((1, block.rounds, count))
+        master.play_block(Block("linear", engine.by_rows(losses.T, 1)), Sheet(weights=mix))
         self._rounds += block.rounds
-        return match.settle(block, sheet, np.einsum("tk,ktd->td", mix[0], points)[None])
+        return match.settle(block, sheet, np.vecmat(mix[0], points.swapaxes(0, 1))[None])
 
     def _work(self) -> int:
         return 8 * sum(part._work() for part in self._parts)  # which also keeps `points` small
@@ -128,3 +136,15 @@ class Ensemble(Learner):
 
     def _load(self, state: dict[str, Any]) -> None:
         pass
+
+
+def are_tied(values: Floats, first: Floats) -> Any:
+    return np.abs(values - first) <= TIE * np.abs(first)
+
+
+def _settle_ties(losses: Floats, points: Floats) -> None:
+    """Learners at one point differ by rounding, which a scale-free master would take seriously."""
+    (near,) = are_tied(points[-1, :, 0], points[0, :, 0]).nonzero()
+    if len(near):
+        tied = near[are_tied(points[:, near], points[0, near]).all(axis=(0, 2))]
+        losses[:, tied] = losses[0, tied]

@@ -11,11 +11,12 @@ from ocofast._checks import Floats
 from ocofast._compiled import engine
 from ocofast._data import Block
 from ocofast._playing import Match, Sheet
+from ocofast._saving import saved_array
 from ocofast.domains import ConvexSet, Domain, Reals, norm
 from ocofast.learners import regression
 from ocofast.learners.base import KernelLearner
 from ocofast.learners.regression import Regression
-from ocofast.losses import Function, charge
+from ocofast.losses import Function
 from ocofast.solvers.past import Past
 from ocofast.solvers.problem import Problem, Unbounded
 from ocofast.solvers.structured import rises_for_ever
@@ -77,7 +78,7 @@ class Trail:
         if (parts := saved["regularizer"]) is not None:
             regularizer = Regularizer(
                 _checks.flag(parts["entropic"], "entropic"),
-                _checks.saved_array(parts["centre"], "centre", (domain.dim,)),
+                saved_array(parts["centre"], "centre", (domain.dim,)),
                 _checks.number(parts["eta"], "eta", zero=True),
                 None
                 if parts["reach"] is None
@@ -97,8 +98,8 @@ class Trail:
             trail, points = trail._follow_means(block)
         else:
             trail, points = trail._follow_rounds(block)
-        losses, _, predictions = charge(block, points[:-1])
-        evidence = float(np.sum(losses - charge(block, points[1:])[0]))
+        losses, predictions = engine.charge_points(block, points[:-1])
+        evidence = float(np.sum(losses - engine.charge_points(block, points[1:])[0]))
         return trail, Stretch(losses, evidence, predictions, points[:-1])
 
     def follow_function(self, function: Function) -> tuple[Self, Stretch]:
@@ -157,11 +158,10 @@ class Trail:
         points[0] = self.point
         for t in range(block.rounds):
             one = block.part(slice(t, t + 1)).copy()
-            loss, gradient, _ = charge(one, trail.point[None])
-            if not np.isfinite(loss[0]):
+            if (gradient := engine.gradient_at(block, t, points[t])) is None:
                 break
             try:
-                trail = trail._led(trail.past.plus(one), gradient[0])
+                trail = trail._led(trail.past.plus(one), gradient)
             except NoLeader as error:
                 error.round = t
                 raise
@@ -272,7 +272,8 @@ class Leader(KernelLearner):
             return block.rounds if finite.all() else int(finite.argmin())
         self._take(trails)
         self._rounds += block.rounds
-        return match.settle(block, sheet, points, evidence, losses, predictions)
+        match.ledger.add_evidence(evidence)
+        return match.settle(block, sheet, points, losses, predictions)
 
     def _repeated(self, copies: int) -> Self | None:
         return None if self._diverted else super()._repeated(copies)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ocofast import _checks
 from ocofast._checks import Floats, PerMember
-from ocofast._playing import drawn_by
+from ocofast._compiled import engine
 from ocofast.domains import Simplex
 from ocofast.learners.base import Bound, KernelLearner
 
@@ -27,8 +27,11 @@ class ExpertLearner(KernelLearner):
         self.domain = unit_simplex(self.n)
 
     def sample(self, rng: Any = None) -> Any:
-        """Draw an expert with probability `weights`: an index, or one for each member."""
-        return draw(self.weights, rng)
+        """Draw an expert with probability `weights`: an index, or one for each member.
+
+        The members of a batch share one random number.
+        """
+        return engine.draw(self.weights, _checks.generator(rng).random())
 
 
 class Hedge(ExpertLearner):
@@ -122,12 +125,3 @@ def start_exponential_weights(
 
 def adahedge_bound(learner: KernelLearner, prior: Floats | None) -> Floats | None:
     return 2 * learner._field("mixability_gap") if prior is None or prior.all() else None
-
-
-def draw(weights: Floats, rng: Any) -> Any:
-    """An index from a distribution, or from each of a batch's by one shared random number."""
-    uniform = _checks.generator(rng).random()
-    if weights.ndim > 1:
-        return drawn_by(weights, uniform)
-    cumulative = weights.cumsum()
-    return int(cumulative.searchsorted(uniform * cumulative[-1], "right"))

@@ -15,7 +15,6 @@ from ocofast.learners.base import Bound
 from ocofast.learners.descent import bounded_diameter
 from ocofast.learners.exact import UNBOUNDED, Leader, Regularizer
 from ocofast.solvers.geometry import origin
-from ocofast.solvers.linear import linear_leaders
 
 
 class FTL(Leader):
@@ -54,7 +53,7 @@ class FTL(Leader):
         failed = super()._play(block, sheet, match)
         if not failed or not np.isfinite(seen := block.x[:failed]).all():
             return failed
-        if np.isinf(linear_leaders(self.domain, sums + seen.sum(axis=0))).any():
+        if np.isinf(self.domain._minimize(sums + seen.sum(axis=0), with_points=True)[1]).any():
             raise self._no_leader(match.rounds + failed - 1, UNBOUNDED)
         return failed
 

@@ -9,6 +9,7 @@ from ocofast import _checks
 from ocofast._checks import Floats
 from ocofast._compiled import engine
 from ocofast._data import Block
+from ocofast._saving import saved_array
 
 MAX_DIM = 1024  # beyond it, the rows themselves are likely to be smaller than their factor
 
@@ -59,8 +60,8 @@ class Regression:
         fit.order = np.array(saved["order"], np.intp)
         if not np.array_equal(np.sort(fit.order), np.arange(dim)):
             raise ValueError("the order of the columns is not a permutation")
-        fit.upper = _checks.saved_array(saved["upper"], "upper", (dim, stride))
-        fit.vectors = _checks.saved_array(saved["vectors"], "vectors", (4, stride))
+        fit.upper = saved_array(saved["upper"], "upper", (dim, stride))
+        fit.vectors = saved_array(saved["vectors"], "vectors", (4, stride))
         null_rows = dim if fit.rank < dim else len(saved["null"])
-        fit.null = _checks.saved_array(saved["null"], "null", (null_rows, stride))
+        fit.null = saved_array(saved["null"], "null", (null_rows, stride))
         return fit

@@ -55,7 +55,7 @@ def descent(domain: Domain, w: Floats, gradient: Floats, noise: Floats, pull: fl
     level = float(gradient @ w) / domain.radius if isinstance(domain, Simplex) else 0.0
     excess = gradient - level
     balanced = np.where(np.abs(excess) <= noise, 0.0, excess)
-    fall = float(balanced @ w - domain._minimum(balanced))
+    fall = float(balanced @ w - domain._minimize(balanced[None])[0][0])
     if pull and np.isfinite(target := w - balanced / pull).all():
         move = domain.project(target) - w
         fall = min(fall, -float((balanced + pull / 2 * move) @ move))

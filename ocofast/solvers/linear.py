@@ -5,33 +5,18 @@ import math
 import numpy as np
 
 from ocofast._checks import Floats
-from ocofast.domains import Ball, ConvexSet, Domain, L1Ball, Simplex, norm
-from ocofast.solvers.geometry import bounds, origin
+from ocofast.domains import ConvexSet, Domain, norm
+from ocofast.solvers.geometry import origin
 from ocofast.solvers.problem import EPSILON, Solution, Unbounded
-
-
-def linear_leaders(domain: Domain, sums: Floats) -> Floats:
-    """The best point of a built-in domain for each row. It is infinite where there is none."""
-    if isinstance(domain, Ball):
-        lengths = norm(sums)[:, None]
-        return 0.0 - domain.radius * (sums / np.where(lengths > 0, lengths, 1))
-    if isinstance(domain, Simplex):
-        best = sums == sums.min(axis=1, keepdims=True)
-        return best * (domain.radius / best.sum(axis=1, keepdims=True))
-    if isinstance(domain, L1Ball):
-        best = np.abs(sums) == np.abs(sums).max(axis=1, keepdims=True)
-        return 0.0 - np.sign(sums) * best * (domain.radius / best.sum(axis=1, keepdims=True))
-    return np.clip(np.where(sums == 0, 0.0, np.copysign(math.inf, -sums)), *bounds(domain))
 
 
 def minimize_linear(domain: Domain, gradient: Floats) -> Solution:
     if isinstance(domain, ConvexSet):
         return _by_projection(domain, gradient)
-    point = linear_leaders(domain, gradient[None])[0]
+    (loss,), (point,) = domain._minimize(gradient[None], with_points=True)
     if np.isinf(point).any():
         raise Unbounded(domain)
-    loss = float(domain._minimum(gradient))
-    return Solution(point, loss, loss)
+    return Solution(point, float(loss), float(loss))
 
 
 def _by_projection(domain: ConvexSet, gradient: Floats) -> Solution:

@@ -10,6 +10,7 @@ from ocofast import _checks
 from ocofast._checks import Floats
 from ocofast._compiled import engine
 from ocofast._data import Block
+from ocofast._saving import saved_array
 from ocofast.domains import Domain
 from ocofast.losses import Function
 from ocofast.solvers.oracles import least_norm_of_oracle, minimize_oracle
@@ -56,8 +57,8 @@ class Past:
         terms, functions = {}, []
         for parts in map(dict, saved["terms"]):
             key, rows = (parts.pop("kind"), parts.pop("quantile")), len(parts["y"])
-            parts["x"] = _checks.saved_array(parts["x"], "x", (rows, dim))
-            parts["y"] = _checks.saved_array(parts["y"], "y", (rows,))
+            parts["x"] = saved_array(parts["x"], "x", (rows, dim))
+            parts["y"] = saved_array(parts["y"], "y", (rows,))
             empty = Block(key[0], np.empty((0, dim)), np.empty(0), key[1])
             kind = type(term_of(empty))
             terms[key] = kind(*(parts[part.name] for part in fields(kind)))
@@ -65,8 +66,8 @@ class Past:
             functions.append(Function(f, len(times)))
             functions[-1]._times = range(times.start, times.stop, times.step)
         return cls(
-            _checks.saved_array(saved["sums"], "sums", engine.empty_sums(dim).shape),
-            _checks.saved_array(saved["mean"], "mean", (dim,)),
+            saved_array(saved["sums"], "sums", engine.empty_sums(dim).shape),
+            saved_array(saved["mean"], "mean", (dim,)),
             _checks.count(saved["points"], "points", least=0),
             float(saved["scatter"]),
             terms,

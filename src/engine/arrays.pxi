@@ -1,5 +1,10 @@
 # NumPy arrays through the C API. A memoryview would cost more than a small round.
 
+cdef enum:
+    ABSENT_AXIS = -1
+
+cdef object NUMPY_INTEGER = np.integer
+
 
 cdef inline double* data_of(cnp.ndarray array) noexcept:
     return <double*>cnp.PyArray_DATA(array)
@@ -12,6 +17,53 @@ cdef inline bint is_clean(object value):
         and cnp.PyArray_TYPE(value) == cnp.NPY_DOUBLE
         and cnp.PyArray_ISCARRAY_RO(value)
     )
+
+
+cdef bint is_plain(object value, int depth) except -1:
+    """Real numbers, in an array or in lists: no labels, masks or anything else to look into."""
+    if cnp.PyArray_CheckExact(value):
+        return cnp.PyArray_CanCastSafely(cnp.PyArray_TYPE(value), cnp.NPY_DOUBLE)
+    if type(value) is not list and type(value) is not tuple:
+        return isinstance(value, (float, int, NUMPY_INTEGER))
+    for item in value:
+        if not (depth and is_plain(item, depth - 1)):
+            return False
+    return True
+
+
+cdef inline cnp.ndarray plain_floats(object value):
+    """Plain numbers as a clean array. None for the rest, which `_checks` converts or refuses."""
+    if is_clean(value):
+        return value
+    try:
+        if is_plain(value, 2):
+            return cnp.PyArray_FROM_OTF(value, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_CARRAY_RO)
+    except (ValueError, OverflowError):  # ragged, or an integer beyond float64
+        pass
+    return None
+
+
+cdef inline bint has_shape(cnp.ndarray array, Py_ssize_t rows, Py_ssize_t columns) noexcept:
+    return (
+        array is not None and array.ndim == (rows != ABSENT_AXIS) + (columns != ABSENT_AXIS)
+        and (rows == ABSENT_AXIS or array.shape[0] == rows)
+        and (columns == ABSENT_AXIS or array.shape[array.ndim - 1] == columns)
+    )
+
+
+cdef bint all_finite(const double* values, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        if not isfinite(values[i]):
+            return False
+    return True
+
+
+def finite_copy(value, Py_ssize_t dim):
+    """A new array of `dim` plain and finite numbers, or None if `value` is anything else."""
+    cdef cnp.ndarray array = plain_floats(value)
+    if has_shape(array, ABSENT_AXIS, dim) and all_finite(data_of(array), dim):
+        return cnp.PyArray_Copy(array) if array is value else array
 
 
 cdef Grid grid_of(cnp.ndarray array, int entry_axes) except *:
@@ -42,39 +94,6 @@ cdef int raise_if_broken(Py_ssize_t outcome) except -1:
     return 0
 
 
-def running_sums(const double[:, ::1] x, const Py_ssize_t[::1] stops, double[:, ::1] carried):
-    """The column sums of x[:stop] for each of the ascending stops, without drift.
-
-    They continue from `carried`, a padded row of sums and one of residues, which is then
-    advanced to the end of x.
-    """
-    cdef Py_ssize_t k, i, stop, start = 0, dim = x.shape[1]
-    cdef cnp.ndarray result = zeros(len(stops), dim)
-    cdef double* out = data_of(result)
-    with nogil:
-        for k in range(stops.shape[0] + 1):
-            stop = stops[k] if k < stops.shape[0] else x.shape[0]
-            kernels.add_rows(&x[start, 0], stop - start, dim, False, &carried[0, 0], &carried[1, 0])
-            start = stop
-            for i in range(dim if k < stops.shape[0] else 0):
-                out[k * dim + i] = carried[0, i] + carried[1, i]
-    return result
-
-
-def empty_sums(Py_ssize_t dim):
-    """Where `running_sums` starts."""
-    return zeros(2, padded(dim))
-
-
-def charge(str kind, double quantile, const double[::1] predictions, const double[::1] y):
-    """The loss of each prediction, and its slope. A loss is NaN where it is not defined."""
-    cdef Py_ssize_t count = predictions.shape[0]
-    if y.shape[0] != count:
-        raise ValueError(f"{count} predictions for {y.shape[0]} outcomes")
-    cdef cnp.ndarray out = np.empty((2, padded(count)))
-    cdef double* losses = data_of(out)
-    if count:
-        kernels.charge(
-            LOSSES[kind], quantile, &predictions[0], &y[0], count, losses, losses + padded(count)
-        )
-    return out[0, :count], out[1, :count]
+cdef bint succeeded(Py_ssize_t outcome) except -1:
+    raise_if_broken(outcome)
+    return outcome == SUCCEEDED

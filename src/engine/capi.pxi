@@ -179,6 +179,12 @@ cdef api int update_bandit(
     capi.Handle* handle, const double* action, Py_ssize_t n, const double* losses
 ) noexcept nogil:
     cdef int status = check_action(handle, action, n) if losses else capi.BAD_ARGUMENT
+    cdef Py_ssize_t outcome
+    if status == capi.OK and enter_kernel(handle):
+        outcome = learn_blindly((<Link>handle).core, action, losses)
+        (<Link>handle).core.leave()
+        if outcome == SUCCEEDED:
+            return capi.OK
     return status or (<Link>handle).in_python("_update_bandit", action, n, losses, NULL, 0)
 
 

@@ -11,7 +11,7 @@ from cpython.object cimport PyObject_GenericSetAttr
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from libc.limits cimport INT_MAX
-from libc.math cimport INFINITY, NAN, sqrt
+from libc.math cimport INFINITY, NAN, isfinite, sqrt
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memchr, memcpy, memset
 
@@ -28,15 +28,24 @@ cnp.import_array()
 
 include "dispatch.pxi"
 include "threads.pxi"
+include "guard.pxi"
+include "survey.pxi"
 include "schedule.pxi"
+include "spans.pxi"
 include "arrays.pxi"
+include "tables.pxi"
 include "draws.pxi"
 include "projector.pxi"
 include "sparse.pxi"
 include "standardizer.pxi"
 include "ledger.pxi"
+include "charges.pxi"
+include "records.pxi"
+include "journal.pxi"
 include "core.pxi"
+include "brief.pxi"
+include "rows.pxi"
+include "actions.pxi"
 include "capi.pxi"
 include "regression.pxi"
-include "brief.pxi"
 include "games.pxi"

@@ -32,7 +32,7 @@ cdef class Side:
     def __init__(self, Core learner, losses, int threads):
         cdef Py_ssize_t rows = len(losses), dim = learner.model.domain.dim, stride = padded(dim)
         self.learner, self.summed = learner, np.zeros(dim)
-        self.threads = useful_threads(&learner.model.domain, rows * dim / 4, threads)
+        self.threads = useful_threads(rows * dim / 4, threads)
         self.memory = np.zeros((rows + 2) * stride + PADDING)
         cdef double* matrix = aligned(data_of(self.memory))
         entries = self.memory[matrix - data_of(self.memory):][:rows * stride]

@@ -15,6 +15,14 @@ cdef Job job_on(block) except *:
     return job
 
 
+cdef bint are_finite(const Tally* tallies, Py_ssize_t members) noexcept nogil:
+    cdef Py_ssize_t member
+    for member in range(members):
+        if not isfinite(tallies[member].loss):
+            return False
+    return True
+
+
 @cython.final
 cdef class Ledger:
     """Each member's total loss and evidence, and the column sums or checksum of the data."""
@@ -38,21 +46,35 @@ cdef class Ledger:
         self.sums = zeros(sequences, 2 * padded(self.dim))
         self.survey.sums, self.survey.sequences = data_of(self.sums), sequences
 
+    cdef inline Tally* totals(self) noexcept:
+        return <Tally*>data_of(self.tallies)
+
     cdef bint add_tallies(self, const Tally* tallies) noexcept:
         """Returns whether the totals are still finite."""
-        cdef Tally* totals = <Tally*>data_of(self.tallies)
         cdef Py_ssize_t member
-        cdef bint finite = True
         for member in range(self.tallies.shape[0]):
-            add_tally(&totals[member], &tallies[member])
-            finite &= totals[member].loss - totals[member].loss == 0
-        return finite
+            add_tally(&self.totals()[member], &tallies[member])
+        return are_finite(self.totals(), self.tallies.shape[0])
 
-    def add(self, losses, evidence):
-        """Enter rounds that no kernel played. Returns whether the totals are still finite."""
-        cdef cnp.ndarray tallies = np.zeros_like(self.tallies)
-        tallies[:, 0], tallies[:, 2] = losses, evidence
-        return self.add_tallies(<Tally*>data_of(tallies))
+    def add(self, losses):
+        """Enter members x rounds that no kernel played. Returns None, or the first round whose
+        loss, or after which a total, is not finite."""
+        cdef cnp.ndarray table = plain_floats(losses)
+        cdef Py_ssize_t member, t, members = self.tallies.shape[0], rounds = len(losses[0])
+        if not has_shape(table, members, rounds):
+            raise ValueError("this needs a row of losses for each member")
+        cdef Tally part = Tally(0, 0, 0)
+        for t in range(rounds):
+            for member in range(members):
+                part.loss = data_of(table)[member * rounds + t]
+                add_tally(&self.totals()[member], &part)
+            if not are_finite(self.totals(), members):
+                return t
+
+    def add_evidence(self, evidence):
+        cdef Py_ssize_t member
+        for member in range(self.tallies.shape[0]):
+            self.totals()[member].evidence += evidence[member]
 
     def observe(self, block):
         """Survey a block that no kernel played."""
@@ -66,7 +88,7 @@ cdef class Ledger:
         cdef cnp.ndarray values = cnp.PyArray_EMPTY(1, &members, cnp.NPY_DOUBLE, False)
         cdef Tally total
         for member in range(members):
-            total = (<Tally*>data_of(self.tallies))[member]
+            total = self.totals()[member]
             data_of(values)[member] = total.evidence if evidence else total.loss + total.residue
         return values
 

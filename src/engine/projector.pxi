@@ -63,7 +63,20 @@ cdef class Projector:
         with nogil:
             outcome = run_tasks(
                 project_task, &job, (rows + job.rows_per_task - 1) // job.rows_per_task,
-                useful_threads(&self.domain, rows * dim, threads),
+                threads_on(&self.domain, rows * dim, threads),
             )
-        raise_if_broken(outcome)
-        return outcome == SUCCEEDED
+        return succeeded(outcome)
+
+    def minimize(self, sums, bint with_points):
+        """For each row of a built-in domain's linear losses: the least loss, and if wanted the
+        point of least norm that has it. Both are infinite where there is none."""
+        cdef cnp.ndarray rows = plain_floats(sums), points = None
+        if not has_shape(rows, len(sums), self.domain.dim) or self.domain.kind == CUSTOM:
+            raise ValueError("this needs rows that fit a built-in domain")
+        cdef cnp.ndarray losses = cnp.PyArray_EMPTY(1, rows.shape, cnp.NPY_DOUBLE, False)
+        if with_points:
+            points = cnp.PyArray_EMPTY(2, rows.shape, cnp.NPY_DOUBLE, False)
+        raise_if_broken(kernels.minimize(
+            &self.domain, data_of(rows), rows.shape[0], data_of(losses), grid_of(points, 1).data
+        ))
+        return losses, points

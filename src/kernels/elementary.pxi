@@ -114,10 +114,15 @@ cdef inline vec log1p(vec x) noexcept nogil:
     return log(rounded) + (x - (rounded - 1.0)) / rounded
 
 
-cdef inline vec inverse_power(vec base, vec exponent) noexcept nogil:
+cdef vec inverse_power(vec base, vec exponent) noexcept nogil:
+    """It is not inlined, or the compiler would take the logarithm in every round."""
     return exp2_product(exponent, -LOG2_E * log(base))
 
 
-cdef vec decay_factor(vec decay, double t) noexcept nogil:
-    """1 / t^decay. It is not inlined, or the compiler would take the logarithm in every round."""
-    return inverse_power(splat(t), decay)
+cdef inline vec decay_factor(vec decay, vec t) noexcept nogil:
+    """1 / t^decay. The usual decays need no logarithm."""
+    if not any_lane(~equal(decay, splat(0.5))):
+        return splat(1) / root(t)
+    if not any_lane(~equal(decay, splat(1))):
+        return splat(1) / t
+    return inverse_power(t, decay)

@@ -3,6 +3,9 @@
 # Each function returns the loss that is charged, NaN if the round is refused, and makes `round`
 # whatever the rule is to learn from. `staging` has room for two points.
 
+cdef enum:
+    STRIDE = 32  # weights that a long draw skips at once
+
 
 cdef inline void write_mean_loss(
     Shape shape, const Job* job, Pack* pack, Py_ssize_t t, const vec* point, vec scale
@@ -30,29 +33,48 @@ cdef inline vec face_action(
     return loss
 
 
+cdef inline vec first_to_pass(Shape shape, const vec* weights, vec remaining) noexcept nogil:
+    """The first index at which the running sum of the weights passes `remaining`.
+
+    If rounding leaves the sum short, it is the last that has any weight.
+    """
+    cdef Py_ssize_t i, first = 0, ahead = 0
+    cdef vec mass, beyond = remaining
+    while not shape.packed and ahead + STRIDE < shape.dim and lane_of(beyond, 0) >= 0:
+        mass = sum_of(shape_of(STRIDE, packed=False), weights + ahead // LANES)
+        if any_lane(positive(mass)):
+            first, remaining = ahead, beyond
+        beyond -= mass
+        ahead += STRIDE
+    cdef vec weight, chosen = splat(0), index = splat(first)
+    for i in range(first, shape.dim if shape.packed else min(shape.dim, ahead + STRIDE)):
+        weight = weights[i] if shape.packed else splat((<const double*>weights)[i])
+        chosen = choose(at_most(splat(0), remaining) & positive(weight), index, chosen)
+        remaining -= weight
+        index += 1.0
+    return chosen
+
+
+cdef Py_ssize_t draw_index(const double* weights, Py_ssize_t dim, double uniform) noexcept nogil:
+    cdef Shape shape = shape_of(dim, packed=False)
+    return <Py_ssize_t>lane_of(first_to_pass(shape, <const vec*>weights, splat(uniform)), 0)
+
+
 cdef inline void draw_expert(
     Shape shape, const Job* job, Pack* pack, Py_ssize_t t, vec* vertex
 ) noexcept nogil:
-    """Write the vertex of the first expert at which the running sum of weights passes the noise.
-
-    If rounding leaves the sum short, it is the last expert that has any weight. Without noise,
-    the caller has drawn already.
-    """
-    cdef vec weight, remaining, expert = splat(0), index = splat(0)
+    """Write the vertex of the expert that the noise picks. Without noise the caller has drawn
+    already, and anything but an index leaves zeros."""
+    cdef vec uniform, expert, index = splat(0) if shape.packed else lane_numbers()
     cdef Py_ssize_t i
     if job.noise.data:
-        remaining = read_numbers(shape, job.noise, pack, t) / pack.scale
-        for i in range(shape.dim):
-            weight = pack.point[i] if shape.packed else splat((<double*>pack.point)[i])
-            expert = choose(at_most(splat(0), remaining) & positive(weight), index, expert)
-            remaining -= weight
-            index += 1.0
+        uniform = read_numbers(shape, job.noise, pack, t)
+        expert = first_to_pass(shape, pack.point, uniform / pack.scale)
         write_numbers(shape, job.actions, pack, t, expert)
     else:
         expert = read_numbers(shape, job.actions, pack, t)
-    index = splat(0) if shape.packed else lane_numbers()
     for i in range(shape.size):
-        vertex[i] = only(equal(index, expert), splat(1))
+        vertex[i] = inside(shape, i, only(equal(index, expert), splat(1)))
         index += 1.0 if shape.packed else <double>LANES
 
 
@@ -61,7 +83,8 @@ cdef inline void draw_expert(
 
 cdef inline vec in_unit_range(const Job* job, vec* loss) noexcept nogil:
     """The loss on a scale from 0 to 1. One that is beyond it by more than rounding becomes NaN."""
-    cdef vec share = (loss[0] - job.lowest_loss) * (1.0 / (job.highest_loss - job.lowest_loss))
+    cdef double lowest = job.model.lowest_loss, highest = job.model.highest_loss
+    cdef vec share = (loss[0] - lowest) * (1.0 / (highest - lowest))
     loss[0] = choose(at_most(absolute(share - 0.5), splat(0.5 + 1e-9)), loss[0], splat(NAN))
     return positive_part(share)
 
@@ -75,32 +98,66 @@ cdef inline vec pull_arm(
     round.x, round.offset = staging, splat(0)
     round.slope = in_unit_range(job, &loss) / (pack.scale * dot(shape, pack.point, staging))
     round.spread = round.slope
-    return loss
+    return loss if job.noise.data else loss + 0.0 * round.slope  # NaN if it cannot have been drawn
+
+
+cdef inline void point_at_random(
+    Shape shape, const Domain* domain, Row normals, vec* u
+) noexcept nogil:
+    """A unit vector, uniform among those along the domain."""
+    cdef vec room
+    cdef Py_ssize_t i
+    for i in range(shape.size):
+        u[i] = entry(shape, normals, i)
+        if domain.kind == BOX:
+            room = shared_entry(shape, domain.upper, i) - shared_entry(shape, domain.lower, i)
+            u[i] = only(positive(room), u[i])
+    cdef vec mean = sum_of(shape, u) * (1.0 / shape.dim) if domain.kind == SIMPLEX else splat(0)
+    for i in range(shape.size):
+        u[i] = inside(shape, i, u[i] - mean)
+    cdef vec factor = splat(1) / root(dot(shape, u, u))
+    for i in range(shape.size):
+        u[i] *= factor
+
+
+cdef inline vec aim(
+    Shape shape, const Job* job, Pack* pack, Py_ssize_t t, double age, vec* action, vec* u
+) noexcept nogil:
+    """The action is the point, drawn towards the centre to make room, plus radius * u.
+
+    The noise gives the unit vector u. Without noise the caller has acted already, and u is
+    recovered. Returns the radius, or NaN for an action that is not on that sphere.
+    """
+    cdef vec w, radius = pack.probe_radius * decay_factor(pack.probe_decay, splat(age))
+    cdef double* given = cell(job.actions, pack.member, t)
+    cdef Py_ssize_t i
+    if job.noise.data:
+        point_at_random(shape, pack.domain, <Row>cell(job.noise, pack.sequences[0], t), u)
+    for i in range(shape.size):
+        w = pack.scale * pack.point[i]
+        w += radius * pack.inverse_inradius * (pack.start[i] - w)
+        if not job.noise.data:
+            u[i] = (entry(shape, <Row>given, i) - w) / radius
+        action[i] = w + radius * u[i]
+    if not job.noise.data:
+        return choose(at_most(absolute(dot(shape, u, u) - 1.0), splat(2e-3)), radius, splat(NAN))
+    if job.actions.data:
+        write_rows(shape, action, splat(1), given, 0, 1)
+    return radius
 
 
 cdef inline vec probe(
     Shape shape, const Job* job, Pack* pack, Py_ssize_t t, vec* staging, Round* round
 ) noexcept nogil:
-    """Play the point, drawn towards the centre to make room, plus radius * u for a unit vector u.
-
-    The estimate is freedom / radius * loss * u (Flaxman, Kalai and McMahan 2005). Taking the mean
-    of earlier losses off the loss lowers its variance and adds no bias.
-    """
-    cdef Row direction = <Row>cell(job.noise, pack.sequences[0], t)
-    cdef vec w, radius = pack.probe_radius * decay_factor(pack.probe_decay, round.t)
-    cdef Py_ssize_t i
-    for i in range(shape.size):
-        w = pack.scale * pack.point[i]
-        staging[i] = w + radius * (
-            entry(shape, direction, i) + pack.inverse_inradius * (pack.start[i] - w)
-        )
-    if job.actions.data:
-        write_rows(shape, staging, splat(1), cell(job.actions, pack.member, t), 0, 1)
+    """The estimate is freedom / radius * loss * u (Flaxman, Kalai and McMahan 2005). Taking the
+    mean of earlier losses off the loss lowers its variance and adds no bias."""
+    cdef vec* u = pack.spare + shape.size
+    cdef vec radius = aim(shape, job, pack, t, round.t, staging, u)
     cdef vec loss = face_action(shape, job, job.loss, pack, t, staging, round[0])
     cdef vec surprise = in_unit_range(job, &loss) - pack.mean_loss
     pack.mean_loss += surprise * (1.0 / round.t)
-    learn_from(shape, pack, direction, surprise * pack.freedom / radius, round)
-    return loss
+    learn_from(shape, pack, u, surprise * pack.freedom / radius, round)
+    return loss + 0.0 * radius
 
 
 cdef vec face_otherwise(

@@ -18,13 +18,16 @@ RULES = {}
 include "elementary.pxi"
 include "layout.pxi"
 include "survey.pxi"
+include "simplex.pxi"
 include "domains.pxi"
+include "linear.pxi"
 include "losses.pxi"
 include "state.pxi"
 include "round.pxi"
 include "feedback.pxi"
 include "forecasts.pxi"
 include "loop.pxi"
+include "players.pxi"
 include "lazy_ball.pxi"
 include "sparse.pxi"
 include "step.pxi"
@@ -41,7 +44,8 @@ include "rules/least_squares.pxi"
 cdef Kernels kernels = Kernels(
     lanes=LANES, play=play_members, project=project_rows, add_rows=add_rows, digest=digest_rows,
     charge=charge_each, mix_rows=mix_rows, rescale=rescale, new_stepper=new_stepper, step=step,
-    follow_least_squares=follow_least_squares,
+    follow_least_squares=follow_least_squares, charge_points=charge_points, minimize=minimize_rows,
+    draw=draw_index, transpose=transpose_columns,
 )
 table = PyCapsule_New(&kernels, "ocofast.kernels", NULL)
 FIELDS = field_offsets()

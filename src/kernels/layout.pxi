@@ -116,22 +116,30 @@ cdef inline Row read_row(
     return staging
 
 
-cdef void write_packed_rows(
-    const vec* point, vec scale, Py_ssize_t dim, double* out, Py_ssize_t lane_step, int problems
+cdef inline void write_lanes_as_rows(
+    const double* point, Py_ssize_t step, vec scale, Py_ssize_t dim, double* out,
+    Py_ssize_t lane_step, int problems,
 ) noexcept nogil:
+    """The vectors of the packed point start `step` entries apart."""
     cdef vec square[LANES]
     cdef Py_ssize_t i, squares = dim // LANES if problems == LANES else 0
     cdef int lane
     for i in range(squares):
         for lane in range(LANES):
-            square[lane] = scale * point[i * LANES + lane]
+            square[lane] = scale * (<Row>(point + (i * LANES + lane) * step))[0]
         transpose(square)
         for lane in range(LANES):
             (<vec*>(out + lane * lane_step))[i] = square[lane]
     for i in range(squares * LANES, dim):
         for lane in range(LANES):
             if lane < problems:
-                out[lane * lane_step + i] = lane_of(scale * point[i], lane)
+                out[lane * lane_step + i] = lane_of(scale, lane) * point[i * step + lane]
+
+
+cdef void write_packed_rows(
+    const vec* point, vec scale, Py_ssize_t dim, double* out, Py_ssize_t lane_step, int problems
+) noexcept nogil:
+    write_lanes_as_rows(<const double*>point, LANES, scale, dim, out, lane_step, problems)
 
 
 cdef inline void write_rows(

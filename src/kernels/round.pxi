@@ -150,3 +150,34 @@ cdef inline vec exponentiate(Shape shape, Pack* pack, vec* out) noexcept nogil:
         out[i] = weight
         add(shape, &masses, weight)
     return total(shape, masses)
+
+
+cdef Py_ssize_t charge_points(
+    const Job* job, Py_ssize_t dim, Grid points, Grid gradients
+) noexcept nogil:
+    """Write each round's loss and prediction at a point of its own, and if wanted its gradient."""
+    cdef Shape shape = shape_of(dim, packed=False)
+    cdef void* memory
+    cdef vec* point = allocate(2 * shape.size, &memory)
+    cdef Domain space
+    cdef Pack pack
+    cdef Round round
+    cdef Extent unused = Extent(splat(0), splat(0), splat(0))
+    cdef vec loss
+    cdef Py_ssize_t t, i
+    if not point:
+        return OUT_OF_MEMORY
+    space.kind, pack.domain, pack.owed.row = REALS, &space, NULL
+    for t in range(job.rounds):
+        for i in range(shape.size):
+            point[i] = entry(shape, <Row>cell(points, 0, t), i)
+        round.x, round.y = <Row>cell(job.x, 0, t), splat(cell(job.y, 0, t)[0] if job.y.data else 0)
+        loss = face(
+            shape, job, job.loss, &pack, point, splat(1), unused, point + shape.size, NULL, &round
+        )
+        cell(job.losses, 0, t)[0] = lane_of(loss, 0)
+        cell(job.predictions, 0, t)[0] = lane_of(round.prediction, 0)
+        if gradients.data:
+            write_rows(shape, round.x, round.slope, cell(gradients, 0, t), 0, 1)
+    free(memory)
+    return SUCCEEDED

@@ -213,15 +213,10 @@ cdef inline vec weighted_slope(const Job* job, Py_ssize_t t, Round round) noexce
 
 
 cdef void write_rates(const Pack* pack, double t, Py_ssize_t count, vec* rates) noexcept nogil:
-    """eta / t^decay for so many rounds from t on. The usual decay needs no logarithm."""
-    cdef vec times
+    """eta / t^decay for so many rounds from t on."""
     cdef Py_ssize_t i
     for i in range((count + LANES - 1) // LANES):
-        times = lane_numbers() + (t + i * LANES)
-        if lane_of(pack.decay, 0) == 0.5:
-            rates[i] = pack.eta / root(times)
-        else:
-            rates[i] = pack.eta * inverse_power(times, pack.decay)
+        rates[i] = pack.eta * decay_factor(pack.decay, lane_numbers() + (t + i * LANES))
 
 
 cdef void write_whole_point(Tile* tile, Py_ssize_t t, vec scale) noexcept nogil:

@@ -82,3 +82,20 @@ cdef void mix_rows(
 
 cdef void rescale(const double* x, double scale, double* out, Py_ssize_t count) noexcept nogil:
     write_rows(shape_of(count, packed=False), <const vec*>x, splat(scale), out, 0, 1)
+
+
+cdef void transpose_columns(
+    const double* columns, Py_ssize_t column_step, Py_ssize_t count, Py_ssize_t dim, double* rows,
+    Py_ssize_t row_step,
+) noexcept nogil:
+    """Contiguous columns are packed points already, with a row in each lane. They are read a few
+    at a time, because the processor can fetch ahead in only so many places."""
+    cdef Py_ssize_t i, t
+    for i in range(0, dim, 8):
+        t = 0
+        while t < count:
+            write_lanes_as_rows(
+                columns + i * column_step + t, column_step, splat(1), min(8, dim - i),
+                rows + t * row_step + i, row_step, min(<Py_ssize_t>LANES, count - t),
+            )
+            t += LANES

@@ -1,4 +1,5 @@
-# Rules for bandits that pull arms. They learn from the estimates that `pull_arm` makes.
+# Rules for bandits. Those that pull arms learn from the estimates that `pull_arm` makes, and one
+# that probes is gradient descent.
 
 
 cdef inline void learn_anytime(Shape shape, Pack* pack, Round round) noexcept nogil:
@@ -44,5 +45,15 @@ cdef Py_ssize_t play_tsallis_inf(Tile* tile) noexcept nogil:
     return play_usual(tile, rule_of(learn_by_tsallis, NULL), ARM, hot=False)
 
 
+cdef Py_ssize_t aim_only(Tile* tile) noexcept nogil:
+    """Write the next probes, and learn nothing."""
+    cdef Shape shape = fixed(tile.shape, packed=False, is_long=True)
+    cdef int k
+    for k in range(tile.count):
+        aim(shape, tile.job, &tile.packs[k], 0, tile.job.age + 1, tile.staging, tile.packs.spare)
+    return SUCCEEDED
+
+
+RULES["aim_only"] = <size_t>aim_only
 RULES["exp3"] = <size_t>play_exp3
 RULES["tsallis_inf"] = <size_t>play_tsallis_inf

@@ -66,49 +66,10 @@ cdef inline void accumulate_exactly(Shape shape, Pack* pack, Round round) noexce
         add_exactly(&pack.sums[i], &pack.residues[i], residue)
 
 
-cdef inline vec share_among_best(Shape shape, Pack* pack, bint either_sign) noexcept nogil:
-    """Mark the coordinates whose vertex has the least loss, and return how many there are."""
-    cdef const vec* sums = pack.past.sums
-    cdef Running least = starting_at(INFINITY), counts = empty_sum()
-    cdef vec best, sign = splat(1)
-    cdef Py_ssize_t i
-    if either_sign:
-        best = -largest_magnitude(shape, sums)
-    else:
-        best = extent_of(shape, sums).least
-    for i in range(shape.size):
-        if either_sign:
-            sign = only(~equal(sums[i], splat(0)), with_sign(splat(1), -sums[i]))
-        pack.point[i] = sign
-        pack.spare[i] = inside_or(
-            shape, i, (sign * sums[i] - best) + sign * pack.residues[i], INFINITY
-        )
-        feed(shape, &least, minimum, pack.spare[i])
-    best = fold(shape, least, minimum)
-    for i in range(shape.size):
-        pack.point[i] = only(equal(pack.spare[i], best), pack.point[i])
-        add(shape, &counts, absolute(pack.point[i]))
-    return total(shape, counts)
-
-
 cdef inline void plain_leader(Shape shape, Pack* pack) noexcept nogil:
-    """Of the points that minimize G . w, the one of least norm."""
-    cdef const Domain* domain = pack.domain
-    cdef const vec* sums = pack.past.sums
-    cdef vec unit, radius = splat(domain.radius)
-    cdef Py_ssize_t i
-    if domain.kind == BALL:
-        unit = unit_for(largest_magnitude(shape, sums))
-        for i in range(shape.size):
-            pack.point[i] = 0.0 - unit * sums[i]
-        pack.scale = ratio(radius, root(dot(shape, pack.point, pack.point)))
-    elif domain.kind == BOX:
-        for i in range(shape.size):
-            pack.point[i] = clip(
-                shape, domain, i, only(~equal(sums[i], splat(0)), sums[i] * -INFINITY)
-            )
-    else:
-        pack.scale = ratio(radius, share_among_best(shape, pack, domain.kind == L1_BALL))
+    pack.scale = linear_leader(
+        shape, pack.domain, pack.past.sums, pack.residues, pack.point, pack.spare
+    )
 
 
 cdef inline Rule leader_rule(Learn learn, Decide decide) noexcept nogil:

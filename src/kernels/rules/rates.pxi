@@ -4,7 +4,7 @@
 cdef inline vec decayed_rate(Pack* pack, double t) noexcept nogil:
     """eta / t^decay"""
     if unlikely(any_lane(positive(pack.decay))):
-        return pack.eta * decay_factor(pack.decay, t)
+        return pack.eta * decay_factor(pack.decay, splat(t))
     return pack.eta
 
 

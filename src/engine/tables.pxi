@@ -1,0 +1,63 @@
+# Passes over a table that involve no learner.
+
+cdef enum:
+    ENTRIES_PER_TILE = 16384
+
+cdef struct Transposition:
+    const double* columns
+    double* rows
+    Py_ssize_t count, dim, column_step
+    Py_ssize_t height, width  # of a tile
+
+
+cdef Py_ssize_t transpose_tile(void* context, Py_ssize_t index) noexcept nogil:
+    cdef const Transposition* job = <Transposition*>context
+    cdef Py_ssize_t across = (job.dim + job.width - 1) // job.width
+    cdef Py_ssize_t t = index // across * job.height, i = index % across * job.width
+    kernels.transpose(
+        job.columns + i * job.column_step + t, job.column_step, min(job.height, job.count - t),
+        min(job.width, job.dim - i), job.rows + t * job.dim + i, job.dim,
+    )
+    return SUCCEEDED
+
+
+def by_rows(cnp.ndarray table, int threads):
+    """A clean copy of native, aligned float64 whose columns are contiguous, as in a data frame.
+
+    NumPy takes longer over this than a learner takes to play the rows.
+    """
+    cdef cnp.ndarray rows = cnp.PyArray_EMPTY(2, table.shape, cnp.NPY_DOUBLE, False)
+    cdef Py_ssize_t count = table.shape[0], dim = table.shape[1]
+    cdef Py_ssize_t width = max(1, min(dim, padded(ENTRIES_PER_TILE // max(1, min(count, 64)))))
+    cdef Transposition job = Transposition(
+        data_of(table), data_of(rows), count, dim, table.strides[1] // <Py_ssize_t>sizeof(double),
+        padded(ENTRIES_PER_TILE // width + 1), width,
+    )
+    cdef Py_ssize_t tiles = (count + job.height - 1) // job.height * ((dim + width - 1) // width)
+    with nogil:
+        run_tasks(transpose_tile, &job, tiles, useful_threads(count * dim, threads))
+    return rows
+
+
+def running_sums(const double[:, ::1] x, const Py_ssize_t[::1] stops, double[:, ::1] carried):
+    """The column sums of x[:stop] for each of the ascending stops, without drift.
+
+    They continue from `carried`, a padded row of sums and one of residues, which is then
+    advanced to the end of x.
+    """
+    cdef Py_ssize_t k, i, stop, start = 0, dim = x.shape[1]
+    cdef cnp.ndarray result = zeros(len(stops), dim)
+    cdef double* out = data_of(result)
+    with nogil:
+        for k in range(stops.shape[0] + 1):
+            stop = stops[k] if k < stops.shape[0] else x.shape[0]
+            kernels.add_rows(&x[start, 0], stop - start, dim, False, &carried[0, 0], &carried[1, 0])
+            start = stop
+            for i in range(dim if k < stops.shape[0] else 0):
+                out[k * dim + i] = carried[0, i] + carried[1, i]
+    return result
+
+
+def empty_sums(Py_ssize_t dim):
+    """Where `running_sums` starts."""
+    return zeros(2, padded(dim))
