@@ -28,6 +28,8 @@ GCC_KERNEL_FLAGS = [
     "-funroll-loops",
     "--param=max-unroll-times=2",
     "--param=max-completely-peeled-insns=1500",
+    "--param=ira-max-loops-num=5000",  # beyond it, loops keep their sums in memory
+    "-fira-region=all",
     "-fno-inline-functions-called-once",
     "-fno-tree-loop-distribute-patterns",
     "-Wno-maybe-uninitialized",

@@ -33,13 +33,16 @@ ctypedef Py_ssize_t (*Task)(void* context, Py_ssize_t index) noexcept nogil
 cdef struct Tasks:
     Task task
     void* context
-    Py_ssize_t count, next_index
+    Py_ssize_t count
+    int shares  # of neighbouring tasks: one for each thread
+    Py_ssize_t* taken  # from each share
 
 cdef struct Helper:
     # Kept between calls, because the system often queues a new thread behind its busy parent.
     unsigned long state
     PyThread_type_lock start, finish  # signals: releasing one sends it
     Tasks* tasks
+    int share
     Py_ssize_t outcome
 
 cdef Helper helpers[MAX_HELPERS]
@@ -58,11 +61,17 @@ cdef inline Py_ssize_t earliest(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
     return a if <size_t>a < <size_t>b else b
 
 
-cdef Py_ssize_t work_through(Tasks* tasks) noexcept nogil:
-    cdef Py_ssize_t outcome = SUCCEEDED, index = take_ticket(&tasks.next_index)
-    while index < tasks.count:
-        outcome = earliest(outcome, tasks.task(tasks.context, index))
-        index = take_ticket(&tasks.next_index)
+cdef Py_ssize_t work_through(Tasks* tasks, int own) noexcept nogil:
+    """A thread's own share, then what is left of the others. So in the next pass over the same
+    data, it finds most of its part in its own cache."""
+    cdef Py_ssize_t share, index, outcome = SUCCEEDED
+    for share in range(own, own + tasks.shares):
+        share %= tasks.shares
+        while True:
+            index = tasks.count * share // tasks.shares + take_ticket(&tasks.taken[share])
+            if index >= tasks.count * (share + 1) // tasks.shares:
+                break
+            outcome = earliest(outcome, tasks.task(tasks.context, index))
     return outcome
 
 
@@ -77,7 +86,7 @@ cdef void serve(void* argument) noexcept nogil:
     cdef Helper* helper = <Helper*>argument
     while True:
         if receive(helper.start):
-            helper.outcome = work_through(helper.tasks)
+            helper.outcome = work_through(helper.tasks, helper.share)
             PyThread_release_lock(helper.finish)
         elif switch_state(&helper.state, IDLE, ABSENT):
             break
@@ -107,15 +116,17 @@ cdef Py_ssize_t run_tasks(Task task, void* context, Py_ssize_t count, int thread
 
     The caller works too, so a helper that is busy, late or cannot be started costs only time.
     """
-    cdef Tasks tasks = Tasks(task, context, count, 0)
+    cdef Py_ssize_t taken[MAX_HELPERS + 1]
     cdef Helper* hired[MAX_HELPERS]
-    cdef int k, crew = 0
-    for k in range(min(threads - 1, count - 1, <int>MAX_HELPERS)):
+    cdef int k, crew = 0, shares = max(1, min(threads, count, <int>MAX_HELPERS + 1))
+    cdef Tasks tasks = Tasks(task, context, count, shares, &taken[0])
+    memset(taken, 0, shares * sizeof(Py_ssize_t))
+    for k in range(shares - 1):
         if hire(&helpers[k]):
-            hired[crew], helpers[k].tasks = &helpers[k], &tasks
+            hired[crew], helpers[k].tasks, helpers[k].share = &helpers[k], &tasks, k + 1
             PyThread_release_lock(helpers[k].start)
             crew += 1
-    cdef Py_ssize_t outcome = work_through(&tasks)
+    cdef Py_ssize_t outcome = work_through(&tasks, 0)
     for k in range(crew):
         if not PyThread_acquire_lock(hired[k].start, False):  # too late to take the signal back
             while not receive(hired[k].finish):

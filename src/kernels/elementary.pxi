@@ -72,19 +72,24 @@ cdef inline vec exp(vec x) noexcept nogil:
     return choose(less(x, splat(709)), exp2_product(x, splat(LOG2_E)), x * INFINITY)
 
 
-cdef inline vec exp_series(vec x, int degree) noexcept nogil:
-    """Taylor's polynomial for e^x. The degree is a constant, so the loops leave no trace."""
-    cdef double coefficient = 1
-    cdef int k
-    for k in range(2, degree + 1):
-        coefficient /= k
-    # Horner's rule in x^2, on the even and the odd powers side by side.
-    cdef vec square = x * x, higher = splat(coefficient), lower = splat(coefficient * degree)
-    coefficient *= degree
-    for k in range(degree - 2, 0, -1):
-        coefficient *= k + 1
-        higher, lower = lower, higher * square + (coefficient if k > 1 else 1.0)
-    return 1.0 + x * (lower + x * higher)
+cdef inline vec small_exp(vec x, int degree) noexcept nogil:
+    """e^x, up to a constant factor and within an ulp, for abs(x) up to 0.0115, 0.068 and 0.46 at
+    the degrees 5, 7 and 11."""
+    cdef vec x2 = x * x, even, odd
+    if degree == 5:
+        even = 0.4999999999863358 + x2 * 0.041666942188232005
+        odd = 0.16666666666471464 + x2 * 0.008333372693533713
+    elif degree == 7:
+        even = 0.5000000000006132 + x2 * (0.041666666003740284 + x2 * 0.0013891182701722936)
+        odd = 0.1666666666667348 + x2 * (0.008333333259676086 + x2 * 0.00019843818489460188)
+    else:
+        even = 0.5000000000000313 + x2 * (0.04166666666494422 + x2 * (
+            0.001388888923614066 + x2 * (2.4801270912740902e-05 + x2 * 2.769013416124198e-07)
+        ))
+        odd = 0.16666666666666907 + x2 * (0.008333333333200897 + x2 * (
+            0.0001984127010827212 + x2 * (2.7557075941546796e-06 + x2 * 2.515424402141119e-08)
+        ))
+    return (1.0 + x) + x2 * (even + x * odd)
 
 
 cdef inline vec log(vec x) noexcept nogil:

@@ -271,7 +271,7 @@ cdef inline Summary pay_and_summarize(
         w = point[i] if point else splat(0)
         add(shape, &wx, w * x)
         if on_simplex:
-            add(shape, &wxx, w * (x * x))
+            add(shape, &wxx, w * x * x)
             feed(shape, &least, minimum, inside_or(shape, i, x, INFINITY))
             feed(shape, &greatest, maximum, inside_or(shape, i, x, -INFINITY))
         else:

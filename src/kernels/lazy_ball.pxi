@@ -22,6 +22,7 @@ cdef inline bint shrink_ball(
         view.scale, view.point_square = whole.scale, whole.point_square
     else:
         return False
+    view.stretch = splat(1) / view.scale
     return True
 
 

@@ -99,7 +99,7 @@ cdef enum Company:
     # What a loop may take for granted. Each promises what the one before does.
     ANY_TILE
     ALONE  # one learner, whose weights and mean losses are not recorded
-    REGRESSION  # squared errors, in a ball or on all of space
+    REGRESSION  # squared errors at a fixed rate, in a ball or on all of space
     TINY_REGRESSION  # in one vector
 
 
@@ -124,7 +124,7 @@ cdef inline Py_ssize_t play_rounds(
         own = tile.packs[0]
         own.owed.row, own.owed.step = own.point if owes else NULL, splat(0)
     if company >= REGRESSION:
-        domain = own.domain[0]
+        domain, own.decay = own.domain[0], splat(0)
         domain.kind, own.domain = BALL if domain.kind == BALL else REALS, &domain
     if company == TINY_REGRESSION:
         point, own.point, shape.size = own.point[0], &point, 1

@@ -75,7 +75,7 @@ cdef inline Company company_of(Tile* tile) noexcept nogil:
     ):
         return ANY_TILE
     if job.loss == SQUARED and tile.packs.domain.kind in (REALS, BALL):
-        return REGRESSION
+        return ANY_TILE if any_lane(positive(tile.packs.decay)) else REGRESSION
     return ALONE if job.loss == LINEAR and (not job.packed or tile.shape.size <= FEW) else ANY_TILE
 
 

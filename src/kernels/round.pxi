@@ -9,7 +9,7 @@ cdef struct Round:
     vec spread  # on a simplex, the greatest entry of the gradient less the least
     Products products  # of x and the unscaled point
     vec prediction, y
-    LossKind loss
+    LossKind loss  # that the slope is of, at the prediction; LINEAR if it is made otherwise
     bint keeps_past  # this pack does: see `Pack.past`
     bint of_regrets  # x is already minus each expert's regret
     Row awake  # if so, the degree to which each took part
@@ -99,7 +99,7 @@ cdef inline void set_gradient(Round* round, Extent extent, vec slope, bint rises
 cdef inline void learn_from(Shape shape, Pack* pack, Row x, vec slope, Round* round) noexcept nogil:
     """Make slope * x the round's gradient."""
     cdef Summary summary = summary_on(shape, pack, x, pack.point, NULL)
-    round.x, round.products = x, summary.products
+    round.x, round.products, round.loss = x, summary.products, LINEAR
     round.prediction = pack.scale * summary.products.wx
     set_gradient(round, summary.extent, slope, rises=False)
 
@@ -116,6 +116,7 @@ cdef inline vec face(
     cdef Summary summary
     cdef Charge charge
     cdef Py_ssize_t i
+    assume(point != NULL)
     if loss == SQUARED_DISTANCE:
         for i in range(shape.size):
             staging[i] = scale * point[i] - entry(shape, round.x, i)
@@ -130,8 +131,6 @@ cdef inline vec face(
         charge = Charge(loss=0.5 * extent.square, slope=splat(1))
     else:
         charge = charge_at(loss, job.quantile, round.prediction, round.y)
-    if loss == SQUARED:  # the same slope, in the one operation that the next round must wait for
-        charge.slope = (2.0 * scale) * round.products.wx - (round.y + round.y)
     set_gradient(round, extent, charge.slope, rises=loss == LINEAR)
     return charge.loss
 

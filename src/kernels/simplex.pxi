@@ -5,11 +5,6 @@ cdef enum:
     PODIUM = 4  # the largest entries that each lane remembers
     FEW = 12  # up to this dimension, packed simplices find their threshold without iterating
 
-cdef struct Hint:
-    # Of the last projection onto a simplex.
-    vec support  # the count of positive entries, or 0 if that is not known
-    vec threshold
-
 cdef struct Move:
     # The point to project, base - step * (direction - offset), formed inside the
     # projection's first pass. `base` may be the array that receives the answer.
@@ -18,7 +13,7 @@ cdef struct Move:
     vec step
     vec offset  # zero except on a simplex, which ignores a common shift
     bint centred  # on a simplex: the largest entry is known to lie between 0 and the radius
-    Hint* hint  # on a simplex, if the array that receives the answer holds a nearby one
+    vec* hint  # the threshold of a nearby projection, if any. It is replaced by the new one
 
 
 cdef inline Move move_to(Row row, vec offset) noexcept nogil:
@@ -33,7 +28,7 @@ cdef inline vec target(Shape shape, Move move, Py_ssize_t i) noexcept nogil:
 
 
 cdef struct Shaved:
-    vec threshold, mass, count
+    vec threshold, mass
 
 
 cdef inline vec threshold_of_few(const vec* z, Py_ssize_t size, vec radius) noexcept nogil:
@@ -67,7 +62,7 @@ cdef inline Shaved shave(Shape shape, vec* z, vec mass, vec count, vec radius) n
     It is Newton's method on a convex function: each pass at least halves the excess or the
     support, so rounding limits the passes to about log2(dim) + 27. Two or three are usual.
     """
-    cdef vec cut = maximum((mass - radius) * (splat(1) / count), -radius)
+    cdef vec cut = maximum((mass - radius) / count, -radius)
     cdef vec threshold = cut, previous_count = splat(INFINITY)
     cdef Running masses
     cdef bits counts, unfinished
@@ -84,73 +79,100 @@ cdef inline Shaved shave(Shape shape, vec* z, vec mass, vec count, vec radius) n
             break
         cut, previous_count = only(unfinished, (mass - radius) / count), count
         threshold += cut
-    return Shaved(threshold=threshold, mass=mass, count=count)
+    return Shaved(threshold=threshold, mass=mass)
 
 
 cdef inline vec onto_simplex_nearby(
     Shape shape, Move move, vec top, vec radius, vec* point
 ) noexcept nogil:
-    """Start from a guess at the support. Returns the new point's sum.
-
-    Among many entries the threshold changes little from round to round. Among few the support
-    does, and then its size is known ahead of its sum.
-    """
+    """Start from the entries above the last threshold. Returns the new point's sum."""
     cdef Running masses = empty_sum()
     cdef bits guess, counts = as_bits(splat(0))
-    cdef vec z, threshold = move.hint.threshold
+    cdef vec z, threshold = move.hint[0]
     cdef Py_ssize_t i
     for i in range(shape.size):
-        z = inside_or(shape, i, target(shape, move, i) - top, -INFINITY)
-        guess = less(threshold, z) if shape.is_long else positive(point[i])
+        point[i] = z = inside_or(shape, i, target(shape, move, i) - top, -INFINITY)
+        guess = less(threshold, z)
         add(shape, &masses, only(guess, z))
         counts = counted(counts, guess)
-        point[i] = z
-    if shape.is_long or unlikely(not any_lane(positive(move.hint.support))):
-        move.hint.support = total_count(shape, counts)
-    cdef Shaved shaved = shave(shape, point, total(shape, masses), move.hint.support, radius)
-    move.hint[0] = Hint(support=shaved.count, threshold=shaved.threshold)
+    cdef vec mass = total(shape, masses), count = total_count(shape, counts)
+    cdef Shaved shaved = shave(shape, point, mass, count, radius)
+    move.hint[0] = shaved.threshold
     return shaved.mass
 
 
-cdef inline vec onto_simplex_afresh(Shape shape, Move move, vec radius, vec* point) noexcept nogil:
-    """Start from the threshold of a few of the largest entries. Returns the new point's sum,
-    which is NaN if an entry is.
+cdef struct Cut:
+    # The threshold is at least top + depth. They are kept apart, or a large top would round it.
+    vec top, depth
+    bint is_final  # it is the threshold itself
 
-    When the support is small that is the answer already, after two passes without a branch.
+
+cdef inline vec threshold_of_podium(Shape shape, const vec* z, vec radius) noexcept nogil:
+    """An entry is in the support if less than the radius lies above it. That takes no branch, so
+    the processor can go on to the next row meanwhile."""
+    cdef bits inner, counts = as_bits(splat(0))
+    cdef vec above, part, mass = splat(-0.0)
+    cdef int i, j, lane
+    if shape.packed:
+        return threshold_of_few(z, PODIUM, radius)
+    for i in range(PODIUM):
+        above = splat(-0.0)
+        for j in range(PODIUM):
+            part = splat(-0.0)
+            for lane in range(LANES):
+                part += positive_part((<const double*>&z[j])[lane] - z[i])
+            above += part
+        inner = less(above, radius)
+        mass, counts = mass + only(inner, z[i]), counted(counts, inner)
+    return (fold_lanes(shape, plus, mass) - radius) / total_count(shape, counts)
+
+
+cdef inline Cut cut_by_podium(Shape shape, Move move, vec radius) noexcept nogil:
+    """The threshold of a few of the largest entries. Its depth is NaN if any entry is.
+
+    When the support is small that is the answer already, after one pass without a branch.
     """
     cdef vec podium[PODIUM]
-    cdef Running masses = empty_sum()
-    cdef bits near, counts = as_bits(splat(0))
+    cdef bits ordered = ~as_bits(splat(0))
     cdef vec z
     cdef Py_ssize_t i
     cdef int k
     for k in range(PODIUM):
         podium[k] = splat(-INFINITY)
     for i in range(shape.size):
-        if not shape.packed:  # these may be a user's rows, far from the cache
-            prefetch(&point[i])
+        if not shape.packed:  # this may be a user's row, far from the cache
             prefetch(&move.direction[i] + 2048 // sizeof(vec))
         z = inside_or(shape, i, target(shape, move, i), -INFINITY)
+        ordered &= less(z, splat(INFINITY))
         for k in range(PODIUM):
             podium[k], z = maximum(z, podium[k]), minimum(podium[k], z)
 
-    cdef vec top = fold_lanes(shape, maximum, podium[0])  # near zero, differences keep their digits
-    cdef Shape few = shape
-    few.size, few.is_long = PODIUM, False
+    cdef Cut cut
+    cut.top = fold_lanes(shape, maximum, podium[0])
     for k in range(PODIUM):
-        podium[k] -= top
-        near = at_most(-radius, podium[k])
-        add(few, &masses, only(near, podium[k]))
-        counts = counted(counts, near)
-    cdef vec mass = total(few, masses)
-    cdef vec cut = shave(few, podium, mass, total_count(few, counts), radius).threshold
+        podium[k] = maximum(podium[k] - cut.top, -2.0 * radius)
+    cut.depth = threshold_of_podium(shape, podium, radius) + 0.0 * cut.top
+    if unlikely(any_lane(~ordered)):
+        cut.depth = choose(ordered, cut.depth, splat(NAN))
+    cut.is_final = not any_lane(~at_most(podium[PODIUM - 1], cut.depth))
+    return cut
 
-    masses, counts = empty_sum(), as_bits(splat(0))
+
+cdef inline vec above_cut(vec z, Cut cut) noexcept nogil:
+    return maximum(splat(0), z - cut.top - cut.depth)
+
+
+cdef inline vec shave_from(Shape shape, Move move, Cut cut, vec radius, vec* point) noexcept nogil:
+    """Returns the new point's sum."""
+    cdef Running masses = empty_sum()
+    cdef bits counts = as_bits(splat(0))
+    cdef vec z
+    cdef Py_ssize_t i
     for i in range(shape.size):
-        point[i] = z = inside(shape, i, maximum(splat(0), target(shape, move, i) - top - cut))
+        point[i] = z = inside(shape, i, above_cut(target(shape, move, i), cut))
         add(shape, &masses, z)
         counts = counted(counts, positive(z))
-    mass = total(shape, masses)
+    cdef vec mass = total(shape, masses)
     if not any_lane(less(radius * (1 + 4 * DBL_EPSILON), mass)):
         return mass
     return shave(shape, point, maximum(mass, radius), total_count(shape, counts), radius).mass
@@ -160,7 +182,7 @@ cdef inline vec onto_simplex(Shape shape, Move move, vec radius, vec* point) noe
     """Returns the sum of the point, which is the radius up to rounding."""
     cdef bint is_few = shape.packed and shape.size <= FEW
     if not (is_few or move.hint):
-        return onto_simplex_afresh(shape, move, radius, point)
+        return shave_from(shape, move, cut_by_podium(shape, move, radius), radius, point)
     cdef Running tops = starting_at(-INFINITY)
     cdef vec threshold, top = splat(0)
     cdef Py_ssize_t i

@@ -115,7 +115,7 @@ cdef inline Py_ssize_t play_sparse_in(
     for k in range(arrays):
         array_of(&view, k)[0] = tile.staging + (3 + k) * size
     if kind != BALL:
-        view.scale = splat(1)  # as it was, but now the compiler knows
+        view.scale = view.stretch = splat(1)  # as it was, but now the compiler knows
     elif any_lane(less(view.point_square, splat(0))):
         view.point_square = measure_ball(&job, tile.packs)
     if usual:

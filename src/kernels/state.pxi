@@ -16,7 +16,7 @@ cdef struct Pack:
     vec* wealth
     vec* metric  # a matrix, whose rows are padded: see `matrix_row`
     vec* inverse  # of that matrix
-    vec scale
+    aligned_vec scale
     vec least  # on a simplex, the smallest of the sums
     vec eta
     vec decay
@@ -42,16 +42,17 @@ cdef struct Pack:
     vec summed_ranges  # of those losses over the domain, squared
     vec rate_floor  # the default rate of a Newton step never falls
     vec diameter
-    Hint hint  # only its threshold is stored
+    vec threshold  # of the last projection onto a simplex
 
     # Not stored.
+    vec stretch  # 1 / scale, kept beside it by a step in a ball
+    vec recent_loss, loss, residue, evidence
     const Domain* domain
     Pack* past  # the pack that keeps `sums` and `least` for this one; usually itself
     vec* spare  # scratch, with room for two points, or for six beside a matrix
     # If `owed.row` is set, a rule may leave its step to the pass that reads the next row.
     Owed owed
     unsigned int recent_projections  # a bit for each round; it decides only what is computed
-    vec recent_loss, loss, residue, evidence
     Py_ssize_t member  # the first in this pack
     int members
     Py_ssize_t rows[LANES]  # where each lane's sequence starts in the job's x
@@ -78,7 +79,7 @@ cdef dict field_offsets():
         "inverse": (<char*>&pack.inverse - base, 2),
         "scale": (<char*>&pack.scale - base, 0),
         "least": (<char*>&pack.least - base, 0),
-        "threshold": (<char*>&pack.hint.threshold - base, 0),
+        "threshold": (<char*>&pack.threshold - base, 0),
         "eta": (<char*>&pack.eta - base, 0),
         "decay": (<char*>&pack.decay - base, 0),
         "reach": (<char*>&pack.reach - base, 0),
@@ -147,6 +148,7 @@ cdef vec* load_pack(Shape shape, const Job* job, Pack* pack, vec* scratch) noexc
             scratch += shape.size
         else:
             (<vec**>slot)[0] = <vec*>stored
+    pack.stretch = splat(1) / pack.scale
     return scratch
 
 

@@ -2,7 +2,7 @@
 # so the learner keeps one.
 
 cdef enum:
-    SHORT = 64  # the most coordinates
+    SHORT = 256  # the most coordinates
 
 cdef struct Line:
     double entries[PADDING]
@@ -59,10 +59,11 @@ cdef bint step(void* stepper, const double* gradient, Py_ssize_t age, double* lo
     cdef bits faults = as_bits(splat(0))
     kept.job.x.data, kept.job.age, kept.job.losses.data = <double*>gradient, age, loss
     # Other calls change the record too, so nothing that depends on it carries over.
-    kept.pack.hint.support = splat(0)
+    kept.pack.threshold = splat(0)
     while kept.numbers[k]:
         kept.numbers[k][0], kept.old_numbers[k] = splat(record[k]), record[k]
         k += 1
+    kept.pack.stretch = splat(1) / kept.pack.scale
     for i in range(lines):
         for j in range(PADDING // LANES):
             (<vec*>&backup[i])[j] = (<vec*>&arrays[i])[j]

@@ -29,6 +29,8 @@
 /* Aligned like their elements, so that any double* may be read as a vec*. */
 typedef double vec __attribute__((vector_size(8 * LANES), aligned(8)));
 typedef unsigned long long bits __attribute__((vector_size(8 * LANES), aligned(8)));
+/* For the field that aligns a struct. A vector across two pages is slow to read back. */
+typedef double aligned_vec __attribute__((vector_size(8 * LANES)));
 
 OPERATION vec splat(double x) { return x - (vec){0}; }
 OPERATION vec lane_numbers(void) {
@@ -38,6 +40,11 @@ OPERATION vec lane_numbers(void) {
 OPERATION double lane_of(vec v, int lane) { return v[lane]; }
 OPERATION bits as_bits(vec v) { return (bits)v; }
 OPERATION vec as_vec(bits b) { return (vec)b; }
+
+/* A promise to the compiler, which can then drop the branches that ask. */
+OPERATION void assume(int condition) {
+    if (!condition) __builtin_unreachable();
+}
 
 /* A comparison gives a mask: all ones in the lanes where it holds. NaN compares false. */
 OPERATION bits less(vec a, vec b) { return (bits)(a < b); }

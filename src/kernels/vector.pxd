@@ -4,6 +4,7 @@
 cdef extern from "vector.h" nogil:
     enum: LANES
     ctypedef double vec
+    ctypedef double aligned_vec
     ctypedef unsigned long long bits
 
     vec splat(double x)
@@ -24,5 +25,6 @@ cdef extern from "vector.h" nogil:
     bint any_lane(bits mask)
     vec load_masked(const double* source, bits mask)
     void prefetch "__builtin_prefetch"(const void* address)
+    void assume(bint condition)
     bint likely(bint condition)
     bint unlikely(bint condition)

@@ -7,41 +7,42 @@ cdef inline void descend_lazily(Shape shape, Pack* pack, Round round, vec eta) n
     The new norm follows from products that are already known, so its root is under way while
     the point is written. A row whose square is out of range gets a pass of its own.
     """
-    cdef Owed owed = Owed(round.x, round.slope * (eta / pack.scale))
+    cdef Owed owed = Owed(round.x, round.slope * (eta * pack.stretch))
+    if round.loss == SQUARED and not shape.is_long:  # the same, without waiting for the scale
+        owed.step = 2.0 * eta * round.products.wx - 2.0 * eta * round.y * pack.stretch
     cdef vec radius = splat(pack.domain.radius)
     cdef vec square = round.products.ww + owed.step * (
         owed.step * round.square - 2.0 * round.products.wx
     )
-    cdef Py_ssize_t i
     if pack.owed.row:
         pack.owed = owed
-    elif round.loss == SQUARED and not shape.is_long:  # the slope comes last, so it goes in last
-        for i in range(shape.size):
-            pack.point[i] -= round.slope * (eta / pack.scale * entry(shape, round.x, i))
     else:
         pay_all(shape, &owed, pack.point)
     if pack.domain.kind == REALS:
         return
     pack.point_square = splat(-1)
-    # Inside the ball there is no root to wait for. Just after a projection that would be a guess.
-    cdef bits tiny = less(minimum(square, round.square), splat(1e-280))
-    cdef bits outside = ~less(square * (pack.scale * pack.scale), 0.999 * radius * radius)
-    pack.recent_projections = pack.recent_projections << 1 | any_lane(tiny | outside)
-    if not pack.recent_projections & 15:
-        return
-    cdef vec scale = scale_for_ball(pack.scale, square, radius)
-    cdef bits extreme = tiny | is_extreme(square, scale)
-    if unlikely(any_lane(extreme)):
+    # Inside the ball there is no root to wait for. Soon after a projection that would be a guess.
+    cdef bits tame = less(splat(1e-280), minimum(square, round.square))
+    if not pack.recent_projections:
+        if not any_lane(~(tame & less(square * pack.scale * pack.scale, 0.999 * radius * radius))):
+            return
+    cdef vec stretch = maximum(root(square) * (splat(1) / radius), pack.stretch)
+    pack.recent_projections = pack.recent_projections << 2 | any_lane(less(pack.stretch, stretch))
+    tame &= less(square, splat(1e280)) & less(stretch, splat(1e100))
+    cdef vec scale = splat(1) / stretch
+    if unlikely(any_lane(~tame)):
         if pack.owed.row:
             pay_all(shape, &pack.owed, pack.point)
-        scale = settle_in_ball(shape, pack.scale, radius, pack.point, extreme, scale)
-    pack.scale = scale
+        scale = settle_in_ball(shape, pack.scale, radius, pack.point, ~tame, scale)
+        stretch = choose(tame, stretch, splat(1))
+    pack.scale, pack.stretch = scale, stretch
 
 
 cdef inline void descend(Shape shape, Pack* pack, Round round, vec eta) noexcept nogil:
+    assume(pack.point != NULL)
     cdef Move move = Move(
         base=pack.point, direction=round.x, step=eta * round.slope, offset=round.offset,
-        centred=True, hint=&pack.hint,
+        centred=True, hint=&pack.threshold,
     )
     if pack.domain.kind in (REALS, BALL):
         descend_lazily(shape, pack, round, eta)

@@ -23,7 +23,7 @@ cdef inline void tilt(Shape shape, Pack* pack, Round round, int degree) noexcept
         exponent = inside(shape, i, rate * (entry(shape, round.x, i) - round.offset) + lift)
         if together:
             accumulate_entry(shape, sums, shift, round, i, &least)
-        point[i] *= exp_series(exponent, degree)
+        point[i] *= small_exp(exponent, degree)
         add(shape, &masses, point[i])
     if together:
         pack.least = fold(shape, least, minimum)
@@ -31,20 +31,19 @@ cdef inline void tilt(Shape shape, Pack* pack, Round round, int degree) noexcept
 
 
 cdef inline void advance_softmax(Shape shape, Pack* pack, Round round) noexcept nogil:
-    """A small step needs only a few terms of the series for exp: each limit below is where the
-    first term left out reaches half an ulp. Rounding cannot build up, and no weight is lost
-    for long, because the weights regularly come from the sums again."""
+    """A small step needs only a short polynomial for exp. Rounding cannot build up, and no weight
+    is lost for long, because the weights regularly come from the sums again."""
     cdef vec step = pack.eta * round.spread
     cdef bint refresh = round.t % ROUNDS_BETWEEN_REFRESHES == 0
-    refresh |= any_lane(~less(step, splat(0.87)))
+    refresh |= any_lane(~less(step, splat(2 * 0.46)))
     if round.keeps_past and (refresh or shape.packed or not shape.is_long):
         accumulate(shape, pack, round)
     if refresh:
         softmax(shape, pack)
-    elif any_lane(less(splat(0.13), step)):
-        tilt(shape, pack, round, 13)
-    elif any_lane(less(splat(0.012), step)):
-        tilt(shape, pack, round, 8)
+    elif any_lane(less(splat(2 * 0.068), step)):
+        tilt(shape, pack, round, 11)
+    elif any_lane(less(splat(2 * 0.0115), step)):
+        tilt(shape, pack, round, 7)
     else:
         tilt(shape, pack, round, 5)
 

@@ -37,7 +37,7 @@ cdef inline void euclidean_leader(Shape shape, Pack* pack) noexcept nogil:
     """w = project(start - eta G)"""
     cdef Move move = Move(
         base=pack.start, direction=pack.past.sums, step=pack.eta,
-        offset=pack.past.least, centred=pack.start == NULL, hint=&pack.hint,
+        offset=pack.past.least, centred=pack.start == NULL, hint=&pack.threshold,
     )
     pack.scale = project(shape, pack.domain, move, pack.point, pack.spare)
 
