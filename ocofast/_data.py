@@ -19,6 +19,7 @@ class Block(NamedTuple):
     y: Floats | None = None
     quantile: float = 0.0
     awake: Floats | None = None  # for forecasts: rounds x dim
+    importances: Floats | None = None  # for forecasts: a factor on each round's regrets
     means: Floats | None = None  # in a simulation: what x is on average, rounds x dim
 
     @property

@@ -60,6 +60,14 @@ def is_date(label: Any) -> bool:
     return isinstance(label, datetime.date) or hasattr(label, "to_timestamp")
 
 
+def date_of(row: Any) -> list[Any] | None:
+    """That of one round in a pandas object, as a list: its name, or else its only label."""
+    if not hasattr(row, "iloc"):
+        return None
+    labels = [getattr(row, "name", None), *(row.index if len(row) == 1 else ())]
+    return list(filter(is_date, labels))[:1] or None
+
+
 def require_oldest_first(index: Any, name: str) -> None:
     """Dates may repeat or step back, as they do when clocks change, but not run backwards."""
     if index is None or len(index) < 2 or not is_date(index[0]):

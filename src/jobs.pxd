@@ -4,7 +4,7 @@
 cdef enum:
     PADDING = 8  # stored arrays are padded to a multiple of the widest vector
     MAX_FIELDS = 16
-    GRIDS = 10
+    GRIDS = 11
     MAX_PACKS = 8  # in one call of `play`
     LOOKAHEAD = 96  # so many valid columns follow the last of a `SparseRows`
     SUCCEEDED = -1  # any other outcome of a kernel is the round or row that failed, or:
@@ -89,12 +89,13 @@ cdef struct Job:
     Py_ssize_t rounds
     Py_ssize_t age  # rounds played before this job
     bint packed  # lanes hold members, not coordinates
+    bint solitary  # each member has a tile to itself, however many threads there are
     bint audited  # the tallies' evidence is wanted
     LossKind loss
     double quantile
     Feedback feedback
     Py_ssize_t sharers  # so many neighbouring members play one sequence
-    Grid x, y, noise, awake, means  # all GRIDS grids stand together
+    Grid x, y, noise, awake, importances, means  # all GRIDS grids stand together
     Grid losses, predictions, weights, actions, mean_losses
     SparseRows sparse
     Support* supports  # of each member, for sparse rounds in a ball

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ocofast import _checks
 from ocofast._compiled import engine
-from ocofast._labels import Names, index_of, labelled
+from ocofast._labels import Names, date_of, different_indexes, index_of, is_date, labelled
 from ocofast._playing import rounds_per_block
 from ocofast._saving import loading
 from ocofast._summary import call_text
@@ -143,6 +143,8 @@ class Combiner(engine.Guard):
         table = self._admitted(Table(experts, None, awake, self._names, live=True))
         self._awaited = table.rows().copy()
         self._awaited_labels = None if table.index is None else list(table.index)
+        if table.is_row:
+            self._awaited_labels = date_of(experts)
         predictions = self._issue(self._awaited, self._terms._replace(block=1)).predictions[0]
         if table.is_row:
             return float(predictions[0])
@@ -153,11 +155,10 @@ class Combiner(engine.Guard):
             raise ValueError("update needs forecasts to learn from: call predict first")
         rounds = self._awaited._replace(y=outcomes(y, self._awaited.x.shape))
         labels, index = self._awaited_labels, index_of(y)
+        if labels and len(labels) == 1 and is_date(labels[0]):
+            index = date_of(y)
         if labels is not None and index is not None and list(index) != labels:
-            raise ValueError(
-                "y and the experts last given to predict have different indexes: align them, or "
-                "pass arrays to match by position"
-            )
+            raise different_indexes(index, labels, "y and the experts last given to predict")
         self._awaited = self._awaited_labels = None
         if len(rounds.y):
             self._advance(rounds, self._terms, at_once=True)

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ocofast import _checks
 from ocofast._checks import Floats
 from ocofast._saving import saved_array
 from ocofast.domains import Reals
@@ -24,6 +25,7 @@ from ocofast.learners.leaders import FTRL
 
 FORGETTING = (0, 1 / 256, 1 / 32, 1 / 4)  # a memory of all rounds, and then of a geometric series
 PENALTIES = (10, 100, 1000)  # of ridge regression, in rounds' worth of typical errors
+WILD = 3  # an error this many times the largest so far may be a fault in the data
 
 
 class Stack:
@@ -32,6 +34,7 @@ class Stack:
     def __init__(self, learners: dict[str, Learner], errors: Floats) -> None:
         self.learners = learners
         self.errors = errors  # the sum of the rounds' mean absolute errors, and their count
+        self.peak = 0.0  # the largest absolute error of any expert so far
 
     @classmethod
     def fresh(cls, n: int, convex: bool) -> Self:
@@ -50,7 +53,7 @@ class Stack:
 
     def state(self) -> dict[str, Any]:
         learners = {role: learner.copy() for role, learner in self.learners.items()}
-        return {"learners": learners, "errors": self.errors.copy()}
+        return {"learners": learners, "errors": self.errors.copy(), "peak": self.peak}
 
     def load(self, state: dict[str, Any]) -> None:
         for role, fresh in self.learners.items():
@@ -59,8 +62,10 @@ class Stack:
                 raise ValueError(f"its learner {role!r} is {saved!r}")
             self.learners[role] = saved
         self.errors = saved_array(state["errors"], "errors", (2,))
+        self.peak = _checks.number(state.get("peak", 0.0), "peak", zero=True)
 
     def issue(self, rounds: Rounds, terms: Terms) -> Forecasts:
+        rounds = rounds._replace(importances=self._importances(rounds, terms.block))
         members = [
             issue(self.learners["polynomial"], rounds, terms),
             issue(self.learners["on_gradients"], rounds, terms),
@@ -72,6 +77,26 @@ class Stack:
         return self._mix(
             "corrector", [convex, *self._corrected(convex, rounds, terms)], rounds, terms
         )
+
+    @np.errstate(over="ignore", invalid="ignore", divide="ignore")
+    def _importances(self, rounds: Rounds, block: int) -> Floats | None:
+        """A wild round counts for little, or its squares would slow every rule for good.
+
+        It still raises the peak, so an expert that is wild again is blamed in full.
+        """
+        whole = len(rounds.y) - len(rounds.y) % block
+        errors = np.abs(rounds.x[:whole] - rounds.y[:whole, None])
+        if rounds.awake is not None:
+            errors *= rounds.awake[:whole]
+        before = self.peak
+        self.peak = min(float(np.fmax.reduce(errors, axis=None, initial=before)), 1e300)
+        if self.peak <= WILD * before:
+            return None
+        own = np.fmax.reduce(errors, axis=1, initial=0.0)
+        limits = WILD * np.maximum.accumulate(np.append(before, own[:-1]))
+        importances = np.ones(len(rounds.y))
+        importances[:whole] = np.where((own > limits) & (limits > 0), (limits / own) ** 4, 1)
+        return importances
 
     def _mix(self, role: str, parts: list[Forecasts], rounds: Rounds, terms: Terms) -> Forecasts:
         members = Forecasts.of_all(parts)
@@ -113,9 +138,11 @@ class Stack:
     def _errors(self, rounds: Rounds, degrees: Floats, block: int) -> Floats:
         """The experts' mean absolute error in each round, and the running mean of that.
 
-        Both are 0 in a round that teaches nothing now.
+        Both are 0 in a round that teaches nothing now, or is too wild to.
         """
         teaches = degrees.any(axis=1) & ~np.isnan(rounds.y)
+        if rounds.importances is not None:
+            teaches &= rounds.importances > 0.01
         teaches[len(teaches) - len(teaches) % block :] = False
         errors = np.where(degrees > 0, np.abs(rounds.x - rounds.y[:, None]), 0)[teaches]
         own = np.average(errors, axis=1, weights=degrees[teaches]) if len(errors) else np.empty(0)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from ocofast import _checks, losses
 from ocofast._checks import Floats
 from ocofast._labels import labelled
+from ocofast._summary import figure
 from ocofast.domains import Reals, Simplex
 from ocofast.forecast.rounds import Loss, Table
 from ocofast.hindsight import best_in_hindsight
@@ -18,6 +19,9 @@ class Oracle(NamedTuple):
 
     mean_loss: float
     weights: Any
+
+    def __repr__(self) -> str:
+        return f"Oracle with mean_loss {figure(self.mean_loss)}, and weights\n{self.weights}"
 
 
 def oracle(

@@ -152,7 +152,8 @@ class Combination:
             for kind, name in ORACLES.items():
                 best = best_fixed(x[whole], rounds.y[whole], kind, loss)
                 scores.append(score("oracle", name, whole, best.mean_loss))
-        return Summary(self._title(), tuple(scores))
+        note = "" if whole.any() else " (no oracles: no round has every expert's forecast)"
+        return Summary(self._title() + note, tuple(scores))
 
     def _title(self) -> str:
         count, n = self._source.table.shape

@@ -9,7 +9,14 @@ from ocofast import _checks, _data
 from ocofast._checks import Floats
 from ocofast._compiled import engine
 from ocofast._data import Block
-from ocofast._labels import Names, index_of, names_of, order_by_name, require_same_index
+from ocofast._labels import (
+    Names,
+    index_of,
+    names_of,
+    order_by_name,
+    require_oldest_first,
+    require_same_index,
+)
 from ocofast.losses import check_quantile
 
 
@@ -45,11 +52,13 @@ class Rounds(NamedTuple):
     y: Floats
     awake: Floats | None
     numbers: Any  # of these rounds within the call, for errors: a range or an array
+    importances: Floats | None = None  # a factor on each round's regrets, for a compiled rule
 
     def take(self, rows: Any) -> "Rounds":
         numbers = self.numbers if isinstance(rows, slice) else np.asarray(self.numbers)
         awake = None if self.awake is None else self.awake[rows]
-        return Rounds(self.x[rows], self.y[rows], awake, numbers[rows])
+        importances = None if self.importances is None else self.importances[rows]
+        return Rounds(self.x[rows], self.y[rows], awake, numbers[rows], importances)
 
     def copy(self) -> "Rounds":
         return self.take(np.arange(len(self.y)))
@@ -70,7 +79,7 @@ class Rounds(NamedTuple):
         return np.where(np.isnan(self.x), 0.0, 1.0 if self.awake is None else self.awake)
 
     def block(self, loss: Loss) -> Block:
-        return Block(loss.kind, self.x, self.y, loss.quantile, self.awake)
+        return Block(loss.kind, self.x, self.y, loss.quantile, self.awake, self.importances)
 
     def refuse_infinity(self) -> None:
         """Raise if an expert that is awake forecasts an infinity."""
@@ -80,7 +89,7 @@ class Rounds(NamedTuple):
             t, k = np.argwhere(infinite)[0]
             raise ValueError(
                 f"experts must be finite, or NaN if asleep, but round {self.numbers[t]} "
-                f"holds {self.x[t, k]}"
+                f"holds {self.x[t, k]} for expert {k}"
             )
 
 
@@ -127,6 +136,7 @@ class Table:
         self.y = np.full(self.shape[0], np.nan) if live else outcomes(y, self.shape)
         require_same_index(experts, y, "experts and y")
         self.index = None if self.is_row else index_of(experts if self.from_pandas else y)
+        require_oldest_first(self.index, "experts")
         self._awake = None if awake is None else self._checked_awake(awake, experts, y)
 
     def _checked_awake(self, awake: Any, experts: Any, y: Any) -> Any:
@@ -158,7 +168,11 @@ class Table:
 def _order(given: Names | None, known: Names | None, name: str) -> list[int] | None:
     if given is None or known is None:
         return None
-    return order_by_name(given, known, name)
+    try:
+        return order_by_name(given, known, name)
+    except ValueError as error:
+        error.add_note("Keep a column for each expert, of NaN while it has no forecast.")
+        raise
 
 
 def _read(table: Any, rows: range, order: list[int] | None, name: str) -> Floats:

@@ -112,8 +112,8 @@ class Exp3(ArmBandit):
         self.eta = None if eta is None else _checks.rates(eta, "eta")
         self.loss_range = check_loss_range(loss_range)
         reach = math.sqrt(math.log(self.n) / self.n) if self.eta is None else 0.0
-        numbers = {"eta": reach if self.eta is None else self.eta, "reach": reach, "least": 0.0}
-        self._start("exp3", numbers=numbers, sums=0.0)
+        first_rate = reach if self.eta is None else self.eta
+        self._start("exp3", eta=first_rate, reach=reach, sums=0.0, least=0.0)
 
 
 class TsallisINF(ArmBandit):
@@ -132,8 +132,7 @@ class TsallisINF(ArmBandit):
     def __init__(self, n: int, loss_range: ArrayLike = (0.0, 1.0)) -> None:
         super().__init__(n)
         self.loss_range = check_loss_range(loss_range)
-        numbers = {"least": 0.0, "normalizer": math.sqrt(self.n), "scale": 1 / self.n}
-        self._start("tsallis_inf", numbers=numbers, point=1.0, sums=0.0)
+        self._start_uniformly("tsallis_inf", normalizer=math.sqrt(self.n), sums=0.0, least=0.0)
 
 
 class BanditGD(Bandit):
@@ -185,7 +184,7 @@ class BanditGD(Bandit):
         }
         if self.delta is None and math.isinf(inradius):
             numbers["probe_radius"] = 0.5
-        self._start(rule, numbers=numbers, projects=True, point=centre, start=centre)
+        self._start(rule, **numbers, projects=True, point=centre, start=centre)
 
     def _noise(self, rng: "np.random.Generator", rounds: int) -> Floats:
         return rng.standard_normal((rounds, self.domain.dim))

@@ -17,7 +17,7 @@ from ocofast._labels import Names, names_of
 from ocofast._playing import Match, Sheet
 from ocofast._saving import loading, saved_array
 from ocofast._summary import call_text
-from ocofast.domains import ConvexSet, Domain, Simplex, norm
+from ocofast.domains import ConvexSet, Domain, norm
 from ocofast.losses import DataLosses, Linear, Losses, as_losses
 
 FORMAT_VERSION = 1
@@ -206,31 +206,12 @@ class KernelLearner(engine.Core, Learner):
                 "with `weights` and `update`, and keep the built-in learner in an attribute"
             )
 
-    def _start(
-        self,
-        rule: str,
-        *,
-        numbers: Mapping[str, PerMember],
-        cumulative: bool = False,
-        projects: bool = False,
-        **arrays: Any,
-    ) -> None:
-        """Allocate the state. Any of the `numbers` that is an array makes this a batch.
-
-        A `cumulative` rule depends on linear losses through their sum alone, which lets the
-        engine play many stretches of one sequence at once. A rule that `projects` each round
-        remembers where the last projection ended.
-        """
-        domain, fields = self.domain, {"point": 0.0, "scale": 1.0, **numbers, **arrays}
-        if projects and isinstance(domain, Simplex):
-            fields["threshold"] = 0.0
-        if domain._dim > 10_000 or np.ndarray in map(type, numbers.values()):
-            self._batch = _checks.batch_size(numbers)
-            entries = (self._batch or 1) * (domain.dim + 8) * len(arrays.keys() | {"point"})
-            _checks.fits_in_memory(2 * entries, "this learner, with the copy that undoes a call,")
-        self._allocate(
-            rule, domain._projector, self._batch, cumulative, self._interleaves(), fields
-        )
+    def _admit(self, rates: Mapping[str, Floats], record_size: int) -> int | None:
+        """`_start` asks this before it allocates a batch or a large state: the batch's size."""
+        self._batch = _checks.batch_size(rates)
+        entries = 2 * (self._batch or 1) * record_size
+        _checks.fits_in_memory(entries, "this learner, with the copy that undoes a call,")
+        return self._batch
 
     def _learned_briefly(self, loss: Losses) -> bool:
         if not isinstance(loss, DataLosses) or type(loss.x) is not np.ndarray:
@@ -238,10 +219,6 @@ class KernelLearner(engine.Core, Learner):
         if loss._names not in (None, self._names) or (self._exact and loss.kind != "linear"):
             return False
         return engine.learn_briefly(self, next(loss._blocks(1))[1])
-
-    def _interleaves(self) -> bool:
-        """Whether each coordinate's state lies together, rather than each array."""
-        return False
 
     def _play(self, block: Block, sheet: Sheet, match: Match) -> int | None:
         if not match.rngs:

@@ -30,7 +30,7 @@ class Constant(KernelLearner):
             raise ValueError(f"there are {dim} weights, but the domain is {domain!r}")
         self.domain = domain
         self._name_by(weights)
-        self._start("constant", numbers={}, point=self._point)
+        self._start("constant", point=self._point)
 
     def _parameters(self) -> dict[str, object]:
         return {"weights": self._point, "domain": self.domain}

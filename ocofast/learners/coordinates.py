@@ -17,9 +17,10 @@ INTERLEAVED_DIM = 2**17
 class _PerCoordinate(KernelLearner):
     _takes_sparse = True
 
-    def _interleaves(self) -> bool:
+    def _start(self, rule: str, **fields: Any) -> None:
         """Beyond the cache, interleaving saves sparse rounds a miss an array. Dense ones pay."""
-        return isinstance(self.domain, Reals) and self.domain.dim >= INTERLEAVED_DIM
+        wide = isinstance(self.domain, Reals) and self.domain.dim >= INTERLEAVED_DIM
+        super()._start(rule, interleaved=wide, **fields)
 
 
 class FTRLProximal(_PerCoordinate):
@@ -55,8 +56,15 @@ class FTRLProximal(_PerCoordinate):
         self.beta = _checks.rates(beta, "beta", zero=True)
         self.l1 = _checks.rates(l1, "l1", zero=True)
         self.l2 = _checks.rates(l2, "l2", zero=True)
-        numbers = {"alpha": self.alpha, "beta": self.beta, "l1": self.l1, "l2": self.l2}
-        self._start("ftrl_proximal", numbers=numbers, sums=0.0, magnitudes=0.0)
+        self._start(
+            "ftrl_proximal",
+            alpha=self.alpha,
+            beta=self.beta,
+            l1=self.l1,
+            l2=self.l2,
+            sums=0.0,
+            magnitudes=0.0,
+        )
 
 
 class AdaGrad(_PerCoordinate):
@@ -94,7 +102,7 @@ class AdaGrad(_PerCoordinate):
         step = 1.0 if self.eta is None else self.eta
         if members := _checks.batch_size({"eta": step, "eps": self.eps}):
             step = np.broadcast_to(step, members)
-        self._start("adagrad", numbers={"eta": step}, **arrays)
+        self._start("adagrad", eta=step, **arrays)
 
     def _widths(self) -> Floats:
         assert isinstance(self.domain, Box)
@@ -129,4 +137,4 @@ class CoinBetting(_PerCoordinate):
     def __init__(self, dim: int) -> None:
         self.domain = Reals(dim)
         self.dim = self.domain.dim
-        self._start("coin_betting", numbers={}, sums=0.0, magnitudes=0.0, limits=0.0, wealth=1.0)
+        self._start("coin_betting", sums=0.0, magnitudes=0.0, limits=0.0, wealth=1.0)

@@ -54,7 +54,7 @@ class OGD(KernelLearner):
         self._takes_sparse = isinstance(domain, Reals | Ball | Box)
         if isinstance(domain, Ball):
             numbers["point_square"] = -1.0
-        self._start(rule, numbers=numbers, projects=True, point=first_point(domain, self.start))
+        self._start(rule, **numbers, projects=True, point=first_point(domain, self.start))
 
     def _bound(self, evidence: Floats, fresh: bool) -> Bound:
         diameter, eta, fixed = self.domain.diameter, self.eta, not self._decays

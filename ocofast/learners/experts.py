@@ -1,7 +1,6 @@
 """Rules for experts beyond Hedge: for experts that change, without tuning, and for games."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,9 +34,7 @@ class FixedShare(ExpertLearner):
         self.alpha = _checks.rates(alpha, "alpha", zero=True, most=1)
         # A share too small to survive a product would lose an expert that Hedge keeps.
         share = self.alpha * (self.alpha > 1e-290)
-        numbers: dict[str, Any] = {"eta": self.eta, "alpha": share}
-        numbers |= {"least": 0.0, "scale": 1 / self.n}
-        self._start("fixed_share", numbers=numbers, point=1.0, sums=0.0)
+        self._start_uniformly("fixed_share", eta=self.eta, alpha=share, sums=0.0, least=0.0)
 
     def _bound(self, evidence: Floats, fresh: bool) -> Bound:
         if not fresh:
@@ -62,8 +59,9 @@ class MLPoly(ExpertLearner):
 
     def __init__(self, n: int) -> None:
         super().__init__(n)
-        numbers = {"unit": 0.0, "largest_square": 0.0, "scale": 1 / self.n}
-        self._start("ml_poly", numbers=numbers, point=1.0, regrets=0.0, squares=0.0, rates=0.0)
+        self._start_uniformly(
+            "ml_poly", regrets=0.0, squares=0.0, rates=0.0, unit=0.0, largest_square=0.0
+        )
 
     def _bound(self, evidence: Floats, fresh: bool) -> Bound:
         squares = self._field("largest_square") + self._field("squares").max()
@@ -93,10 +91,8 @@ class BOA(ExpertLearner):
     def __init__(self, n: int, forget: ArrayLike = 0.0) -> None:
         super().__init__(n)
         self.forget = _checks.rates(forget, "forget", zero=True, most=1)
-        numbers = {"decay": self.forget, "eta": 1.0, "least": 0.0, "unit": 0.0, "scale": 1 / self.n}
-        self._start(
-            "boa", numbers=numbers, point=1.0, regrets=0.0, squares=0.0, start=0.0, sums=0.0
-        )
+        zeros = dict.fromkeys(("regrets", "squares", "unit", "start", "sums", "least"), 0.0)
+        self._start_uniformly("boa", decay=self.forget, eta=1.0, **zeros)
 
 
 class RegretMatching(ExpertLearner):
@@ -120,13 +116,14 @@ class RegretMatching(ExpertLearner):
         super().__init__(n)
         self.plus = _checks.flag(plus, "plus")
         self.predictive = _checks.flag(predictive, "predictive")
-        numbers = {
-            "memory": float(not plus),
-            "optimism": float(predictive),
-            "gradient_norm": 0.0,
-            "scale": 1 / self.n,
-        }
-        self._start("regret_matching", numbers=numbers, point=1.0, regrets=0.0, previous=0.0)
+        self._start_uniformly(
+            "regret_matching",
+            memory=float(not plus),
+            optimism=float(predictive),
+            regrets=0.0,
+            previous=0.0,
+            gradient_norm=0.0,
+        )
 
     def _bound(self, evidence: Floats, fresh: bool) -> Bound:
         return math.sqrt(1 + self.predictive) * self._field("gradient_norm") if fresh else None
@@ -147,8 +144,7 @@ class OptimisticHedge(ExpertLearner):
     def __init__(self, n: int, eta: ArrayLike) -> None:
         super().__init__(n)
         self.eta = _checks.rates(eta, "eta")
-        numbers = {"eta": self.eta, "least": 0.0}
-        self._start("optimistic_hedge", numbers=numbers, sums=0.0, previous=0.0)
+        self._start("optimistic_hedge", eta=self.eta, sums=0.0, least=0.0, previous=0.0)
 
     def _bound(self, evidence: Floats, fresh: bool) -> Bound:
         return math.log(self.n) / self.eta + evidence if fresh else None

@@ -26,6 +26,9 @@ class ExpertLearner(KernelLearner):
         self.n = _checks.count(n, "n", most=_checks.MAX_DIM)
         self.domain = unit_simplex(self.n)
 
+    def _start_uniformly(self, rule: str, **fields: Any) -> None:
+        self._start(rule, point=1.0, scale=1 / self.n, **fields)
+
     def sample(self, rng: Any = None) -> Any:
         """Draw an expert with probability `weights`: an index, or one for each member.
 
@@ -111,16 +114,11 @@ def start_exponential_weights(
     if prior is not None:
         arrays = {"start": prior / prior.max(), "sums": np.where(prior > 0, 0.0, RULED_OUT)}
     if eta is not None:
-        return learner._start(rule, cumulative=True, numbers={"least": 0.0, "eta": eta}, **arrays)
+        return learner._start(rule, cumulative=True, eta=eta, least=0.0, **arrays)
     reach = surprise(None if prior is None else prior[prior > 0], learner.domain.dim)
     # The first rate is infinite. With one expert any reach will do, but 0 would give 0 / 0.
-    numbers = {
-        "least": 0.0,
-        "eta": sys.float_info.max,
-        "reach": reach or 1.0,
-        "mixability_gap": 0.0,
-    }
-    learner._start("adahedge", numbers=numbers, **arrays)
+    eta, reach = sys.float_info.max, reach or 1.0
+    learner._start("adahedge", eta=eta, reach=reach, mixability_gap=0.0, least=0.0, **arrays)
 
 
 def adahedge_bound(learner: KernelLearner, prior: Floats | None) -> Floats | None:

@@ -38,7 +38,7 @@ class FTL(Leader):
 
     def __init__(self, domain: Domain) -> None:
         self.domain = as_domain(domain)
-        self._start("ftl", cumulative=True, numbers={}, sums=0.0, residues=0.0)
+        self._start("ftl", cumulative=True, sums=0.0, residues=0.0)
         if isinstance(domain, Reals | ConvexSet):  # the kernel knows no leader there
             self._field("point")[...], self._field("scale")[...] = origin(domain), 1.0
             self._divert()
@@ -122,7 +122,7 @@ class FTRL(Leader):
         else:
             numbers["eta"] = self.eta
         fixed = self.eta is not None
-        self._start(rule, numbers=numbers, cumulative=fixed, projects=True, sums=0.0, **arrays)
+        self._start(rule, **numbers, cumulative=fixed, projects=True, sums=0.0, **arrays)
 
     def _reach(self) -> float:
         """The default rate times the norm of the gradients: it balances the bound's two terms."""

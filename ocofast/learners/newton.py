@@ -49,16 +49,14 @@ class ONS(KernelLearner):
         self.start = None if start is None else _checks.point(start, "start", domain.dim)
         self._name_by(start)
         diameter = bounded_diameter(domain, "ONS") if self.eta is None else domain.diameter
-        numbers = {
-            **dict.fromkeys(("unit", "rate_floor", "summed_loss", "summed_ranges"), 0.0),
-            "eta": 0.0 if self.eta is None else self.eta,
-            "diameter": diameter if math.isfinite(diameter) else 0.0,
-        }
-        _checks.fits_in_memory(
-            4 * domain.dim**2 * len(getattr(self.eta, "flat", [0])), "this batch"
+        zeros = ("metric", "inverse", "sums", "summed_loss", "summed_ranges", "unit", "rate_floor")
+        self._start(
+            "ons",
+            point=first_point(domain, self.start),
+            eta=0.0 if self.eta is None else self.eta,
+            diameter=diameter if math.isfinite(diameter) else 0.0,
+            **dict.fromkeys(zeros, 0.0),
         )
-        point = first_point(domain, self.start)
-        self._start("ons", numbers=numbers, point=point, sums=0.0, metric=0.0, inverse=0.0)
 
     def _work(self) -> int:
         return 30 * super()._work() * self.domain.dim

@@ -12,6 +12,7 @@ cdef Job job_on(block) except *:
         job.feedback, job.sparse = SPARSE, sparse.rows
     else:
         job.x, job.awake = grid_of(block.x, 1), grid_of(block.awake, 1)
+        job.importances = grid_of(block.importances, 0)
     return job
 
 

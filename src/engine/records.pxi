@@ -1,5 +1,8 @@
 # The state of a compiled learner: one record of doubles for each member.
 
+cdef enum:
+    LARGE = 100000  # entries; below this, a record surely fits in memory
+
 
 cdef class Records(Guard):
     cdef Model model
@@ -11,25 +14,39 @@ cdef class Records(Guard):
     cdef dict places, first_fields
     cdef public Py_ssize_t _rounds
 
-    def _allocate(
-        self, str rule, Projector projector, batch, bint cumulative, bint interleaved, dict fields
+    def _start(
+        self, str rule, *, bint cumulative=False, bint projects=False, bint interleaved=False,
+        **given,
     ):
-        """Lay out one record for each member, fill in `fields`, and decide on the first point."""
+        """Lay out the state on `self.domain`, fill in the fields, and decide on the first point.
+
+        A number that is given as an array makes this a batch. A `cumulative` rule depends on linear
+        losses through their sum alone, so many stretches of one sequence can be played at once. One
+        that `projects` each round remembers where its last projection ended. If `interleaved`, each
+        coordinate's state lies together, and otherwise each array's.
+        """
         if self.memory is not None:
             raise RuntimeError("a learner cannot be initialized twice")
+        cdef Projector projector = self.domain._projector
+        cdef dict fields = {"point": 0.0, "scale": 1.0}, rates = {}
+        fields.update(given)
+        self.model.thresholds = projects and projector.domain.kind == SIMPLEX
+        if self.model.thresholds:
+            fields["threshold"] = 0.0
         cdef Py_ssize_t stride = padded(projector.domain.dim)
         cdef Py_ssize_t next_number = 0, next_array = padded(len(fields))
         cdef Py_ssize_t arrays = 0, first_array = next_array
         cdef Field* field
         self.model.field_count, self.places = 0, {}
-        self.model.thresholds = "threshold" in fields
         self.model.packable = projector.domain.kind != CUSTOM and not interleaved
         self.model.spacing = sum([FIELDS[name][1] for name in fields]) if interleaved else 1
-        for name in fields:
+        for name, value in fields.items():
             field = &self.model.fields[self.model.field_count]
             field.in_pack, field.axes = FIELDS[name]
             if field.axes == 0:
                 field.in_record, next_number = next_number, next_number + 1
+                if cnp.PyArray_Check(value):
+                    rates[name] = value
             else:
                 field.in_record = first_array + arrays if interleaved else next_array
                 arrays += 1
@@ -42,7 +59,7 @@ cdef class Records(Guard):
         self.model.record_size = next_array
         self.point_at, self.scale_at = self.field("point").in_record, self.field("scale").in_record
 
-        self.make_records(batch)
+        self.make_records(self._admit(rates, next_array) if rates or next_array > LARGE else None)
         self.first_fields = fields
         self.begin()
 

@@ -76,6 +76,7 @@ cdef Py_ssize_t play_task(void* context, Py_ssize_t index) noexcept nogil:
 
 cdef Py_ssize_t play_members(Job* job, Survey* survey, Job* past, int threads) noexcept nogil:
     job.packed = packing_pays(job)
+    job.solitary = job.members == 1 or members_per_task(job, 1) == 1
     cdef Plan plan = Plan(job, members_per_task(job, threads), survey, past)
     cdef Py_ssize_t tasks = (job.members + plan.tile - 1) // plan.tile + (survey != NULL)
     return run_tasks(play_task, &plan, tasks, threads)

@@ -2,7 +2,7 @@
 #
 # Expert k forecasts x_k and is awake to degree a_k, which is 0 if x_k is NaN. The weights are
 # a * w, normalized, and the rule is handed minus the regrets: a_k (l(x_k) - l(f)) for the combined
-# forecast f, or its linearization.
+# forecast f, or its linearization, times the round's importance.
 
 
 cdef inline Charge charge_forecast(const Job* job, vec forecast, vec y) noexcept nogil:
@@ -10,6 +10,12 @@ cdef inline Charge charge_forecast(const Job* job, vec forecast, vec y) noexcept
     if likely(job.loss == SQUARED):
         return squared(forecast, y)
     return charge_at(job.loss, job.quantile, beyond_rounding(forecast - y, absolute(y)), y - y)
+
+
+cdef inline vec weighted(const Job* job, Py_ssize_t t, vec regret) noexcept nogil:
+    if unlikely(job.importances.data != NULL):
+        regret *= cell(job.importances, 0, t)[0]
+    return regret
 
 
 cdef inline vec weigh_the_awake(
@@ -72,7 +78,7 @@ cdef bint combine_the_awake(
             excess = beyond_rounding(excess, magnitude + charge.loss)
         else:
             excess = beyond_rounding(charge.slope * (forecasts[i] - forecast), magnitude)
-        forecasts[i] = only(positive(awake[i]), awake[i] * excess)
+        forecasts[i] = only(positive(awake[i]), weighted(job, t, awake[i] * excess))
     learn_from(shape, pack, forecasts, splat(1), round)
     round.of_regrets, round.awake = True, awake
     loss[0] = charge.loss + (round.spread - round.spread) + (magnitude - magnitude)
@@ -92,7 +98,7 @@ cdef inline bint combine(
     cdef Charge charge = charge_forecast(job, forecast, round.y)
     if rule.ignores_shifts and likely(not job.awake.data and not any_not_finite(charge.loss)):
         summary.extent.square = splat(0)  # such rules do not read it, so it is never summed
-        set_gradient(round, summary.extent, charge.slope, rises=False)
+        set_gradient(round, summary.extent, weighted(job, t, charge.slope), rises=False)
         round.prediction, round.of_regrets, loss[0] = forecast, False, charge.loss
         write_numbers(shape, job.predictions, pack, t, forecast)
         write_weights(shape, job, pack, t, pack.point, pack.scale)

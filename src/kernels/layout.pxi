@@ -10,6 +10,7 @@
 cdef struct Shape:
     bint packed
     bint is_long  # a reduction has enough terms to repay two accumulators
+    bint is_held  # the size is a constant too, and at most SHORT_SIZE
     Py_ssize_t dim
     Py_ssize_t size  # vectors in a point
     bits tail  # wide only: the lanes of the last vector that are coordinates
@@ -49,7 +50,7 @@ cdef struct Summary:
 
 cdef inline Shape shape_of(Py_ssize_t dim, bint packed) noexcept nogil:
     cdef Shape shape
-    shape.packed, shape.is_long, shape.dim = packed, True, dim
+    shape.packed, shape.is_long, shape.is_held, shape.dim = packed, True, False, dim
     shape.size = dim if packed else (dim + LANES - 1) // LANES
     shape.tail = less(lane_numbers(), splat(dim - (shape.size - 1) * LANES))
     return shape
@@ -251,7 +252,8 @@ cdef inline void pay(Shape shape, Owed owed, vec* point, Py_ssize_t i) noexcept 
 cdef inline Summary pay_and_summarize(
     Shape shape, Row row, vec* point, bint on_simplex, Checksum* checksum, const Owed* owed
 ) noexcept nogil:
-    cdef Running xx = empty_sum(), wx = empty_sum(), wxx = empty_sum(), ww = empty_sum()
+    # From +0, each product is fused with the sum before it, however the loop is unrolled.
+    cdef Running xx = starting_at(0), wx = starting_at(0), wxx = starting_at(0), ww = starting_at(0)
     cdef Running least = starting_at(INFINITY), greatest = starting_at(-INFINITY)
     cdef Summary summary
     cdef Checksum running_checksum

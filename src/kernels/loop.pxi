@@ -96,11 +96,11 @@ cdef inline void settle_losses(Pack* pack) noexcept nogil:
 
 
 cdef enum Company:
-    # What a loop may take for granted. Each promises what the one before does.
+    # What a loop may take for granted. The last two also promise what ALONE does.
     ANY_TILE
     ALONE  # one learner, whose weights and mean losses are not recorded
+    ON_SIMPLEX
     REGRESSION  # squared errors at a fixed rate, in a ball or on all of space
-    TINY_REGRESSION  # in one vector
 
 
 cdef inline Py_ssize_t play_rounds(
@@ -110,7 +110,8 @@ cdef inline Py_ssize_t play_rounds(
     cdef Job job = tile.job[0]
     cdef Pack own
     cdef Domain domain
-    cdef vec point
+    cdef vec point[SHORT_SIZE]
+    cdef Py_ssize_t i
     cdef bint is_local = company >= ALONE and rule.may_owe
     cdef bint owes = (
         is_local and shape.is_long and tile.packs.domain.kind in (REALS, BALL)
@@ -123,11 +124,16 @@ cdef inline Py_ssize_t play_rounds(
     if is_local:
         own = tile.packs[0]
         own.owed.row, own.owed.step = own.point if owes else NULL, splat(0)
-    if company >= REGRESSION:
-        domain, own.decay = own.domain[0], splat(0)
-        domain.kind, own.domain = BALL if domain.kind == BALL else REALS, &domain
-    if company == TINY_REGRESSION:
-        point, own.point, shape.size = own.point[0], &point, 1
+    if company > ALONE:
+        domain, own.domain = own.domain[0], &domain
+    if company == ON_SIMPLEX:
+        domain.kind = SIMPLEX
+    if company == REGRESSION:
+        domain.kind, own.decay = BALL if domain.kind == BALL else REALS, splat(0)
+    if is_local and shape.is_held:
+        for i in range(shape.size):
+            point[i] = own.point[i]
+        own.point = point
 
     cdef Py_ssize_t outcome = play_packs(
         tile, &job, shape, rule, feedback, loss_kind, &own if is_local else tile.packs,
@@ -135,9 +141,9 @@ cdef inline Py_ssize_t play_rounds(
     )
     if owes:
         pay_all(shape, &own.owed, own.point)
-    if company == TINY_REGRESSION:
-        tile.packs.point[0] = point
     if is_local:
+        for i in range(shape.size if shape.is_held else 0):
+            tile.packs.point[i] = point[i]
         own.point, own.domain = tile.packs.point, tile.packs.domain
         tile.packs[0] = own
     return outcome

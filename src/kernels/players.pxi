@@ -3,8 +3,32 @@
 
 
 cdef inline Shape fixed(Shape shape, bint packed, bint is_long) noexcept nogil:
-    shape.packed, shape.is_long = packed, is_long
+    shape.packed, shape.is_long, shape.is_held = packed, is_long, False
     return shape
+
+
+cdef inline Shape held(Shape shape, Py_ssize_t size) noexcept nogil:
+    shape.size, shape.is_held = size, True
+    return shape
+
+
+cdef inline Py_ssize_t play_by_size(
+    Tile* tile, Shape shape, Rule rule, LossKind loss_kind, Company company
+) noexcept nogil:
+    """For a short point, whose way through memory would be much of a round's time."""
+    if shape.size == 1:
+        return play_rounds(tile, held(shape, 1), rule, FULL, loss_kind, company)
+    if shape.size == 2:
+        return play_rounds(tile, held(shape, 2), rule, FULL, loss_kind, company)
+    if shape.size == 3:
+        return play_rounds(tile, held(shape, 3), rule, FULL, loss_kind, company)
+    if company != ON_SIMPLEX:  # other rounds need the registers
+        return play_rounds(tile, shape, rule, FULL, loss_kind, company)
+    if shape.size == 4:
+        return play_rounds(tile, held(shape, 4), rule, FULL, loss_kind, company)
+    if shape.size == 5:
+        return play_rounds(tile, held(shape, 5), rule, FULL, loss_kind, company)
+    return play_rounds(tile, held(shape, SHORT_SIZE), rule, FULL, loss_kind, company)
 
 
 cdef inline Py_ssize_t play_anything(Tile* tile, Rule rule) noexcept nogil:
@@ -29,22 +53,14 @@ cdef inline Py_ssize_t play_shape(
     return play_rounds(tile, shape, rule, feedback, tile.job.loss, company)
 
 
-cdef inline Py_ssize_t play_sized(Tile* tile, Rule rule, Py_ssize_t size) noexcept nogil:
+cdef inline Py_ssize_t play_once(Tile* tile, Rule rule, bint by_size) noexcept nogil:
     """One round, of which little is left but the rule."""
     cdef Tile single = tile[0]
-    single.count, single.once, single.shape.size = 1, True, size
+    single.count, single.once = 1, True
     cdef Shape shape = fixed(single.shape, packed=False, is_long=False)
+    if by_size:
+        return play_by_size(&single, shape, rule, LINEAR, ANY_TILE)
     return play_rounds(&single, shape, rule, FULL, LINEAR, ANY_TILE)
-
-
-cdef inline Py_ssize_t play_once(Tile* tile, Rule rule, bint by_size) noexcept nogil:
-    if by_size and tile.shape.size == 1:
-        return play_sized(tile, rule, 1)
-    if by_size and tile.shape.size == 2:
-        return play_sized(tile, rule, 2)
-    if by_size and tile.shape.size == 3:
-        return play_sized(tile, rule, 3)
-    return play_sized(tile, rule, tile.shape.size)
 
 
 cdef inline Py_ssize_t play_usual(Tile* tile, Rule rule, Feedback usual, bint hot) noexcept nogil:
@@ -63,37 +79,35 @@ cdef inline Py_ssize_t play_usual(Tile* tile, Rule rule, Feedback usual, bint ho
     return play_shape(tile, fixed(shape, False, is_long=True), rule, usual, False, ANY_TILE)
 
 
-# The hottest loops belong in small C functions. In a large one the compiler takes every loop for
-# rarely run, and leaves its sums in memory.
+# The hottest loops belong in small C functions, where the compiler allocates registers best.
 
 
 cdef inline Company company_of(Tile* tile) noexcept nogil:
     cdef const Job* job = tile.job
+    cdef DomainKind kind = tile.packs.domain.kind
     if (
-        tile.count > 1 or tile.packs.members > 1 or tile.once or job.rounds == 0
+        not job.solitary or tile.once or job.rounds == 0
         or job.feedback != FULL or job.weights.data or job.means.data
     ):
         return ANY_TILE
-    if job.loss == SQUARED and tile.packs.domain.kind in (REALS, BALL):
-        return ANY_TILE if any_lane(positive(tile.packs.decay)) else REGRESSION
-    return ALONE if job.loss == LINEAR and (not job.packed or tile.shape.size <= FEW) else ANY_TILE
+    if job.loss == SQUARED and kind in (REALS, BALL) and not any_lane(positive(tile.packs.decay)):
+        return REGRESSION
+    if job.loss != LINEAR or job.packed and (kind != SIMPLEX or tile.shape.size > SHORT_SIZE):
+        return ANY_TILE
+    return ON_SIMPLEX if kind == SIMPLEX else ALONE
 
 
-cdef inline Py_ssize_t play_alone(Tile* tile, Rule rule) noexcept nogil:
-    if tile.shape.packed:
-        return play_rounds(tile, fixed(tile.shape, True, is_long=False), rule, FULL, LINEAR, ALONE)
-    if tile.shape.size <= SHORT_SIZE:
-        return play_rounds(tile, fixed(tile.shape, False, is_long=False), rule, FULL, LINEAR, ALONE)
-    return play_rounds(tile, fixed(tile.shape, False, is_long=True), rule, FULL, LINEAR, ALONE)
-
-
-cdef inline Py_ssize_t play_regression(Tile* tile, Rule rule) noexcept nogil:
+cdef inline Py_ssize_t play_alone(
+    Tile* tile, Rule rule, LossKind loss_kind, Company company
+) noexcept nogil:
+    if company == ON_SIMPLEX and tile.shape.packed:
+        return play_by_size(tile, fixed(tile.shape, True, is_long=False), rule, loss_kind, company)
     cdef Shape shape = fixed(tile.shape, packed=False, is_long=False)
-    if shape.size == 1:
-        return play_rounds(tile, shape, rule, FULL, SQUARED, TINY_REGRESSION)
-    if shape.size <= SHORT_SIZE:
-        return play_rounds(tile, shape, rule, FULL, SQUARED, REGRESSION)
-    return play_rounds(tile, fixed(shape, False, is_long=True), rule, FULL, SQUARED, REGRESSION)
+    if shape.size > SHORT_SIZE:
+        return play_rounds(tile, fixed(shape, False, is_long=True), rule, FULL, loss_kind, company)
+    if company == ALONE:
+        return play_rounds(tile, shape, rule, FULL, loss_kind, company)
+    return play_by_size(tile, shape, rule, loss_kind, company)
 
 
 cdef inline Py_ssize_t play_forecasts(Tile* tile, Rule rule) noexcept nogil:

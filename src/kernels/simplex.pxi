@@ -115,12 +115,12 @@ cdef inline vec threshold_of_podium(Shape shape, const vec* z, vec radius) noexc
     cdef int i, j, lane
     if shape.packed:
         return threshold_of_few(z, PODIUM, radius)
-    for i in range(PODIUM):
+    for i in range(PODIUM - 1):  # the last place only shows whether the others were enough
         above = splat(-0.0)
-        for j in range(PODIUM):
+        for j in range(PODIUM - 1):
             part = splat(-0.0)
             for lane in range(LANES):
-                part += positive_part((<const double*>&z[j])[lane] - z[i])
+                part += positive_part(lane_of(z[j], lane) - z[i])
             above += part
         inner = less(above, radius)
         mass, counts = mass + only(inner, z[i]), counted(counts, inner)

@@ -68,11 +68,22 @@ cdef inline Rule descent_rule(Learn learn) noexcept nogil:
 
 
 cdef Py_ssize_t play_ogd_alone(Tile* tile) noexcept nogil:
-    return play_alone(tile, descent_rule(descend_on_schedule))
+    return play_alone(tile, descent_rule(descend_on_schedule), LINEAR, ALONE)
+
+
+cdef Py_ssize_t play_ogd_on_simplex(Tile* tile) noexcept nogil:
+    return play_alone(tile, descent_rule(descend_on_schedule), LINEAR, ON_SIMPLEX)
+
+
+cdef Py_ssize_t play_ogd_long_regression(Tile* tile) noexcept nogil:
+    cdef Shape shape = fixed(tile.shape, packed=False, is_long=True)
+    return play_rounds(tile, shape, descent_rule(descend_on_schedule), FULL, SQUARED, REGRESSION)
 
 
 cdef Py_ssize_t play_ogd_regression(Tile* tile) noexcept nogil:
-    return play_regression(tile, descent_rule(descend_on_schedule))
+    if tile.shape.size > SHORT_SIZE:
+        return play_ogd_long_regression(tile)
+    return play_alone(tile, descent_rule(descend_on_schedule), SQUARED, REGRESSION)
 
 
 cdef Py_ssize_t play_ogd_sparse(Tile* tile) noexcept nogil:
@@ -84,6 +95,8 @@ cdef Py_ssize_t play_ogd(Tile* tile) noexcept nogil:
         return play_ogd_sparse(tile)
     if company_of(tile) == ALONE:
         return play_ogd_alone(tile)
+    if company_of(tile) == ON_SIMPLEX:
+        return play_ogd_on_simplex(tile)
     if company_of(tile) == REGRESSION:
         return play_ogd_regression(tile)
     return play_hot(tile, descent_rule(descend_on_schedule))

@@ -23,6 +23,7 @@ cdef inline void tilt(Shape shape, Pack* pack, Round round, int degree) noexcept
         exponent = inside(shape, i, rate * (entry(shape, round.x, i) - round.offset) + lift)
         if together:
             accumulate_entry(shape, sums, shift, round, i, &least)
+            prefetch(&round.x[i] + shape.size)  # the next row, while memory is idle
         point[i] *= small_exp(exponent, degree)
         add(shape, &masses, point[i])
     if together:
@@ -136,7 +137,7 @@ cdef Py_ssize_t play_hedge_alone(Tile* tile) noexcept nogil:
 
 
 cdef Py_ssize_t play_hedge(Tile* tile) noexcept nogil:
-    if company_of(tile) == ALONE and not tile.shape.packed and tile.shape.size > SHORT_SIZE:
+    if company_of(tile) == ON_SIMPLEX and not tile.shape.packed and tile.shape.size > SHORT_SIZE:
         return play_hedge_alone(tile)
     return play_hot(tile, hedge_rule())
 
