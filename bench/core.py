@@ -14,6 +14,7 @@ jax.config.update("jax_enable_x64", True)
 ENTRIES = 4_000_000
 SIZES = (3, 10, 100, 1000, 100_000)
 RATES = np.geomspace(1e-3, 1, 2048)
+REGRESSION = loops.descent_in_ball("Squared")
 
 
 @jax.jit
@@ -51,7 +52,7 @@ def single_cases(rng, n):
     features = rng.standard_normal(x.shape)
     y = features @ rng.normal(0, 2 / n**0.5, n) + rng.standard_normal(len(x))
     ours = partial(total, oco.OGD, oco.Ball(n), 0.05 / n, losses=oco.losses.Squared(features, y))
-    peers = {"numba": partial(loops.regression_in_ball, features, y, 0.05 / n)}
+    peers = {"numba": partial(REGRESSION, features, y, 0.05 / n, np.zeros(n))}
     yield Case(f"regression in a ball, n={n}", 2, ours, peers)
 
     rows = features[: len(x) // 8]

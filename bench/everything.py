@@ -1,6 +1,6 @@
-"""Every learner, loss, domain and option, on tiny, ordinary and huge inputs.
+"""Every learner, loss, domain and option through `run`, alone and in batches.
 
-Most have no tuned peer, so each stands beside a stated baseline. A target below 1 is what its
+Where there is no tuned peer, a case stands beside a stated baseline. A target below 1 is what its
 extra arithmetic or memory traffic explains.
 """
 
@@ -9,130 +9,98 @@ from functools import partial
 import loops
 import numpy as np
 import pandas as pd
-from harness import Case, report
+from catalogue import LEARNERS, RATES, SHAPES, TINY, domains, in_ball, label, losses_on, play
+from harness import Case, beside, repeated, report
 
 import ocofast as oco
 
-SHAPES = ((200_000, 4), (20_000, 60), (40, 50_000))
-RATES = np.geomspace(0.001, 0.1, 32)
-
-# name: (maker from a dimension and a rate, whether it takes the rate)
-LEARNERS = {
-    "Hedge()": (lambda n, _: oco.Hedge(n), False),
-    "Hedge": (oco.Hedge, True),
-    "OGD()": (lambda n, _: oco.OGD(oco.Simplex(n)), False),
-    "OGD": (lambda n, eta: oco.OGD(oco.Simplex(n), eta, decay=0.5), True),
-    "FTL": (lambda n, _: oco.FTL(oco.Simplex(n)), False),
-    "FTRL()": (lambda n, _: oco.FTRL(oco.Simplex(n)), False),
-    "FTRL entropy": (lambda n, eta: oco.FTRL(oco.Box(0, np.ones(n)), "entropy", eta), True),
-    "Constant": (lambda n, _: oco.Constant(np.full(n, 1 / n)), False),
-    "FixedShare": (lambda n, eta: oco.FixedShare(n, eta, 0.01), True),
-    "MLPoly": (lambda n, _: oco.MLPoly(n), False),
-    "BOA": (lambda n, _: oco.BOA(n), False),
-    "RegretMatching": (lambda n, _: oco.RegretMatching(n), False),
-    "OptimisticHedge": (oco.OptimisticHedge, True),
-    "FTRLProximal": (oco.FTRLProximal, True),
-    "AdaGrad": (lambda n, eta: oco.AdaGrad(oco.Reals(n), eta), True),
-    "CoinBetting": (lambda n, _: oco.CoinBetting(n), False),
-    "Exp3": (oco.Exp3, True),
-    "TsallisINF": (lambda n, _: oco.TsallisINF(n), False),
-    "BanditGD": (lambda n, _: oco.BanditGD(oco.Simplex(n)), False),
+IN_BALL = {name: loops.descent_in_ball(name) for name in loops.CHARGES}
+PEERS = {
+    "TsallisINF": lambda x: loops.tsallis_inf(x, np.random.default_rng(0).random(len(x))),
+    "BanditGD": lambda x: loops.bandit_descent(x, np.random.default_rng(0)),
 }
 
 
-def play(make, losses, **options):
-    return oco.run(make(), losses, **{"record": "totals", "rng": 0, **options})
+def batch_case(name, maker, losses):
+    """`maker` takes a rate, or all of them."""
+    ours = partial(play, partial(maker, RATES), losses)
 
+    def singly():
+        return [play(partial(maker, rate), losses) for rate in RATES]
 
-def beside(name, target, ours, baseline_name, baseline):
-    return Case(name, target, ours, {baseline_name: baseline}, tolerance=None, repeats=2)
-
-
-def turns(make, rows):
-    learner, rng = make(), np.random.default_rng(0)
-    for row in rows:
-        if hasattr(learner, "select"):
-            learner.update(learner.select(rng), row[0])
-        else:
-            _ = learner.weights
-            learner.update(row)
-
-
-def numpy_turns(rows):
-    summed = np.zeros(len(rows[0]))
-    for row in rows:
-        weights = np.exp(summed.min() - summed)
-        weights /= weights.sum()
-        summed += row
+    return beside(f"32 rates of {name}", 1, ours, "one at a time", singly)
 
 
 def learner_cases(x):
-    n, size, rows = x.shape[1], "{:,} x {:,}".format(*x.shape), list(x[:2000])
+    n, size = x.shape[1], label(x)
     by_numba = "Hedge in Numba", partial(loops.hedge, x, 0.01)
     for name, (maker, takes_rate) in LEARNERS.items():
-        make = partial(maker, n, 0.01)
-        yield beside(f"run {name}, {size}", 0.5, partial(play, make, x), *by_numba)
-        ours = partial(turns, make, rows)
-        yield beside(f"update {name}, n={n}", 1, ours, "Hedge in NumPy", partial(numpy_turns, rows))
-        if takes_rate and n < 1000:
-            short = x[: len(x) // 8]
-            singly = partial(lambda *case: [play(*case) for _ in RATES], make, short)
-            ours = partial(play, partial(maker, n, RATES), short)
-            yield beside(f"32 rates of {name}, n={n}", 1, ours, "one at a time", singly)
+        ours = partial(play, partial(maker, n, 0.01), x)
+        if name in PEERS:
+            yield beside(f"{name}, {size}", 1, ours, "numba", partial(PEERS[name], x))
+        else:
+            yield beside(f"{name}, {size}", 0.5, ours, *by_numba)
+        if takes_rate:
+            yield batch_case(f"{name}, n={n}", partial(maker, n), x[: len(x) // 8])
     parts = [oco.Hedge(n), oco.MLPoly(n), oco.BOA(n)]
     ours = partial(play, partial(oco.Ensemble, parts), x)
     yield beside(
-        f"run Ensemble, {size}", 0.4, ours, "its parts", lambda: [play(p.copy, x) for p in parts]
+        f"Ensemble, {size}", 0.4, ours, "its parts", lambda: [play(p.copy, x) for p in parts]
     )
     if n < 1000:
-        ours = partial(play, partial(oco.ONS, oco.Simplex(n)), x[:2000])
-        yield beside(f"run ONS, n={n}", 1, ours, "Hedge in NumPy", partial(numpy_turns, rows))
+        short = x[:2000]
+        ours = partial(play, partial(oco.ONS, oco.Simplex(n)), short)
+        yield beside(f"ONS, n={n}", 1, ours, "its matrix in NumPy", partial(invert_online, short))
 
 
-def loss_and_domain_cases(x):
-    n, size, y = x.shape[1], "{:,} x {:,}".format(*x.shape), x[:, 0] * 1.0
-    by_numba = "regression in Numba", partial(loops.regression_in_ball, x, y, 0.1 / n)
-    in_ball = partial(oco.OGD, oco.Ball(n), 0.1 / n, start=np.ones(n))
-    for losses in (
-        oco.losses.Linear(x),
-        oco.losses.Squared(x, y),
-        oco.losses.Absolute(x, y),
-        oco.losses.Pinball(x, y, 0.9),
-        oco.losses.Logistic(x, y > 0.5),
-        oco.losses.Hinge(x, y > 0.5),
-        oco.losses.LogWealth(x),
-        oco.losses.SquaredDistance(x),
-    ):
-        yield beside(
-            f"{type(losses).__name__}, {size}", 0.3, partial(play, in_ball, losses), *by_numba
-        )
-    centred = x - 0.5
-    by_numba = "the simplex in Numba", partial(loops.descent_on_simplex, centred, 0.01, False)
-    for domain in (oco.Ball(n), oco.L1Ball(n), oco.Box(0, np.ones(n)), oco.Reals(n)):
+def invert_online(x):
+    """The update of a Newton step's inverse, without any projection."""
+    inverse = np.eye(x.shape[1])
+    for g in x:
+        direction = inverse @ g
+        inverse -= np.outer(direction, direction / (1 + g @ direction))
+
+
+def loss_cases(x):
+    n, size = x.shape[1], label(x)
+    for losses in losses_on(x):
+        name = type(losses).__name__
+        y = x[:, 0] * 1.0 if losses.y is None else losses.y
+        loop = IN_BALL.get(name, IN_BALL["Squared"])
+        peer = partial(loop, x, y, 0.1 / n, in_ball(n).weights)
+
+        def ours(losses=losses):
+            return play(partial(in_ball, n), losses).total_loss
+
+        if name in IN_BALL:
+            yield Case(f"{name}, {size}", 1, ours, {"numba": peer}, repeats=2)
+        else:
+            yield beside(f"{name}, {size}", 0.3, ours, "regression in Numba", peer)
+        yield batch_case(f"{name}, n={n}", partial(in_ball, n), losses[: len(x) // 8])
+
+
+def domain_cases(x):
+    n, size, centred = x.shape[1], label(x), x - 0.5
+    for domain in domains(n):
         name, ours = type(domain).__name__, partial(play, partial(oco.OGD, domain, 0.01), centred)
-        yield beside(f"OGD in {name}, {size}", 1, ours, *by_numba)
+        if name == "L1Ball":
+            descent = "numba", partial(loops.descent_in_l1_ball, centred, 0.01)
+            target, rows = 1, ("numba", partial(loops.project_rows_onto_l1_ball, centred))
+        else:
+            descent = (
+                "the simplex in Numba",
+                partial(loops.descent_on_simplex, centred, 0.01, False),
+            )
+            target, rows = 0.3, ("a copy", centred.copy)
+        yield beside(f"OGD in {name}, {size}", 1, ours, *descent)
         yield beside(
-            f"project onto {name}, {size}",
-            0.3,
-            partial(domain.project, centred),
-            "a copy",
-            centred.copy,
+            f"project onto {name}, {size}", target, partial(domain.project, centred), *rows
         )
-
-
-def callback_cases():
-    rows, make = list(np.random.default_rng(0).random((2000, 10))), partial(oco.Hedge, 10, 0.1)
-    by_numpy = "Hedge in NumPy", partial(numpy_turns, rows)
-    function = oco.losses.Function(lambda t, w: (0.0, rows[t]), len(rows))
-    yield beside("Function, n=10", 0.3, partial(play, make, function), *by_numpy)
-    adversary = oco.losses.Adversary(lambda t, w: rows[t], len(rows))
-    yield beside("Adversary, n=10", 0.5, partial(play, make, adversary), *by_numpy)
-    orthant = partial(oco.OGD, oco.ConvexSet(lambda w: np.maximum(w, 0), 10), 0.1)
-    yield beside("OGD in a ConvexSet, n=10", 1, partial(play, orthant, np.array(rows)), *by_numpy)
+        yield batch_case(f"OGD in {name}, n={n}", partial(oco.OGD, domain), centred[: len(x) // 8])
 
 
 def option_cases(x):
-    size, make = "{:,} x {:,}".format(*x.shape), partial(oco.Hedge, x.shape[1], 0.01)
+    size, make = label(x), partial(oco.Hedge, x.shape[1], 0.01)
     single, frame = x.astype(np.float32), pd.DataFrame(np.asfortranarray(x), copy=False)
     for name, target, ours in [
         ('record="losses"', 0.7, partial(play, make, x, record="losses")),
@@ -146,17 +114,21 @@ def option_cases(x):
         yield beside(f"{name}, {size}", target, ours, "a plain run", partial(play, make, x))
 
 
-def tiny_case():
-    x = np.random.default_rng(0).random((10, 3))
+def tiny_cases(x):
+    """Construction is most of the work, so all stand beside the shortest way to write Hedge."""
+    n, size = x.shape[1], label(x)
 
     def one_liner():
         return ((w := np.exp(-0.1 * (x.cumsum(0) - x))) / w.sum(1, keepdims=True) * x).sum()
 
-    def thousand(call):
-        return lambda: [call() for _ in range(1000)][-1]
-
-    ours = thousand(lambda: oco.run(oco.Hedge(3, eta=0.1), x).total_loss)
-    return Case("1,000 runs of 10 x 3, with construction", 1, ours, {"numpy": thousand(one_liner)})
+    ours = repeated(lambda: oco.run(oco.Hedge(3, eta=0.1), x).total_loss, 1000)
+    yield Case(f"1,000 runs of {size}, constructed", 1, ours, {"numpy": repeated(one_liner, 1000)})
+    runs = {name: (partial(maker, n, 0.01), x) for name, (maker, _) in LEARNERS.items()}
+    runs |= {type(each).__name__: (partial(in_ball, n), each) for each in losses_on(x)}
+    runs |= {type(each).__name__: (partial(oco.OGD, each, 0.01), x) for each in domains(n)}
+    for name, case in runs.items():
+        ours, baseline = repeated(partial(play, *case), 100), repeated(one_liner, 1000)
+        yield beside(f"100 runs of {name}, {size}", 1, ours, "a line of NumPy a round", baseline)
 
 
 def cliff_cases(rng):
@@ -200,12 +172,11 @@ def cliff_cases(rng):
 
 
 def cases(rng):
-    yield tiny_case()
+    yield from tiny_cases(rng.random(TINY))
     for shape in SHAPES:
         x = rng.random(shape)
-        for group in (learner_cases, loss_and_domain_cases, option_cases):
+        for group in (learner_cases, loss_cases, domain_cases, option_cases):
             yield from group(x)
-    yield from callback_cases()
     yield from cliff_cases(rng)
 
 

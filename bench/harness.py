@@ -25,6 +25,18 @@ class Case:
     repeats: int = 5
 
 
+def beside(
+    name: str, target: float, ours: Callable, baseline_name: str, baseline: Callable
+) -> Case:
+    """A case whose baseline does other work, so that their answers are not compared."""
+    return Case(name, target, ours, {baseline_name: baseline}, tolerance=None, repeats=2)
+
+
+def repeated(call: Callable[[], Any], times: int) -> Callable[[], Any]:
+    """For a call that is too short to time alone."""
+    return lambda: [call() for _ in range(times)][-1]
+
+
 def best_times(contenders: dict[str, Callable[[], Any]], repeats: int) -> dict[str, float]:
     """Contenders take turns, so that drift in the machine's speed hits all alike."""
     best = dict.fromkeys(contenders, math.inf)

@@ -64,20 +64,133 @@ def descent_on_simplex(losses, eta, lazy):
 
 
 @compiled
-def regression_in_ball(x, y, eta):
-    rounds, dim = x.shape
-    w, total = np.zeros(dim), 0.0
+def onto_l1_ball(source, magnitudes, out):
+    mass = 0.0
+    for k in range(source.size):
+        magnitudes[k] = abs(source[k])
+        mass += magnitudes[k]
+    if mass > 1:
+        onto_simplex(magnitudes, magnitudes)
+    for k in range(source.size):
+        out[k] = np.copysign(magnitudes[k], source[k])
+
+
+@compiled
+def descent_in_l1_ball(losses, eta):
+    rounds, n = losses.shape
+    w, magnitudes, total = np.zeros(n), np.empty(n), 0.0
     for t in range(rounds):
-        prediction, square = 0.0, 0.0
-        for k in range(dim):
-            prediction += w[k] * x[t, k]
-        total += (prediction - y[t]) ** 2
-        pull = 2 * eta * (y[t] - prediction)
-        for k in range(dim):
-            w[k] += pull * x[t, k]
-            square += w[k] ** 2
-        if square > 1:
-            w *= 1 / np.sqrt(square)
+        for k in range(n):
+            total += w[k] * losses[t, k]
+            w[k] -= eta * losses[t, k]
+        onto_l1_ball(w, magnitudes, w)
+    return total
+
+
+@parallel
+def project_rows_onto_l1_ball(rows):
+    projected = np.empty_like(rows)
+    for t in numba.prange(len(rows)):
+        onto_l1_ball(rows[t], projected[t], projected[t])
+    return projected
+
+
+@compiled
+def logistic(p, y):
+    odds = np.exp(-abs(p))
+    return max(-y * p, 0.0) + np.log1p(odds), -y * (odds if y * p > 0 else 1.0) / (1 + odds)
+
+
+# The loss and the slope of a prediction p, for an outcome y or a label of -1 or 1.
+CHARGES = {
+    "Linear": compiled(lambda p, y: (p, 1.0)),
+    "Squared": compiled(lambda p, y: ((p - y) ** 2, 2 * (p - y))),
+    "Absolute": compiled(lambda p, y: (abs(p - y), np.sign(p - y))),
+    "Pinball": compiled(lambda p, y: (((p > y) - 0.9) * (p - y), (p > y) - 0.9)),
+    "Logistic": logistic,
+    "Hinge": compiled(lambda p, y: (max(1 - y * p, 0.0), -y * (y * p < 1))),
+    "LogWealth": compiled(lambda p, y: (-np.log(p), -1 / p)),
+}
+
+
+def descent_in_ball(name):
+    """The loop for one kind of loss, from a first point in the unit ball."""
+    charge = CHARGES[name]
+
+    @compiled
+    def loop(x, y, eta, start):
+        rounds, dim = x.shape
+        w, total = start.copy(), 0.0
+        for t in range(rounds):
+            prediction, square = 0.0, 0.0
+            for k in range(dim):
+                prediction += w[k] * x[t, k]
+            loss, slope = charge(prediction, y[t])
+            total += loss
+            for k in range(dim):
+                w[k] -= eta * slope * x[t, k]
+                square += w[k] ** 2
+            if square > 1:
+                w *= 1 / np.sqrt(square)
+        return total
+
+    return loop
+
+
+@compiled
+def draw_arm(masses, left):
+    arm, left = 0, left - masses[0]
+    while left >= 0 and arm < masses.size - 1:
+        arm += 1
+        left -= masses[arm]
+    return arm
+
+
+@compiled
+def tsallis_inf(losses, uniforms):
+    """Newton's method finds each round's normalizer from the last."""
+    rounds, n = losses.shape
+    estimates, w, normalizer, total = np.zeros(n), np.full(n, 1 / n), np.sqrt(n), 0.0
+    for t in range(rounds):
+        arm = draw_arm(w, uniforms[t])
+        total += losses[t, arm]
+        estimates[arm] += losses[t, arm] / w[arm]
+        rate, least = 1 / np.sqrt(t + 2), estimates.min()
+        while True:
+            mass, cubes = 0.0, 0.0
+            for k in range(n):
+                inverse = 1 / (rate * (estimates[k] - least) + normalizer)
+                w[k] = inverse * inverse
+                mass, cubes = mass + w[k], cubes + w[k] * inverse
+            if abs(mass - 1) <= 1e-12:
+                break
+            normalizer = max(normalizer + mass * (np.sqrt(mass) - 1) / cubes, 1.0)
+    return total
+
+
+@compiled
+def bandit_descent(losses, rng):
+    """One-point descent on the simplex, with the default radius and step."""
+    rounds, n = losses.shape
+    w, u, inradius = np.full(n, 1 / n), np.empty(n), 1 / np.sqrt(n * (n - 1))
+    total, mean_loss, squares = 0.0, 0.5, 0.0
+    for t in range(rounds):
+        mean, square, loss, pull = 0.0, 0.0, 0.0, 0.5 / np.sqrt(np.sqrt(t + 1))
+        for k in range(n):
+            u[k] = rng.standard_normal()
+            mean += u[k] / n
+        for k in range(n):
+            u[k] -= mean
+            square += u[k] ** 2
+        reach = pull * inradius / np.sqrt(square)
+        for k in range(n):
+            loss += losses[t, k] * (w[k] + pull * (1 / n - w[k]) + reach * u[k])
+        slope = (loss - mean_loss) * (n - 1) / (pull * inradius)
+        total, mean_loss = total + loss, mean_loss + (loss - mean_loss) / (t + 1)
+        squares += slope * slope
+        for k in range(n):
+            w[k] -= slope / np.sqrt(squares * square) * u[k]
+        onto_simplex(w, w)
     return total
 
 
@@ -125,10 +238,7 @@ def simulated_exp3(means, rounds, replicas):
             for k in range(n):
                 masses[k] = np.exp((best - estimates[k]) * eta)
                 normalizer += masses[k]
-            arm, left = 0, np.random.random() * normalizer - masses[0]
-            while left >= 0 and arm < n - 1:
-                arm += 1
-                left -= masses[arm]
+            arm = draw_arm(masses, np.random.random() * normalizer)
             for k in range(n):
                 loss = 1.0 * (np.random.random() < means[k])
                 summed[k] += loss

@@ -26,7 +26,7 @@ class Block(NamedTuple):
     def rounds(self) -> int:
         return self.x.shape[-2]
 
-    def part(self, rounds: slice) -> "Block":
+    def part(self, rounds: Any) -> "Block":
         return self._replace(x=self.x[..., rounds, :], y=None if self.y is None else self.y[rounds])
 
     def for_each(self, members: int) -> list["Block"]:

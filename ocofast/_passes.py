@@ -6,7 +6,8 @@ import numpy as np
 
 from ocofast import _sparse
 from ocofast._checks import Floats
-from ocofast._data import BLOCK_ENTRIES
+
+BLOCK_ENTRIES = 2**17  # so that the several copies of a block stay in the cache
 
 
 class Deck(NamedTuple):
@@ -33,13 +34,16 @@ class Deck(NamedTuple):
         return type(self)(self.rows[order], self.weights[order])
 
 
+def rows_per_block(x: Any) -> int:
+    return max(1, BLOCK_ENTRIES * x.shape[0] // max(x.size, 8 * x.shape[0]))
+
+
 def _hashes(x: Any, y: Any) -> Any:
     """64 bits for each example, the same whether it is stored dense or sparse."""
     hashes = _scrambled((y + 0.0).view(np.uint64))
-    step = max(1, BLOCK_ENTRIES * len(y) // max(x.size, len(y)))
+    step = rows_per_block(x)
     for start in range(0, len(y), step):
-        block = _sparse.take_rows(x, slice(start, start + step))
-        rows = _sparse.compressed(block, 0, block.shape[0])
+        rows = _sparse.take_rows(x, slice(start, start + step))
         terms = _scrambled(rows.values.view(np.uint64))  # 0 stays 0, so stored zeros do not count
         terms = _scrambled(terms * (rows.values != 0) * (2 * rows.columns.astype(np.uint64) + 3))
         sums = np.cumulative_sum(terms, include_initial=True)

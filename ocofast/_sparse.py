@@ -121,15 +121,13 @@ def cuts(matrix: Any, members: int) -> Iterator[tuple[int, int]]:
         start = stop
 
 
-def take_rows(table: Any, rows: Any) -> Any:
-    """Some rows of a CSR matrix or a dense array, in CSR format."""
-    if is_sparse(table):
-        return table[rows]
-    from scipy.sparse import csr_array
-
-    values = _checks.floats(table[rows], "x")
-    count, dim = values.shape
-    columns = np.tile(
-        np.arange(dim, dtype=np.intc), count
-    )  # storing zeros beats searching for them
-    return csr_array((values.ravel(), columns, dim * np.arange(count + 1)), shape=values.shape)
+def take_rows(table: Any, rows: Any) -> engine.Sparse:
+    """Some rows of a CSR matrix, or of a dense array, whose zeros are then stored."""
+    taken = table[rows]
+    count, dim = taken.shape
+    if is_sparse(taken):
+        return compressed(taken, 0, count)
+    columns = np.tile(np.arange(dim, dtype=np.intc), count)
+    return engine.Sparse(
+        dim * np.arange(count + 1), columns, _checks.floats(taken, "x").ravel(), dim
+    )

@@ -263,14 +263,11 @@ class _Classification(Supervised):
     def _blocks(
         self, rounds: int, sparse_members: int = 0, threads: int = 1
     ) -> Iterator[tuple[int, Block]]:
-        negative = None  # the first label seen for the negative class
+        negative = math.nan
         for start, block in super()._blocks(rounds, sparse_members, threads):
             assert block.y is not None
-            others = block.y != 1
-            if negative is None and others.any():
-                negative = -1 if block.y[others.argmax()] == -1 else 0
-            if (wrong := others & (block.y != negative)).any():
-                t = int(wrong.argmax())
+            t, negative = engine.first_wrong_label(block.y, negative)
+            if t is not None:
                 require_finite(block, start, last=t)
                 raise ValueError(
                     "y must hold the labels -1 and 1, or 0 and 1, or booleans, "

@@ -15,9 +15,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ocofast import _checks, _sparse
 from ocofast._checks import Floats
-from ocofast._data import BLOCK_ENTRIES
 from ocofast._linear import LinearModel, SavesModel
-from ocofast._passes import Deck
+from ocofast._passes import Deck, rows_per_block
 from ocofast.learners.base import Learner
 
 __all__ = ["OnlineClassifier", "OnlineRegressor"]
@@ -113,10 +112,10 @@ class _Linear(SavesModel, BaseEstimator):  # type: ignore[misc]
     def _learn(self, X: Any, y: Floats, deck: Deck) -> tuple[float, float]:
         """One pass. Returns the weighted sum of its progressive losses, and that of the weights."""
         rows, weights = deck.rows[deck.weights > 0], deck.weights[deck.weights > 0]
-        step, summed = max(1, BLOCK_ENTRIES * len(y) // max(X.size, 8 * len(y))), 0.0
+        step, summed = rows_per_block(X), 0.0
         for start in range(0, len(rows), step):
             block, shares = rows[start : start + step], weights[start : start + step]
-            features = _sparse.compressed(_sparse.take_rows(X, block), 0, len(block))
+            features = _sparse.take_rows(X, block)
             with np.errstate(over="ignore"):
                 summed += shares @ self._play(features, y[block], shares, start)
         return summed, weights.sum()

@@ -120,6 +120,17 @@ cdef struct Regression:
     double* predictions  # written for each round, as are the losses
     double* losses
 
+cdef struct Moments:
+    # Of a feature's non-zero values. They are in units of the largest, so no square overflows.
+    double count, largest, mean, scatter
+    double listed  # 1 if the feature is among the frequent ones
+    double present  # 1 while the row that holds it is being written
+
+cdef struct Scaling:
+    Moments* moments  # of each column
+    double rounds  # in which they were seen, those with a zero included
+    bint centred
+
 cdef struct Kernels:
     int lanes
     Py_ssize_t (*play)(const Job* job, Py_ssize_t first, Py_ssize_t count) noexcept nogil
@@ -152,6 +163,15 @@ cdef struct Kernels:
         Py_ssize_t columns, double* out,
     ) noexcept nogil
     void (*rescale)(const double* x, double scale, double* out, Py_ssize_t count) noexcept nogil
+    void (*observe)(
+        Moments* moments, const int* columns, const double* values, Py_ssize_t count
+    ) noexcept nogil
+    double (*standardize)(
+        Scaling scaling, const int* columns, double* values, Py_ssize_t count, double limit
+    ) noexcept nogil
+    void (*affines)(
+        Scaling scaling, int first, Py_ssize_t count, double* offsets, double* sizes
+    ) noexcept nogil
     double (*follow_least_squares)(
         Regression* fit, const double* x, const double* y, Py_ssize_t rounds, double* points
     ) noexcept nogil

@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from threadpoolctl import threadpool_limits
 
 import ocofast as oco
-import ocofast.sklearn
+from ocofast import _passes
 from ocofast.sklearn import OnlineClassifier, OnlineRegressor
 
 both = pytest.mark.parametrize("make", [OnlineClassifier, OnlineRegressor])
@@ -78,7 +78,7 @@ def test_units_and_offsets_do_not_matter(size, rng):
 def test_layouts_and_chunks_agree(make, examples, monkeypatch):
     x, y = examples
     fitted, whole, chunked = make().fit(x, y), make().partial_fit(x, y), make()
-    monkeypatch.setattr(ocofast.sklearn, "BLOCK_ENTRIES", 500)
+    monkeypatch.setattr(_passes, "BLOCK_ENTRIES", 500)
     assert_array_equal(make().fit(sp.csc_array(x[::-1]), y[::-1]).coef_, fitted.coef_)
     for rows in np.split(np.arange(400), [30, 31, 38, 200]):
         chunked = pickle.loads(pickle.dumps(chunked.partial_fit(sp.coo_array(x[rows]), y[rows])))
@@ -149,7 +149,7 @@ def test_a_failure_changes_nothing(method, examples, monkeypatch):
         calls.append(play(*arguments))
         return calls[-1]
 
-    monkeypatch.setattr(ocofast.sklearn, "BLOCK_ENTRIES", 500)
+    monkeypatch.setattr(_passes, "BLOCK_ENTRIES", 500)
     monkeypatch.setattr(OnlineClassifier, "_play", interrupted)
     with pytest.raises(KeyboardInterrupt):
         getattr(model, method)(x, y)

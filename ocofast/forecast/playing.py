@@ -106,9 +106,7 @@ def _play(
     if mixes and isinstance(learner, KernelLearner) and not learner._exact:
         room = room or Forecasts.blank(learner._batch or 1, rounds.x.shape, terms.with_weights)
         return _play_kernel(learner, rounds, terms, room)
-    rounds.refuse_infinity()
-    degrees = rounds.degrees()
-    partly_awake = degrees.any(axis=1) & (degrees < 1).any(axis=1)
+    anybody, partly_awake = rounds.attendance()
     if mixes and (partly_awake.any() or not learner._exact):
         return _play_singly(learner, rounds, terms)
     if partly_awake.any():
@@ -117,8 +115,8 @@ def _play(
             f"{learner.domain!r} cannot be shared among the others: fill the gaps, or use a "
             "learner on the unit simplex, or the default with convex=False"
         )
-    anybody = degrees.any(axis=1)
-    weights = _points(learner, rounds.block(terms.loss), rounds, anybody & ~np.isnan(rounds.y))
+    block = Block(terms.loss.kind, rounds.x, rounds.y, terms.loss.quantile)
+    weights = _points(learner, block, rounds, anybody & ~np.isnan(rounds.y))
     weights[:, ~anybody] = 0
     with np.errstate(over="ignore", invalid="ignore"):
         predictions = np.einsum("mtk,tk->mt", weights, rounds.x)
@@ -141,16 +139,17 @@ def _play_kernel(
 
 def _points(learner: Learner, block: Block, rounds: Rounds, teaches: Any) -> Floats:
     """Play the rows that teach as ordinary losses, and return the point that stood at every row."""
-    match, sheet, rows = Match(learner, threads=1), Sheet(), np.flatnonzero(teaches)
+    match, rows = Match(learner, threads=1), np.flatnonzero(teaches)
+    every = len(rows) == len(teaches)
     points = np.empty((match.members, len(rows) + 1, learner.domain.dim))
     if len(rows):
-        sheet.weights = points[:, :-1]
-        y = None if block.y is None else block.y[rows]
-        failed = learner._play(Block(block.kind, block.x[rows], y, block.quantile), sheet, match)
+        failed = learner._play(
+            block if every else block.part(rows), Sheet(weights=points[:, :-1]), match
+        )
         if failed is not None:
             _refuse(learner, rounds.take(rows), failed)
     points[:, -1] = learner.weights
-    return points.take(np.cumsum(teaches) - teaches, axis=1)
+    return points[:, :-1] if every else points.take(np.cumsum(teaches) - teaches, axis=1)
 
 
 def _play_singly(learner: Learner, rounds: Rounds, terms: Terms) -> Forecasts:

@@ -61,7 +61,8 @@ class Rounds(NamedTuple):
         return Rounds(self.x[rows], self.y[rows], awake, numbers[rows], importances)
 
     def copy(self) -> "Rounds":
-        return self.take(np.arange(len(self.y)))
+        awake = None if self.awake is None else self.awake.copy()
+        return Rounds(self.x.copy(), self.y.copy(), awake, self.numbers)
 
     def after(self, earlier: "Rounds | None") -> "Rounds":
         if earlier is None:
@@ -77,6 +78,15 @@ class Rounds(NamedTuple):
     def degrees(self) -> Floats:
         """How far each expert is awake, which is not at all if its forecast is NaN."""
         return np.where(np.isnan(self.x), 0.0, 1.0 if self.awake is None else self.awake)
+
+    def attendance(self) -> tuple[Any, Any]:
+        """The rounds in which anybody is awake, and those of them in which not all are wholly."""
+        if self.awake is None and np.isfinite(self.x).all():
+            return np.ones(len(self.y), bool), np.zeros(len(self.y), bool)
+        self.refuse_infinity()
+        degrees = self.degrees()
+        anybody = degrees.any(axis=1)
+        return anybody, anybody & (degrees < 1).any(axis=1)
 
     def block(self, loss: Loss) -> Block:
         return Block(loss.kind, self.x, self.y, loss.quantile, self.awake, self.importances)
@@ -102,6 +112,8 @@ def checksum(x: Floats, y: Floats | None = None) -> int:
 
 def outcomes(y: Any, shape: tuple[int, ...]) -> Floats:
     """A copy of `y`, as the outcomes for forecasts of this shape."""
+    if isinstance(y, float) and shape[0] == 1 and not math.isinf(y):
+        return np.array([y])
     values = _checks.floats(_data.as_table(y, "y"), "y")
     if values.shape not in ((shape[0],), (shape[0], 1)) and (values.ndim or shape[0] != 1):
         raise ValueError(

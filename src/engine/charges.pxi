@@ -44,3 +44,18 @@ def gradient_at(block, Py_ssize_t t, cnp.ndarray point):
     ))
     if isfinite(loss) and all_finite(data_of(gradient), dim):
         return gradient
+
+
+def first_wrong_label(cnp.ndarray y, double negative):
+    """Clean labels are 1 and `negative`. If that is NaN, the first other label makes it -1 or 0.
+
+    Returns the first round that has another, or None, and the negative label.
+    """
+    cdef const double* labels = data_of(y)
+    cdef Py_ssize_t t
+    for t in range(y.shape[0]):
+        if (labels[t] != 1) & (labels[t] != negative):  # one branch, which is rarely taken
+            if isfinite(negative) or labels[t] not in (0, -1):
+                return t, negative
+            negative = labels[t]
+    return None, negative

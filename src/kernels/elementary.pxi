@@ -128,6 +128,8 @@ cdef inline vec decay_factor(vec decay, vec t) noexcept nogil:
     """1 / t^decay. The usual decays need no logarithm."""
     if not any_lane(~equal(decay, splat(0.5))):
         return splat(1) / root(t)
+    if not any_lane(~equal(decay, splat(0.25))):
+        return splat(1) / root(root(t))
     if not any_lane(~equal(decay, splat(1))):
         return splat(1) / t
     return inverse_power(t, decay)

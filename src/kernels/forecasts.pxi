@@ -96,7 +96,10 @@ cdef inline bint combine(
     cdef Summary summary = summarize(shape, round.x, pack.point, True, checksum)
     cdef vec forecast = pack.scale * summary.products.wx
     cdef Charge charge = charge_forecast(job, forecast, round.y)
-    if rule.ignores_shifts and likely(not job.awake.data and not any_not_finite(charge.loss)):
+    if rule.ignores_shifts and likely(
+        job.feedback == FORECAST_GRADIENTS and not job.awake.data
+        and not any_not_finite(charge.loss)
+    ):
         summary.extent.square = splat(0)  # such rules do not read it, so it is never summed
         set_gradient(round, summary.extent, weighted(job, t, charge.slope), rises=False)
         round.prediction, round.of_regrets, loss[0] = forecast, False, charge.loss

@@ -32,6 +32,7 @@ include "players.pxi"
 include "lazy_ball.pxi"
 include "sparse.pxi"
 include "step.pxi"
+include "moments.pxi"
 include "rules/rates.pxi"
 include "rules/descent.pxi"
 include "rules/leaders.pxi"
@@ -46,7 +47,8 @@ cdef Kernels kernels = Kernels(
     lanes=LANES, play=play_members, project=project_rows, add_rows=add_rows, digest=digest_rows,
     charge=charge_each, mix_rows=mix_rows, rescale=rescale, new_stepper=new_stepper, step=step,
     follow_least_squares=follow_least_squares, charge_points=charge_points, minimize=minimize_rows,
-    draw=draw_index, transpose=transpose_columns,
+    draw=draw_index, transpose=transpose_columns, observe=observe, standardize=standardize,
+    affines=write_affines,
 )
 table = PyCapsule_New(&kernels, "ocofast.kernels", NULL)
 FIELDS = field_offsets()

@@ -100,7 +100,7 @@ cdef enum Company:
     ANY_TILE
     ALONE  # one learner, whose weights and mean losses are not recorded
     ON_SIMPLEX
-    REGRESSION  # squared errors at a fixed rate, in a ball or on all of space
+    REGRESSION  # a loss of the prediction at a fixed rate, in a ball or on all of space
 
 
 cdef inline Py_ssize_t play_rounds(
@@ -113,10 +113,7 @@ cdef inline Py_ssize_t play_rounds(
     cdef vec point[SHORT_SIZE]
     cdef Py_ssize_t i
     cdef bint is_local = company >= ALONE and rule.may_owe
-    cdef bint owes = (
-        is_local and shape.is_long and tile.packs.domain.kind in (REALS, BALL)
-        and loss_kind != SQUARED_DISTANCE  # whose gradient does not outlast its round
-    )
+    cdef bint owes = is_local and shape.is_long and tile.packs.domain.kind in (REALS, BALL)
     if tile.once:
         job.rounds, job.audited = 1, False
     if company >= ALONE:
@@ -130,6 +127,7 @@ cdef inline Py_ssize_t play_rounds(
         domain.kind = SIMPLEX
     if company == REGRESSION:
         domain.kind, own.decay = BALL if domain.kind == BALL else REALS, splat(0)
+        assume(loss_kind != LINEAR and loss_kind != SQUARED_DISTANCE)
     if is_local and shape.is_held:
         for i in range(shape.size):
             point[i] = own.point[i]

@@ -90,24 +90,27 @@ cdef inline Company company_of(Tile* tile) noexcept nogil:
         or job.feedback != FULL or job.weights.data or job.means.data
     ):
         return ANY_TILE
-    if job.loss == SQUARED and kind in (REALS, BALL) and not any_lane(positive(tile.packs.decay)):
-        return REGRESSION
+    if job.loss not in (LINEAR, SQUARED_DISTANCE) and kind in (REALS, BALL):
+        return ANY_TILE if any_lane(positive(tile.packs.decay)) else REGRESSION
     if job.loss != LINEAR or job.packed and (kind != SIMPLEX or tile.shape.size > SHORT_SIZE):
         return ANY_TILE
     return ON_SIMPLEX if kind == SIMPLEX else ALONE
 
 
-cdef inline Py_ssize_t play_alone(
-    Tile* tile, Rule rule, LossKind loss_kind, Company company
-) noexcept nogil:
+cdef inline Py_ssize_t play_alone(Tile* tile, Rule rule, Company company) noexcept nogil:
+    """Linear losses."""
     if company == ON_SIMPLEX and tile.shape.packed:
-        return play_by_size(tile, fixed(tile.shape, True, is_long=False), rule, loss_kind, company)
+        return play_by_size(tile, fixed(tile.shape, True, is_long=False), rule, LINEAR, company)
     cdef Shape shape = fixed(tile.shape, packed=False, is_long=False)
     if shape.size > SHORT_SIZE:
-        return play_rounds(tile, fixed(shape, False, is_long=True), rule, FULL, loss_kind, company)
-    if company == ALONE:
-        return play_rounds(tile, shape, rule, FULL, loss_kind, company)
-    return play_by_size(tile, shape, rule, loss_kind, company)
+        return play_rounds(tile, fixed(shape, False, is_long=True), rule, FULL, LINEAR, company)
+    if company == ON_SIMPLEX:
+        return play_by_size(tile, shape, rule, LINEAR, company)
+    return play_rounds(tile, shape, rule, FULL, LINEAR, company)
+
+
+cdef inline Py_ssize_t play_short_regression(Tile* tile, Rule rule, LossKind loss) noexcept nogil:
+    return play_by_size(tile, fixed(tile.shape, False, is_long=False), rule, loss, REGRESSION)
 
 
 cdef inline Py_ssize_t play_forecasts(Tile* tile, Rule rule) noexcept nogil:

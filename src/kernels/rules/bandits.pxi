@@ -13,10 +13,11 @@ cdef inline void learn_by_tsallis(Shape shape, Pack* pack, Round round) noexcept
     """Tsallis-INF (Zimmert and Seldin 2021) at the rate 2 / sqrt(t): w = 1 / (G / sqrt(t) + v)^2.
 
     Newton's method finds the normalizer v from the last one. It solves sum(w)^(-1/2) = 1, whose
-    left side is concave and nearly linear. With min G = 0, v is at least 1.
+    left side is concave and nearly linear. With min G = 0, v is at least 1. The last step is so
+    short that w follows it along its tangent, to within 1e-12.
     """
     accumulate(shape, pack, round)
-    cdef vec inverse, mass, rate = splat(1) / root(splat(round.t + 1))
+    cdef vec inverse, mass, cube, rate = splat(1) / root(splat(round.t + 1))
     cdef Running masses, cubes
     cdef bits unfinished
     cdef Py_ssize_t i
@@ -24,17 +25,19 @@ cdef inline void learn_by_tsallis(Shape shape, Pack* pack, Round round) noexcept
         masses, cubes = empty_sum(), empty_sum()
         for i in range(shape.size):
             inverse = splat(1) / (rate * (pack.sums[i] - pack.least) + pack.normalizer)
-            inverse = inside(shape, i, inverse)
-            pack.point[i] = inverse * inverse
-            add(shape, &masses, pack.point[i])
-            add(shape, &cubes, pack.point[i] * inverse)
-        mass = total(shape, masses)
-        unfinished = less(splat(1e-12), absolute(mass - 1.0))
+            pack.spare[i] = inverse = inside(shape, i, inverse)
+            add(shape, &masses, inverse * inverse)
+            add(shape, &cubes, inverse * inverse * inverse)
+        mass, cube = total(shape, masses), total(shape, cubes)
+        unfinished = less(splat(1e-6), absolute(mass - 1.0))
         if not any_lane(unfinished):
             break
-        pack.normalizer += only(unfinished, mass * (root(mass) - 1.0) / total(shape, cubes))
+        pack.normalizer += only(unfinished, (root(mass) - 1.0) * (mass / cube))
         pack.normalizer = maximum(pack.normalizer, splat(1))
-    pack.scale = splat(1) / mass
+    cdef vec twice_step = (mass - 1.0) / cube
+    for i in range(shape.size):
+        pack.point[i] = pack.spare[i] * pack.spare[i] * (1.0 - twice_step * pack.spare[i])
+    pack.normalizer, pack.scale = pack.normalizer + 0.5 * twice_step, splat(1)
 
 
 cdef Py_ssize_t play_exp3(Tile* tile) noexcept nogil:

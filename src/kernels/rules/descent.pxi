@@ -63,27 +63,30 @@ cdef inline void descend_adaptively(Shape shape, Pack* pack, Round round) noexce
 
 cdef inline Rule descent_rule(Learn learn) noexcept nogil:
     cdef Rule rule = rule_of(learn, NULL)
-    rule.may_owe = True
+    rule.may_owe = rule.ignores_shifts = True
     return rule
 
 
 cdef Py_ssize_t play_ogd_alone(Tile* tile) noexcept nogil:
-    return play_alone(tile, descent_rule(descend_on_schedule), LINEAR, ALONE)
+    return play_alone(tile, descent_rule(descend_on_schedule), ALONE)
 
 
 cdef Py_ssize_t play_ogd_on_simplex(Tile* tile) noexcept nogil:
-    return play_alone(tile, descent_rule(descend_on_schedule), LINEAR, ON_SIMPLEX)
+    return play_alone(tile, descent_rule(descend_on_schedule), ON_SIMPLEX)
 
 
 cdef Py_ssize_t play_ogd_long_regression(Tile* tile) noexcept nogil:
     cdef Shape shape = fixed(tile.shape, packed=False, is_long=True)
-    return play_rounds(tile, shape, descent_rule(descend_on_schedule), FULL, SQUARED, REGRESSION)
+    cdef Rule rule = descent_rule(descend_on_schedule)
+    return play_rounds(tile, shape, rule, FULL, tile.job.loss, REGRESSION)
 
 
-cdef Py_ssize_t play_ogd_regression(Tile* tile) noexcept nogil:
-    if tile.shape.size > SHORT_SIZE:
-        return play_ogd_long_regression(tile)
-    return play_alone(tile, descent_rule(descend_on_schedule), SQUARED, REGRESSION)
+cdef Py_ssize_t play_ogd_short_regression(Tile* tile) noexcept nogil:
+    return play_short_regression(tile, descent_rule(descend_on_schedule), tile.job.loss)
+
+
+cdef Py_ssize_t play_ogd_least_squares(Tile* tile) noexcept nogil:
+    return play_short_regression(tile, descent_rule(descend_on_schedule), SQUARED)
 
 
 cdef Py_ssize_t play_ogd_sparse(Tile* tile) noexcept nogil:
@@ -93,12 +96,17 @@ cdef Py_ssize_t play_ogd_sparse(Tile* tile) noexcept nogil:
 cdef Py_ssize_t play_ogd(Tile* tile) noexcept nogil:
     if tile.job.feedback == SPARSE:
         return play_ogd_sparse(tile)
-    if company_of(tile) == ALONE:
+    cdef Company company = company_of(tile)
+    if company == ALONE:
         return play_ogd_alone(tile)
-    if company_of(tile) == ON_SIMPLEX:
+    if company == ON_SIMPLEX:
         return play_ogd_on_simplex(tile)
-    if company_of(tile) == REGRESSION:
-        return play_ogd_regression(tile)
+    if company == REGRESSION and tile.shape.size > SHORT_SIZE:
+        return play_ogd_long_regression(tile)
+    if company == REGRESSION and tile.job.loss == SQUARED:
+        return play_ogd_least_squares(tile)
+    if company == REGRESSION:
+        return play_ogd_short_regression(tile)
     return play_hot(tile, descent_rule(descend_on_schedule))
 
 

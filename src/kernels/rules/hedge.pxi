@@ -122,7 +122,7 @@ cdef inline void learn_with_sharing(Shape shape, Pack* pack, Round round) noexce
 
 cdef inline Rule exponential_rule(Learn learn, Decide decide) noexcept nogil:
     cdef Rule rule = rule_of(learn, decide)
-    rule.exponential = True
+    rule.exponential = rule.ignores_shifts = True
     return rule
 
 

@@ -83,7 +83,9 @@ cdef Py_ssize_t play_ftl(Tile* tile) noexcept nogil:
 
 
 cdef Py_ssize_t play_ftrl(Tile* tile) noexcept nogil:
-    return play_hot(tile, leader_rule(accumulate, euclidean_leader))
+    cdef Rule rule = leader_rule(accumulate, euclidean_leader)
+    rule.ignores_shifts = True
+    return play_hot(tile, rule)
 
 
 cdef Py_ssize_t play_adaptive_ftrl(Tile* tile) noexcept nogil:

@@ -188,7 +188,9 @@ cdef inline void learn_by_bernstein(Shape shape, Pack* pack, Round round) noexce
 
 
 cdef Py_ssize_t play_regret_matching(Tile* tile) noexcept nogil:
-    return play(tile, rule_of(match_regrets, NULL))
+    cdef Rule rule = rule_of(match_regrets, NULL)
+    rule.ignores_shifts = True
+    return play(tile, rule)
 
 
 cdef Py_ssize_t play_ml_poly(Tile* tile) noexcept nogil:
