@@ -86,7 +86,10 @@ class Handle(engine.Link):
 
 
 def check(status: int, handle: Handle | None = None) -> None:
-    """Raise for a status other than `OK`: the learner's own exception, if `handle` is given."""
+    """Raise for a status other than `OK`: the learner's own exception, if `handle` is given.
+
+    Numba cannot compile this one: return the status, and check it in Python.
+    """
     if status == OK:
         return
     kind, message = _ERRORS.get(status, (ValueError, f"{status} is not a status of ocofast.capi"))
@@ -94,6 +97,8 @@ def check(status: int, handle: Handle | None = None) -> None:
         error, handle._error = handle._error, None
         if error is not None:
             raise error
+    if handle is not None and status == BAD_ARGUMENT:
+        message += f": the learner has {handle._members} x {handle._dim} weights"
     raise kind(message)
 
 

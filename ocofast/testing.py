@@ -3,7 +3,8 @@
 >>> from ocofast import Hedge
 >>> check_learner(lambda dim: Hedge(dim, eta=0.5))
 
-With pytest, parametrize a test over `CHECKS` to see each by name.
+They do not judge how well it learns: `Constant` passes. With pytest, parametrize a test over
+`CHECKS` to see each by name.
 """
 
 import copy
@@ -75,6 +76,17 @@ def check_points_are_in_the_domain(make: Factory) -> None:
 
 
 @_check
+def check_reading_changes_nothing(make: Factory) -> None:
+    """New learners play alike, with no hidden randomness, and reading `weights` is not a move."""
+    learner, twin = make(DIM), make(DIM)
+    first = np.array(twin.weights)
+    expected = _run(learner, _losses(20)).weights
+    for _ in range(3):
+        assert_array_equal(twin.weights, first)
+    assert_array_equal(_run(twin, _losses(20)).weights, expected)
+
+
+@_check
 def check_no_aliasing(make: Factory) -> None:
     """The state shares no memory with a gradient, and no input is written."""
     learner, twin, losses = make(DIM), make(DIM), _losses(3)
@@ -87,17 +99,6 @@ def check_no_aliasing(make: Factory) -> None:
     losses[...] = np.nan
     as_learner(learner).weights[...] = np.nan  # a user's own may be a plain attribute
     _assert_same_state(learner, twin)
-
-
-@_check
-def check_reading_changes_nothing(make: Factory) -> None:
-    """New learners start alike and share nothing, and reading `weights` is not a move."""
-    learner, twin = make(DIM), make(DIM)
-    first = np.array(twin.weights)
-    expected = _run(learner, _losses(20)).weights
-    for _ in range(3):
-        assert_array_equal(twin.weights, first)
-    assert_array_equal(_run(twin, _losses(20)).weights, expected)
 
 
 @_check

@@ -51,3 +51,16 @@ def test_weights_after_a_million_rounds(eta, chunks, rng):
     masses = [mpmath.exp(-mpmath.mpf(eta) * mpmath.fsum(own[-29:])) for own in x.T]
     exact = [float(mass / sum(masses)) for mass in masses]
     assert np.abs(learner.weights / exact - 1).max() <= 1e-14 + 1e-12 * eta
+
+
+@pytest.mark.parametrize("step", [0.0229, 0.135, 0.919])
+def test_a_small_step_is_exact_to_the_edge_of_its_polynomial(step):
+    x = np.linspace(0, 1, 2001)
+    learner = oco.Hedge(len(x), eta=step)
+    learner.update(x)
+    masses = [mpmath.exp(-mpmath.mpf(step) * value) for value in x]
+    ratios = [
+        float(w / mass * masses[0] / learner.weights[0] - 1)
+        for w, mass in zip(learner.weights, masses, strict=True)
+    ]
+    assert np.ptp(ratios) <= 4 * np.finfo(float).eps

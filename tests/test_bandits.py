@@ -4,6 +4,7 @@ from catalogue import DOMAINS
 from numpy.testing import assert_array_equal
 
 import ocofast as oco
+from ocofast._compiled import engine
 
 ARMS = {"Exp3": oco.Exp3, "Exp3-fixed": lambda n: oco.Exp3(n, 0.02), "TsallisINF": oco.TsallisINF}
 
@@ -109,3 +110,30 @@ def test_a_loss_beyond_the_range_is_refused():
 def test_bad_arguments(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+@pytest.mark.parametrize("n", [1, 31, 32, 33, 64, 65, 1000])
+def test_a_draw_is_the_first_index_whose_running_sum_passes(n, rng):
+    prior = rng.random(n) * (rng.random(n) < 0.1)
+    prior[n // 2] = 1
+    learner, uniforms = oco.Hedge(n, 1.0, prior=prior), np.random.default_rng(5).random(300)
+    expected = learner.weights.cumsum().searchsorted(uniforms, "right")
+    draws = np.random.default_rng(5)
+    assert_array_equal([learner.sample(draws) for _ in uniforms], expected)
+    assert_array_equal(oco.run(learner, np.zeros((300, n)), sample=True, rng=5).actions, expected)
+
+
+@pytest.mark.parametrize("last", [0, 31, 32, 70, 199])
+def test_a_sum_that_falls_short_draws_the_last_index_with_weight(last):
+    weights = np.zeros(200)
+    weights[: last + 1] = 0.999 / (last + 1)
+    assert engine.draw(weights, 0.9999) == last
+
+
+def test_a_probe_leaves_a_pinned_coordinate_alone(rng):
+    learner = oco.BanditGD(oco.Box([0, 0.5, -1], [1, 0.5, 1]), eta=[0.01, 0.1])
+    for _ in range(20):
+        actions = learner.select(rng)
+        assert_array_equal(actions[:, 1], 0.5)
+        learner.update(actions, actions[:, 0])
+    assert learner.rounds == 20

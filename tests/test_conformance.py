@@ -131,6 +131,32 @@ def test_recording_changes_no_bit(name, domain, rng):
         assert_array_equal(first.weights, second.weights)
 
 
+@pytest.mark.parametrize("domain", ["simplex", "wide_simplex", "ball", "reals"])
+@pytest.mark.parametrize("kind", LOSSES[:6])
+def test_descent_alone_has_loops_for_each_size(domain, kind, rng):
+    """A run that records no weights takes them."""
+    for dim in (*range(1, 28), 49, 50):
+        arguments, space = loss_arguments(kind, ROUNDS, dim, rng), DOMAINS[domain](dim)
+        learner, twin = oco.OGD(space, 0.3), reference.OGD(space, 0.3)
+        result = oco.run(learner, getattr(oco.losses, kind)(*arguments))
+        expected = reference.run(twin, getattr(reference.losses, kind)(*arguments))
+        assert_allclose(result.losses, expected.losses, **CLOSE)
+        assert_allclose(learner.weights, twin.weights, **CLOSE)
+
+
+@pytest.mark.parametrize("kind", ["Linear", "Squared", "Logistic"])
+@pytest.mark.parametrize("domain", ["simplex", "ball"])
+@pytest.mark.parametrize("dim", [7, 90, 1500])
+def test_threads_change_no_bit_of_a_small_batch(kind, domain, dim, rng):
+    """More threads leave fewer members in a tile, down to one."""
+    losses = getattr(oco.losses, kind)(*loss_arguments(kind, 60_000 // dim, dim, rng))
+    first, *others = (
+        oco.run(oco.OGD(DOMAINS[domain](dim), [0.01, 0.3]), losses, threads=threads).losses
+        for threads in (1, 2, 5)
+    )
+    assert_array_equal(others, [first, first])
+
+
 CUMULATIVE = ["Hedge-slow", "Hedge-fast", "FTL", "FTRL-fixed", "FTRL-start", "FTRL-prior"]
 
 

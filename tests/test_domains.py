@@ -184,3 +184,11 @@ def test_domains_pickle_and_compare(name):
 def test_bad_arguments(make, error, words):
     with pytest.raises(error, match=words):
         make()
+
+
+@pytest.mark.parametrize("kind", [oco.Simplex, oco.Ball, oco.L1Ball])
+@pytest.mark.parametrize("dim", DIMS)
+def test_a_radius_of_zero_leaves_the_origin(kind, dim, rng):
+    rows = rng.normal(size=(9, dim))
+    assert_array_equal(kind(dim, 0).project(rows), 0)
+    assert_array_equal(kind(dim, 0).project(rows[0]), 0)

@@ -1,8 +1,10 @@
 """The default combiner: accurate on many kinds of series, and blind to units."""
 
+import pickle
+
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import ocofast as oco
 from ocofast.forecast import Combiner, oracle
@@ -92,3 +94,27 @@ def test_an_offset_does_not_matter(rng):
 def test_experts_that_agree_keep_equal_weights(value, n, convex):
     result = Combiner(convex=convex).run(np.full((300, n), value), np.full(300, value))
     assert_allclose(result.weights, 1 / n)
+
+
+@pytest.mark.parametrize("convex", [True, False])
+@pytest.mark.parametrize("terms", TERMS, ids=str)
+@pytest.mark.parametrize("column", [0, 3, None])
+def test_one_wild_value_is_shrugged_off(rng, column, terms, convex):
+    x, y = taking_turns(rng)
+    clean = Combiner(convex=convex, **terms).run(x, y)
+    (y if column is None else x[:, column])[100] = -9999
+    wild = Combiner(convex=convex, **terms).run(x, y)
+    assert wild.losses[101:].mean() < 1.05 * clean.losses[101:].mean()
+    assert_array_equal(wild.predictions[:100], clean.predictions[:100])
+
+
+def test_a_wild_round_is_the_same_live_and_after_saving(rng):
+    x, y = (each[:60] for each in taking_turns(rng))
+    x[[20, 40], 0] = -9999
+    whole, live = Combiner().run(x, y), Combiner()
+    for t in range(len(y)):
+        assert live.predict(x[t]) == pytest.approx(whole.predictions[t], rel=1e-9)
+        live.update(y[t])
+        live = pickle.loads(pickle.dumps(live))
+    first, second = np.abs(np.diff(whole.weights[:, 0]))[[20, 40]]
+    assert first < 1e-3 < 0.05 < second  # it is forgiven only once

@@ -1,8 +1,6 @@
 import json
 import pickle
 import signal
-import subprocess
-import sys
 import time
 
 import numpy as np
@@ -445,9 +443,3 @@ def test_a_long_solve_notices_an_interrupt(rng, loss):
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
-
-
-def test_linear_regret_does_not_import_scipy():
-    code = "import sys, ocofast as o; o.run(o.Hedge(2), [[0, 1]]).regret"
-    code += "; print('scipy' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -53,3 +53,9 @@ def test_an_instruction_set_is_used_or_clearly_refused(isa):
         assert f"ValueError: OCOFAST_ISA is '{isa}'" in found.stderr
         with pytest.raises(ImportError):  # and not an illegal instruction
             importlib.import_module(f"ocofast._compiled.{isa}")
+
+
+def test_linear_regret_does_not_import_scipy():
+    code = "import sys, ocofast as o; o.run(o.Hedge(2), [[0, 1]]).regret"
+    code += "; print('scipy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

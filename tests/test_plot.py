@@ -37,11 +37,13 @@ def test_names_stay_text(ax, rng):
     assert legend(plot.weights(oco.run(oco.Hedge(3), frame, record="weights"), ax)) == names
 
 
-@pytest.mark.parametrize("domain", [oco.Simplex(30), oco.Ball(30)])
-def test_only_the_heaviest_of_many_are_named(domain, ax):
+@pytest.mark.parametrize(
+    ("domain", "noun"), [(oco.Simplex(30), "expert"), (oco.Ball(30), "coordinate")]
+)
+def test_only_the_heaviest_of_many_are_named(domain, noun, ax):
     result = oco.run(oco.OGD(domain, 0.001), -np.tile(np.arange(30.0), (9, 1)), record="weights")
     assert legend(plot.weights(result, ax)) == [
-        *(f"expert {k}" for k in range(21, 30)),
+        *(f"{noun} {k}" for k in range(21, 30)),
         "21 others",
     ]
 
@@ -60,3 +62,38 @@ def test_what_was_not_recorded_is_asked_for(ax):
         plot.regret(result, ax)
     with pytest.raises(ValueError, match='record="weights"'):
         plot.weights(result, ax)
+
+
+def test_a_sweep_is_named_by_its_rates_and_no_two_share_a_colour(ax, rng):
+    sweep = oco.Hedge(2, np.geomspace(1e-3, 10, 30))
+    result = oco.run(sweep, rng.random((50, 2)), checkpoints=[10, 50])
+    names = legend(plot.regret(result, ax, bound=False))
+    assert (len(names), names[0], names[-1]) == (10, "eta=0.001", "eta=10")
+    assert len({line.get_color() for line in ax.lines}) == len(ax.lines) == 30
+
+
+def test_loose_bounds_do_not_flatten_a_sweep(ax, rng):
+    result = oco.run(oco.Hedge(2, [1e-6, 0.3]), rng.random((50, 2)), checkpoints=[10, 50])
+    assert result.bound[1] < plot.regret(result, ax).get_ylim()[1] < 2 * result.bound[1]
+
+
+def test_a_long_history_is_averaged_and_not_sampled(ax):
+    zigzag = np.resize([-1.0, 1.0], 6000)
+    plot.weights(oco.run(oco.OGD(oco.Box(-1, 1), 2.0, start=[-1]), zigzag, record="weights"), ax)
+    assert_allclose(ax.lines[0].get_ydata(), np.zeros(300))
+
+
+def test_wealth_is_drawn_beside_the_baselines(ax, rng):
+    prices = pd.DataFrame(1 + rng.random((9, 2)), pd.period_range("2025", periods=9, freq="M"))
+    for learner in (oco.Hedge(2), oco.MLPoly(2)):
+        plot.wealth(backtest := oco.portfolio.backtest(learner, prices=prices), ax)
+    baselines = ["buy and hold", "uniform", "best asset", "best constant"]
+    assert legend(ax) == ["Hedge", *baselines, "MLPoly"]
+    assert_allclose(ax.lines[-1].get_ydata(), backtest.wealth)
+    assert ax.lines[-1].get_xdata()[0] == np.datetime64("2025-02-01")
+
+
+@pytest.mark.parametrize("draw", [plot.regret, plot.replicas, plot.wealth, plot.weights])
+def test_the_wrong_kind_of_result_is_named(draw, ax):
+    with pytest.raises(TypeError, match="Equilibrium"):
+        draw(oco.solve_game([[1.0]]), ax)

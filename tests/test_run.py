@@ -232,3 +232,19 @@ def test_a_result_pickles_without_its_data(rng):
 def test_an_override_that_would_be_ignored_is_refused():
     with pytest.raises(TypeError, match="never call"):
         type("Mine", (oco.Hedge,), {"update": lambda self, gradient: None})
+
+
+def test_a_batch_prints_a_row_for_each_rate():
+    result = oco.run(oco.FixedShare(2, [1.0, 2.0], 0.0), [[0.0, 0.0]])
+    assert [line.split() for line in repr(result).splitlines()[1:]] == [
+        ["eta", "total_loss", "regret", "bound"],
+        ["1", "0", "0", "0.693147"],
+        ["2", "0", "0", "0.346574"],
+    ]
+
+
+def test_printing_starts_no_solver_and_says_so():
+    result = oco.run(oco.OGD(oco.Ball(1)), oco.losses.Squared([[1.0]], [0.5]))
+    assert "read .regret" in repr(result)
+    assert result.regret == pytest.approx(0.25)
+    assert "regret      0.25" in repr(result)

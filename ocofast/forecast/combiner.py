@@ -9,7 +9,15 @@ from numpy.typing import ArrayLike
 
 from ocofast import _checks
 from ocofast._compiled import engine
-from ocofast._labels import Names, date_of, different_indexes, index_of, is_date, labelled
+from ocofast._labels import (
+    Names,
+    date_of,
+    different_indexes,
+    index_of,
+    is_date,
+    labelled,
+    require_oldest_first,
+)
 from ocofast._playing import rounds_per_block
 from ocofast._saving import loading
 from ocofast._summary import call_text
@@ -128,6 +136,7 @@ class Combiner(engine.Guard):
 
     def _run(self, experts: Any, y: Any, awake: Any, with_weights: bool) -> Combination:
         table = self._admitted(Table(experts, y, awake, self._names))
+        require_oldest_first(table.index, "experts")
         count, n = table.shape
         _checks.fits_in_memory(count * (2 + n * with_weights), "the record of this run")
         terms, step = self._terms._replace(with_weights=with_weights), self._rounds_at_a_time(n)

@@ -14,7 +14,6 @@ from ocofast._labels import (
     index_of,
     names_of,
     order_by_name,
-    require_oldest_first,
     require_same_index,
 )
 from ocofast.losses import check_quantile
@@ -148,7 +147,6 @@ class Table:
         self.y = np.full(self.shape[0], np.nan) if live else outcomes(y, self.shape)
         require_same_index(experts, y, "experts and y")
         self.index = None if self.is_row else index_of(experts if self.from_pandas else y)
-        require_oldest_first(self.index, "experts")
         self._awake = None if awake is None else self._checked_awake(awake, experts, y)
 
     def _checked_awake(self, awake: Any, experts: Any, y: Any) -> Any:

@@ -44,7 +44,8 @@ cdef Py_ssize_t learn_blindly(
 
 def learn_from_actions(Core learner, actions, losses, bint within_a_change=False):
     """Returns False, with the learner unchanged, unless both are plain, fit and are valid."""
-    cdef cnp.ndarray played = plain_floats(actions), told = plain_floats(losses)
+    cdef cnp.ndarray played = few_floats(actions, learner.members * learner.model.domain.dim)
+    cdef cnp.ndarray told = few_floats(losses, learner.members)
     cdef Py_ssize_t members = learner.members if learner.batched else ABSENT_AXIS
     cdef Py_ssize_t dim = ABSENT_AXIS if learner.model.feedback == ARM else learner.model.domain.dim
     if learner.records == NULL or not (

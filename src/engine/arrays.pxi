@@ -43,6 +43,13 @@ cdef inline cnp.ndarray plain_floats(object value):
     return None
 
 
+cdef inline cnp.ndarray few_floats(object value, Py_ssize_t most):
+    """Like `plain_floats`, but an array of too many entries is not worth converting."""
+    if cnp.PyArray_CheckExact(value) and not is_clean(value) and cnp.PyArray_SIZE(value) > most:
+        return None
+    return plain_floats(value)
+
+
 cdef inline bint has_shape(cnp.ndarray array, Py_ssize_t rows, Py_ssize_t columns) noexcept:
     return (
         array is not None and array.ndim == (rows != ABSENT_AXIS) + (columns != ABSENT_AXIS)
@@ -61,7 +68,7 @@ cdef bint all_finite(const double* values, Py_ssize_t count) noexcept nogil:
 
 def finite_copy(value, Py_ssize_t dim):
     """A new array of `dim` plain and finite numbers, or None if `value` is anything else."""
-    cdef cnp.ndarray array = plain_floats(value)
+    cdef cnp.ndarray array = few_floats(value, dim)
     if has_shape(array, ABSENT_AXIS, dim) and all_finite(data_of(array), dim):
         return cnp.PyArray_Copy(array) if array is value else array
 

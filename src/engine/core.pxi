@@ -21,7 +21,7 @@ cdef class Core(Journalled):
         the learner is unchanged.
         """
         cdef Py_ssize_t outcome, member_step = 0, dim = self.model.domain.dim
-        cdef cnp.ndarray values = plain_floats(gradient)
+        cdef cnp.ndarray values = few_floats(gradient, self.members * dim)
         cdef const double* entries
         if self.batched and has_shape(values, self.members, dim):
             member_step = dim

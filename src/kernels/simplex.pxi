@@ -108,7 +108,7 @@ cdef struct Cut:
 
 
 cdef inline vec threshold_of_podium(Shape shape, const vec* z, vec radius) noexcept nogil:
-    """An entry is in the support if less than the radius lies above it. That takes no branch, so
+    """An entry is in the support if at most the radius lies above it. That takes no branch, so
     the processor can go on to the next row meanwhile."""
     cdef bits inner, counts = as_bits(splat(0))
     cdef vec above, part, mass = splat(-0.0)
@@ -122,7 +122,7 @@ cdef inline vec threshold_of_podium(Shape shape, const vec* z, vec radius) noexc
             for lane in range(LANES):
                 part += positive_part(lane_of(z[j], lane) - z[i])
             above += part
-        inner = less(above, radius)
+        inner = at_most(above, radius)
         mass, counts = mass + only(inner, z[i]), counted(counts, inner)
     return (fold_lanes(shape, plus, mass) - radius) / total_count(shape, counts)
 

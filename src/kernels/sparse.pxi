@@ -120,7 +120,7 @@ cdef inline Py_ssize_t play_sparse_in(
         view.point_square = measure_ball(&job, tile.packs)
     if usual:
         job.loss, job.sparse.importances, job.weights.data = LOGISTIC, NULL, NULL
-    round.y = splat(0)
+    round.y, round.loss = splat(0), job.loss
 
     while last < job.rounds:
         first, last = last, min(last + STRETCH, job.rounds)

@@ -49,7 +49,7 @@ cdef struct Pack:
     vec recent_loss, loss, residue, evidence
     const Domain* domain
     Pack* past  # the pack that keeps `sums` and `least` for this one; usually itself
-    vec* spare  # scratch, with room for two points, or for six beside a matrix
+    vec* spare  # scratch, with room for two points, or for five beside a matrix
     # If `owed.row` is set, a rule may leave its step to the pass that reads the next row.
     Owed owed
     unsigned int recent_projections  # a bit for each round; it decides only what is computed

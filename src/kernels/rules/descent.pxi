@@ -9,7 +9,7 @@ cdef inline void descend_lazily(Shape shape, Pack* pack, Round round, vec eta) n
     """
     cdef Owed owed = Owed(round.x, round.slope * (eta * pack.stretch))
     if round.loss == SQUARED and not shape.is_long:  # the same, without waiting for the scale
-        owed.step = 2.0 * eta * round.products.wx - 2.0 * eta * round.y * pack.stretch
+        owed.step = 2.0 * eta * (round.products.wx - round.y * pack.stretch)
     cdef vec radius = splat(pack.domain.radius)
     cdef vec square = round.products.ww + owed.step * (
         owed.step * round.square - 2.0 * round.products.wx

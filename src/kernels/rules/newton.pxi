@@ -8,7 +8,7 @@ cdef enum:
 
 
 cdef inline vec* spare_point(Shape shape, Pack* pack, int index) noexcept nogil:
-    """Scratch arrays with the padding of a matrix row. The first two belong to `project`."""
+    """Scratch arrays with the padding of a matrix row. The first belongs to `project`."""
     return matrix_row(shape, pack.spare, index)
 
 
@@ -46,19 +46,8 @@ cdef void restart_metric(Shape shape, Pack* pack, vec norm) noexcept nogil:
 
 cdef inline vec lowest_value(Shape shape, Pack* pack, const vec* g) noexcept nogil:
     """The least of g . w on the domain. For a user's set, a bound from the diameter."""
-    cdef const Domain* domain = pack.domain
-    cdef Running terms = empty_sum()
-    cdef Py_ssize_t i
-    if domain.kind == SIMPLEX:
-        return domain.radius * extent_of(shape, g).least
-    if domain.kind == L1_BALL:
-        return -domain.radius * largest_magnitude(shape, g)
-    if domain.kind == BOX:
-        for i in range(shape.size):
-            add(shape, &terms, g[i] * clip(shape, domain, i, with_sign(splat(DBL_MAX), -g[i])))
-        return total(shape, terms)
-    if domain.kind == BALL:
-        return -domain.radius * root(dot(shape, g, g))
+    if pack.domain.kind != CUSTOM:
+        return least_linear_loss(shape, pack.domain, g)
     return dot(shape, pack.point, g) - pack.diameter * root(dot(shape, g, g))
 
 
@@ -113,7 +102,7 @@ cdef void project_in_metric(
     cdef vec* point = pack.point
     cdef vec* ahead = spare_point(shape, pack, 3)
     cdef vec* offset = spare_point(shape, pack, 4)
-    cdef vec* pull = spare_point(shape, pack, 5)
+    cdef vec* pull = spare_point(shape, pack, 1)
     cdef Move move = Move(
         base=goal, direction=goal, step=splat(0), offset=splat(0), centred=False, hint=NULL
     )
