@@ -59,6 +59,8 @@ cdef inline Py_ssize_t play_packs(
                 write_weights(shape, job, pack, t, pack.point, pack.scale)
             elif feedback == ARM:
                 loss = pull_arm(shape, job, loss_kind, pack, t, staging, &round)
+            elif feedback == PROBE and not shape.is_long:
+                loss = probe(shape, job, pack, t, staging, &round)
             elif feedback in (SAMPLED, PROBE):
                 loss = face_otherwise(shape, tile.job, pack, t, staging, &round)
             elif not combine(shape, tile.job, rule, pack, t, staging, &checksum, &round, &loss):

@@ -38,10 +38,11 @@ cdef inline Py_ssize_t play_anything(Tile* tile, Rule rule) noexcept nogil:
     """
     cdef int k
     cdef Feedback feedback = tile.job.feedback
+    cdef Shape shape = fixed(tile.shape, tile.shape.packed, is_long=True)
     if tile.job.rounds and feedback != SPARSE and feedback != ARM:
-        return play_rounds(tile, tile.shape, rule, feedback, tile.job.loss, ANY_TILE)
+        return play_rounds(tile, shape, rule, feedback, tile.job.loss, ANY_TILE)
     for k in range(tile.count if rule.decide else 0):
-        rule.decide(tile.shape, &tile.packs[k])
+        rule.decide(shape, &tile.packs[k])
     return SUCCEEDED
 
 

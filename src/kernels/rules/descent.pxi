@@ -110,9 +110,17 @@ cdef Py_ssize_t play_ogd(Tile* tile) noexcept nogil:
     return play_hot(tile, descent_rule(descend_on_schedule))
 
 
+cdef Py_ssize_t play_short_probes(Tile* tile) noexcept nogil:
+    cdef Shape shape = fixed(tile.shape, packed=False, is_long=False)
+    cdef Rule rule = rule_of(descend_adaptively, NULL)
+    return play_rounds(tile, shape, rule, PROBE, tile.job.loss, ANY_TILE)
+
+
 cdef Py_ssize_t play_adaptive_ogd(Tile* tile) noexcept nogil:
     if tile.job.feedback == SPARSE:
         return play_sparse(tile, descend_adaptively, arrays=1)
+    if tile.job.feedback == PROBE and tile.job.rounds and tile.shape.size <= SHORT_SIZE:
+        return play_short_probes(tile)
     return play(tile, rule_of(descend_adaptively, NULL))
 
 
