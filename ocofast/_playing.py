@@ -189,8 +189,10 @@ class Match:
         if losses is None:
             charges = map(engine.charge_points, block.for_each(self.members), played)
             losses, predictions = zip(*charges, strict=True)
-        if (failed := self.ledger.add(losses)) is not None:
-            return failed if not np.isfinite(np.asarray(losses)[:, failed]).all() else block.rounds
+        with np.errstate(over="ignore", invalid="ignore"):
+            if not self.ledger.add(losses):
+                finite = np.isfinite(losses).all(axis=0)
+                return block.rounds if finite.all() else int(finite.argmin())
         if block.means is not None:
             mean_losses = np.einsum("mtd,td->mt", played, block.means)
         found = actions, losses, mean_losses, predictions, points
@@ -203,7 +205,7 @@ class Match:
     def settle_values(self, values: list[float], sheet: Sheet) -> None:
         """Do the books for one round of a `Function`, given its value for each member."""
         losses = [[value] for value in values]
-        if self.ledger.add(losses) is not None:
+        if not self.ledger.add(losses):
             raise ValueError(self.learner._refusal(self.rounds))
         if sheet.losses is not None:
             sheet.losses[...] = losses

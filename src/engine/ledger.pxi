@@ -58,19 +58,16 @@ cdef class Ledger:
         return are_finite(self.totals(), self.tallies.shape[0])
 
     def add(self, losses):
-        """Enter members x rounds that no kernel played. Returns None, or the first round whose
-        loss, or after which a total, is not finite."""
+        """Enter members x rounds that no kernel played. Returns whether the totals are finite."""
         cdef cnp.ndarray table = plain_floats(losses)
-        cdef Py_ssize_t member, t, members = self.tallies.shape[0], rounds = len(losses[0])
+        cdef Py_ssize_t member, members = self.tallies.shape[0], rounds = len(losses[0])
         if not has_shape(table, members, rounds):
             raise ValueError("this needs a row of losses for each member")
         cdef Tally part = Tally(0, 0, 0)
-        for t in range(rounds):
-            for member in range(members):
-                part.loss = data_of(table)[member * rounds + t]
-                add_tally(&self.totals()[member], &part)
-            if not are_finite(self.totals(), members):
-                return t
+        for member in range(members):
+            part.loss = data_of(table)[member] if rounds == 1 else table[member].sum()
+            add_tally(&self.totals()[member], &part)
+        return are_finite(self.totals(), members)
 
     def add_evidence(self, evidence):
         cdef Py_ssize_t member

@@ -67,7 +67,7 @@ cdef inline Py_ssize_t play_once(Tile* tile, Rule rule, bint by_size) noexcept n
 cdef inline Py_ssize_t play_usual(Tile* tile, Rule rule, Feedback usual, bint hot) noexcept nogil:
     """Loops of their own for the usual feedback, and if `hot` for linear losses and few experts."""
     if usual == FULL and tile.once:
-        return play_once(tile, rule, by_size=hot and rule.exponential)
+        return play_once(tile, rule, by_size=False)
     cdef Shape shape = tile.shape
     if tile.job.feedback != usual or tile.job.rounds == 0:
         return play_anything(tile, rule)

@@ -27,7 +27,7 @@ cdef inline void descend_lazily(Shape shape, Pack* pack, Round round, vec eta) n
         if not any_lane(~(tame & less(square * pack.scale * pack.scale, 0.999 * radius * radius))):
             return
     cdef vec stretch = maximum(root(square) * (splat(1) / radius), pack.stretch)
-    pack.recent_projections = pack.recent_projections << 2 | any_lane(less(pack.stretch, stretch))
+    pack.recent_projections = pack.recent_projections << 4 | any_lane(less(pack.stretch, stretch))
     tame &= less(square, splat(1e280)) & less(stretch, splat(1e100))
     cdef vec scale = splat(1) / stretch
     if unlikely(any_lane(~tame)):

@@ -136,10 +136,21 @@ cdef Py_ssize_t play_hedge_alone(Tile* tile) noexcept nogil:
     return play_rounds(tile, fixed(tile.shape, False, True), hedge_rule(), FULL, LINEAR, ALONE)
 
 
+cdef Py_ssize_t play_hedge_once(Tile* tile) noexcept nogil:
+    return play_once(tile, hedge_rule(), by_size=True)
+
+
+cdef Py_ssize_t play_hedge_otherwise(Tile* tile) noexcept nogil:
+    assume(not tile.once)
+    return play_hot(tile, hedge_rule())
+
+
 cdef Py_ssize_t play_hedge(Tile* tile) noexcept nogil:
+    if tile.once:
+        return play_hedge_once(tile)
     if company_of(tile) == ON_SIMPLEX and not tile.shape.packed and tile.shape.size > SHORT_SIZE:
         return play_hedge_alone(tile)
-    return play_hot(tile, hedge_rule())
+    return play_hedge_otherwise(tile)
 
 
 cdef Py_ssize_t play_simplex_entropy(Tile* tile) noexcept nogil:
