@@ -4,6 +4,7 @@ import math
 import numbers
 import operator
 import os
+import reprlib
 import sys
 from collections.abc import Mapping
 from typing import Any, TypeAlias
@@ -131,7 +132,12 @@ def _real(item: Any, name: str) -> float:
             raise ValueError(f"{name} holds a number too large for float64") from None
     if type(item).__name__ == "NAType":  # a gap in a pandas column is a gap like NaN
         return math.nan
-    raise TypeError(f"{name} must hold real numbers, not {type(item).__name__} ({item!r:.40})")
+    found = (
+        "None: write a gap as NaN"
+        if item is None
+        else f"{type(item).__name__} ({reprlib.repr(item)})"
+    )
+    raise TypeError(f"{name} must hold real numbers, not {found}")
 
 
 def _refuse_masked(value: Any, name: str) -> None:

@@ -31,7 +31,10 @@ OK, BAD_ARGUMENT, BAD_DATA, WRONG_FEEDBACK, NO_MEMORY, PYTHON_ERROR = range(6)
 _ERRORS = {
     BAD_ARGUMENT: (ValueError, "an array is absent or of the wrong size, or the domain is invalid"),
     BAD_DATA: (ValueError, "the data is not finite, is out of range, or overflows"),
-    WRONG_FEEDBACK: (TypeError, "a bandit, and only a bandit, takes an action and its loss"),
+    WRONG_FEEDBACK: (
+        TypeError,
+        "a bandit, and only a bandit, takes select_action and update_bandit",
+    ),
     NO_MEMORY: (MemoryError, "ocofast ran out of memory"),
     PYTHON_ERROR: (RuntimeError, "the learner raised an exception"),
 }
@@ -98,7 +101,8 @@ def check(status: int, handle: Handle | None = None) -> None:
         if error is not None:
             raise error
     if handle is not None and status == BAD_ARGUMENT:
-        message += f": the learner has {handle._members} x {handle._dim} weights"
+        members, dim = handle._members, handle._dim
+        message += f": this learner has {members} x {dim} weights, and one loss for each row"
     raise kind(message)
 
 

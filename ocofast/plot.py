@@ -83,7 +83,9 @@ def weights(result: Any, ax: Axes | None = None, names: Sequence[Any] | None = N
     if table is None or not len(table):
         raise ValueError('result holds no weights: play some rounds with record="weights"')
     if np.ndim(table) != 2:
-        raise ValueError(f"result is of a batch of {len(table)}, but this plots one learner")
+        raise ValueError(
+            f"result is of a batch of {len(table)}, but this plots one learner: run one rate"
+        )
     values = np.nan_to_num(np.asarray(table, dtype=float))
     totals = values.sum(axis=1)
     stacked = values.min() >= 0 and np.allclose(totals[totals > 0], 1)
@@ -113,11 +115,11 @@ def wealth(backtest: Backtest, ax: Axes | None = None, label: Any = None) -> Axe
     """Wealth after each round, on a logarithmic scale, beside the baselines."""
     _require(backtest, Backtest, "wealth", "backtest")
     if np.ndim(backtest.wealth) != 1:
-        raise ValueError("backtest is of a batch, but this plots one learner")
+        raise ValueError("backtest is of a batch, but this plots one learner: run one rate")
     ax, times = ax or _new_axes(), _times(backtest.wealth)
     first = not ax.lines
     (line,) = ax.semilogy(times, backtest.wealth, zorder=3)
-    entries = [(line, str(label or type(backtest.learner).__name__))]
+    entries = [(line, str(label or backtest.learner._title))]
     for name, curve in backtest.baselines.items() if first else ():
         entries.append((ax.plot(times, curve, linewidth=0.8)[0], name.replace("_", " ")))
     return _finished(ax, "wealth", entries, times)
@@ -155,7 +157,7 @@ def _times(table: Any) -> Any:
 
 
 def _members(
-    ax: Axes, rounds: Any, curves: Any, labels: Any, result: Result | Simulation, alone: str
+    ax: Axes, rounds: Any, curves: Any, labels: Any, result: Result | Simulation, quantity: str
 ) -> tuple[list[Any], Entries]:
     """A line for each member. Too many to tell apart get a ramp of colours, and some are named."""
     count = len(curves)
@@ -163,7 +165,7 @@ def _members(
         rates = [[f"{name}={rate:.3g}" for rate in each] for name, each in result.rates.items()]
         labels = [", ".join(parts) for parts in zip(*rates, strict=True)]
     if labels is None or isinstance(labels, str):
-        labels = [labels or alone]
+        labels = [labels or f"{result.learner_name} {quantity}"]
     short = [f"{label:.4g}" if isinstance(label, float) else label for label in labels]
     names = _labels(short, count, "member")
     lines = ax.plot(rounds, curves.T)

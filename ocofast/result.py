@@ -65,6 +65,7 @@ class Result:
     For a batch of B learners every field has a leading axis of B.
 
     Attributes:
+        learner_name: that of the learner's class.
         rounds: how many were played.
         total_loss: the learner's summed loss.
         losses: its loss in each round.
@@ -94,7 +95,7 @@ class Result:
     ) -> None:
         self._history, self._curve, self._bound = history, curve, bound
         self._batch = batch = learner._batch
-        self.rounds, self.names = rounds, learner._names
+        self.learner_name, self.rounds, self.names = learner._title, rounds, learner._names
         if batch:
             self.rates = learner._rates()
         if curve:

@@ -34,6 +34,7 @@ class Simulation:
     """What `simulate` returns. Each field has one entry a replica: B x replicas for a batch of B.
 
     Attributes:
+        learner_name: that of the learner's class.
         rounds, replicas: as given.
         total_loss: the learner's summed loss.
         checkpoints: the lengths of the prefixes that make the last axis of the curves, or None.
@@ -44,6 +45,7 @@ class Simulation:
 
     def __init__(self, plan: "Plan", tables: Floats) -> None:
         self.rounds, self.replicas, self.checkpoints = plan.rounds, plan.replicas, plan.checkpoints
+        self.learner_name = plan.learner._title
         self._domain: Domain = plan.learner.domain
         if plan.learner._batch:
             self.rates = plan.learner._rates()

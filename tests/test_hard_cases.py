@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from catalogue import BANDITS, BATCHES, DOMAINS, LEARNERS, pairs
+from catalogue import BANDITS, BATCHES, DOMAINS, FEELS_OFFSETS, LEARNERS, SCALE_FREE, pairs
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ocofast as oco
@@ -15,10 +15,6 @@ EXPONENTIAL = {
     "FTRL": lambda eta: oco.FTRL(oco.Simplex(2), "entropy", eta),
     "FixedShare": lambda eta: oco.FixedShare(2, eta, 0.0),
 }
-SCALE_FREE = ["Hedge", "Hedge-prior", "OGD", "FTL", "FTRL", "FTRL-entropy", "MLPoly", "BOA", "ONS"]
-SCALE_FREE += [name for name in LEARNERS if name.startswith("RegretMatching")]
-# The default rates of these are set by the gradient's norm, which a common offset changes.
-FEELS_OFFSETS = ("OGD", "FTRL", "ONS", "ONS-fixed", "Ensemble")
 
 
 def by_run(learner, rows):

@@ -43,7 +43,7 @@ def test_a_short_run_takes_any_form(form, eta, rng):
 @pytest.mark.parametrize(
     ("gradient", "error", "cause"),
     [
-        ([0, 1, None], TypeError, "NoneType"),
+        ([0, 1, None], TypeError, "None: write a gap as NaN"),
         ([0, 1, "2"], TypeError, "strings"),
         ([0, 1, 2j], TypeError, "complex"),
         ([0, 1, 10**400], ValueError, "too large"),

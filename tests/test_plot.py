@@ -28,7 +28,7 @@ def test_regret_is_drawn_beside_its_bound(ax, rng):
     assert_allclose(curve.get_xydata(), np.c_[[10, 30, 50], result.regret_curve[[1, 2, 0]]])
     assert_allclose(bound.get_ydata(), result.bound)
     plot.regret(oco.run(oco.BOA(3), rng.random((50, 3)), checkpoints=[50]), ax, ["BOA"])
-    assert legend(ax) == ["regret", "bound", "BOA"]
+    assert legend(ax) == ["Hedge regret", "bound", "BOA"]
 
 
 def test_names_stay_text(ax, rng):

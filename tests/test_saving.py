@@ -1,7 +1,7 @@
 """Saved learners: old ones keep opening, and damaged ones are refused.
 
-The files in `saved/` were written once, by `python tests/test_saving.py`, and must never be
-written again: a new format gets new files, and a migration that opens these.
+The files in `saved/` must never be written again: a new format gets new files, and a migration that
+opens these. `python tests/test_saving.py` adds a file for any kind of learner that has none.
 """
 
 import copy
@@ -15,9 +15,10 @@ from catalogue import BANDITS, BATCHES, DOMAINS, LEARNERS
 from numpy.testing import assert_allclose
 
 import ocofast as oco
+from ocofast.learners.base import FORMAT_VERSION
 
-FIXTURE = Path(__file__).parent / "saved" / "format_1.pickle"
-COMBINERS = FIXTURE.with_name("combiners_format_1.pickle")
+SAVED = Path(__file__).parent / "saved"
+COMBINERS = SAVED / "combiners_format_1.pickle"
 DIM = 3
 X = np.sin(np.arange(30.0).reshape(10, DIM) ** 2)
 Y = np.cos(np.arange(10.0))
@@ -55,12 +56,26 @@ def continued(learner, kind):
     return oco.run(learner, sequence(kind)[2:5], record="weights", rng=1).weights
 
 
-def test_format_1_opens_and_continues_as_it_did():
-    saved = pickle.loads(FIXTURE.read_bytes())
-    assert {type(learner) for learner, _, _ in saved.values()} >= {
-        type(learner) for learner, _ in played().values()
-    }
-    for name, (learner, kind, expected) in saved.items():
+def samples():
+    found = {}
+    for path in SAVED.glob("format_*.pickle"):
+        found |= {
+            f"{name} in {path.name}": each for name, each in pickle.loads(path.read_bytes()).items()
+        }
+    return found
+
+
+def without_a_sample():
+    sampled = {type(learner) for learner, _, _ in samples().values()}
+    return {name: each for name, each in played().items() if type(each[0]) not in sampled}
+
+
+def test_every_kind_of_learner_has_a_sample():
+    assert not without_a_sample(), "run `python tests/test_saving.py`"
+
+
+def test_saved_learners_open_and_continue_as_they_did():
+    for name, (learner, kind, expected) in samples().items():
         assert learner.rounds == 2
         solved = name.startswith("exact")  # iteratively, to about this tolerance
         assert_allclose(
@@ -153,12 +168,9 @@ def test_a_learner_that_was_never_set_up_cannot_crash():
 
 
 if __name__ == "__main__":
-    samples = {
-        FIXTURE: {
-            name: (one, kind, continued(one.copy(), kind)) for name, (one, kind) in played().items()
-        },
-        COMBINERS: [(one, forecasts(copy.deepcopy(one))) for one in combiners()],
-    }
-    for path, sample in samples.items():
-        if not path.exists():
-            path.write_bytes(pickle.dumps(sample, protocol=4))
+    for name, (learner, kind) in without_a_sample().items():
+        sample = {name: (learner, kind, continued(learner.copy(), kind))}
+        (SAVED / f"format_{FORMAT_VERSION}_{name}.pickle").write_bytes(pickle.dumps(sample))
+    if not COMBINERS.exists():
+        sample = [(one, forecasts(copy.deepcopy(one))) for one in combiners()]
+        COMBINERS.write_bytes(pickle.dumps(sample))

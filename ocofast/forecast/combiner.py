@@ -161,13 +161,17 @@ class Combiner(engine.Guard):
 
     def _update(self, y: Any) -> None:
         if self._awaited is None:
-            raise ValueError("update needs forecasts to learn from: call predict first")
+            raise ValueError(
+                "update needs forecasts to learn from: call predict first, and not run in between"
+            )
         rounds = self._awaited._replace(y=outcomes(y, self._awaited.x.shape))
         labels, index = self._awaited_labels, index_of(y)
         if labels and len(labels) == 1 and is_date(labels[0]):
             index = date_of(y)
         if labels is not None and index is not None and list(index) != labels:
-            raise different_indexes(index, labels, "y and the experts last given to predict")
+            error = different_indexes(index, labels, "y and the experts last given to predict")
+            error.add_note("For an outcome that comes late, call run on it and its forecasts.")
+            raise error
         self._awaited = self._awaited_labels = None
         if len(rounds.y):
             self._advance(rounds, self._terms, at_once=True)

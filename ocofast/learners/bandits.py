@@ -27,7 +27,10 @@ class Bandit(KernelLearner):
     loss_range: tuple[float, float]
 
     def select(self, rng: Any = None) -> Any:
-        """Draw this round's action, or one for each member. It does not change the learner."""
+        """Draw this round's action, or one for each member. It does not change the learner.
+
+        In a loop, pass one `Generator`: a seed gives the same draw each time.
+        """
         raise NotImplementedError
 
     def update(self, action: Any, loss: ArrayLike | None = None) -> None:
@@ -79,7 +82,7 @@ class ArmBandit(Bandit, ExpertLearner):
     _feedback, _action_shape = "arm", ()
 
     def select(self, rng: Any = None) -> Any:
-        """Draw an arm with probability `weights`: an index, or one for each member."""
+        """Draw an arm with probability `weights`, or one for each member, from a `Generator`."""
         return self.sample(rng)
 
     def _why_not_drawn(self, actions: Floats) -> str:
@@ -151,7 +154,7 @@ class BanditGD(Bandit):
         loss_range: the least and the greatest possible loss.
 
     >>> learner = BanditGD(Ball(2))
-    >>> action = learner.select(rng=0)
+    >>> action = learner.select(np.random.default_rng(0))
     >>> learner.update(action, loss=0.3)
     >>> learner.domain.contains(action), learner.rounds
     (True, 1)
@@ -194,7 +197,8 @@ class BanditGD(Bandit):
         return engine.aim_probes(self, self._noise(_checks.generator(rng), 1))
 
     def _why_not_drawn(self, actions: Floats) -> str:
-        return "action is not one that select can draw at the present weights, or eta is too large"
+        overflow = "" if self.eta is None else ", or eta is so large that the step overflows"
+        return f"action is not one that select can draw at the present weights{overflow}"
 
 
 def _largest_ball(domain: Domain) -> tuple[Floats, float, int]:

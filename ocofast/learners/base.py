@@ -144,6 +144,10 @@ class Learner(engine.Guard):
     def _parameters(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _parameter_names(type(self).__init__)}
 
+    @property
+    def _title(self) -> str:
+        return type(self).__name__
+
     def _rates(self) -> dict[str, Floats]:
         """The parameters that make this a batch."""
         return {

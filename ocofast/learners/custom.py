@@ -116,6 +116,10 @@ class Adopted(Learner):
                 f"fails on it: {error}"
             ) from error
 
+    @property
+    def _title(self) -> str:
+        return type(self.learner).__name__
+
     def __repr__(self) -> str:
         return repr(self.learner)
 

@@ -27,6 +27,11 @@ cdef class Records(Guard):
         """
         if self.memory is not None:
             raise RuntimeError("a learner cannot be initialized twice")
+        if rule not in RULES:
+            raise KeyError(f"no file that kernels.pxi includes has put {rule!r} in RULES")
+        for name in given:
+            if name not in FIELDS:
+                raise KeyError(f"{name!r} is not among the field_offsets in state.pxi")
         cdef Projector projector = self.domain._projector
         cdef dict fields = {"point": 0.0, "scale": 1.0}, rates = {}
         fields.update(given)
