@@ -60,12 +60,12 @@ def is_date(label: Any) -> bool:
     return isinstance(label, datetime.date) or hasattr(label, "to_timestamp")
 
 
-def date_of(row: Any) -> list[Any] | None:
-    """That of one round in a pandas object, as a list: its name, or else its only label."""
+def date_of(row: Any) -> Any:
+    """That of one round in a pandas object, if any: its only label, or else its name."""
     if not hasattr(row, "iloc"):
         return None
-    labels = [getattr(row, "name", None), *(row.index if len(row) == 1 else ())]
-    return list(filter(is_date, labels))[:1] or None
+    labels = [*(row.index if len(row) == 1 else ()), getattr(row, "name", None)]
+    return next(filter(is_date, labels), None)
 
 
 def require_oldest_first(index: Any, name: str) -> None:

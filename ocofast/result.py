@@ -100,8 +100,7 @@ class Result:
             self.rates = learner._rates()
         if curve:
             self.checkpoints = curve.checkpoints
-        totals = history.ledger.losses
-        self.total_loss: PerMember = totals if batch else totals.item()
+        self.total_loss: PerMember = history.ledger.losses if batch else history.ledger.first_loss
         for name, values in recorded.items():
             if values is not None:
                 if name == "actions" and values.ndim == 2:

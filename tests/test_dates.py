@@ -20,6 +20,7 @@ def test_the_outcome_of_another_day_is_refused(table, rows):
     combiner, twin, experts = Combiner(), Combiner(), table[["a", "b"]]
     for each in (combiner, twin):
         each.predict(experts.iloc[rows])
+    combiner = combiner.copy()
     for wrong in (table["y"].iloc[[7]], table[["y"]].iloc[7], table[["y"]].iloc[[7]]):
         with pytest.raises(ValueError, match=r"different indexes: .*01-08.* and .*01-05"):
             combiner.update(wrong)
@@ -49,3 +50,10 @@ def test_dates_may_repeat_or_step_back(table):
     dated = Combiner().run(uneven[["a", "b"]], uneven["y"]).predictions
     values = np.asarray(uneven)
     assert_array_equal(dated, Combiner().run(values[:, :2], values[:, 2]).predictions)
+
+
+def test_a_frame_of_one_row_needs_labels_of_its_own_kind(table):
+    combiner = Combiner()
+    combiner.predict(table[["a", "b"]].iloc[[4]])
+    with pytest.raises(ValueError, match="different indexes"):
+        combiner.update(pd.Series([1.5], ["2025-01-08"]))

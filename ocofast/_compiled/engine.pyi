@@ -89,6 +89,7 @@ class Standardizer:
 @final
 class Ledger:
     losses: Floats
+    first_loss: float
     evidence: Floats
     column_sums: Floats
     digest: int

@@ -14,7 +14,6 @@ from ocofast._labels import (
     date_of,
     different_indexes,
     index_of,
-    is_date,
     labelled,
     require_oldest_first,
 )
@@ -86,7 +85,8 @@ class Combiner(engine.Guard):
         self._from_pandas = False
         self._unfinished: Rounds | None = None  # a block's first rounds, with their outcomes
         self._awaited: Rounds | None = None  # those of the last `predict`
-        self._awaited_labels: list[Any] | None = None
+        self._awaited_labels: list[Any] | None = None  # if they came as a frame
+        self._awaited_date: Any = None  # if they came as one dated row
 
     @property
     def names(self) -> Names | None:
@@ -152,8 +152,7 @@ class Combiner(engine.Guard):
         table = self._admitted(Table(experts, None, awake, self._names, live=True))
         self._awaited = table.rows().copy()
         self._awaited_labels = None if table.index is None else list(table.index)
-        if table.is_row:
-            self._awaited_labels = date_of(experts)
+        self._awaited_date = date_of(experts) if table.is_row else None
         predictions = self._issue(self._awaited, self._terms._replace(block=1)).predictions[0]
         if table.is_row:
             return float(predictions[0])
@@ -165,9 +164,9 @@ class Combiner(engine.Guard):
                 "update needs forecasts to learn from: call predict first, and not run in between"
             )
         rounds = self._awaited._replace(y=outcomes(y, self._awaited.x.shape))
-        labels, index = self._awaited_labels, index_of(y)
-        if labels and len(labels) == 1 and is_date(labels[0]):
-            index = date_of(y)
+        labels, index, date = self._awaited_labels, index_of(y), date_of(y)
+        if date is not None and len(rounds.y) == 1:
+            labels, index = labels or (self._awaited_date and [self._awaited_date]), [date]
         if labels is not None and index is not None and list(index) != labels:
             error = different_indexes(index, labels, "y and the experts last given to predict")
             error.add_note("For an outcome that comes late, call run on it and its forecasts.")
@@ -275,6 +274,7 @@ class Combiner(engine.Guard):
             "unfinished": _saved(self._unfinished),
             "awaited": _saved(self._awaited),
             "awaited_labels": self._awaited_labels,
+            "awaited_date": self._awaited_date,
         }
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
@@ -292,6 +292,7 @@ class Combiner(engine.Guard):
                 for key in ("unfinished", "awaited")
             )
             self._awaited_labels = saved["awaited_labels"]
+            self._awaited_date = saved.get("awaited_date")
 
     def _admitted_rows(self, saved: dict[str, Any]) -> Rounds:
         return self._admitted(Table(**saved, names=self._names)).rows().copy()

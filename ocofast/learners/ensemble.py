@@ -86,7 +86,8 @@ class Ensemble(Learner):
         losses, points = np.empty((count, block.rounds)), np.empty((count, *shared.x.shape))
         first = 0
         for member in members:
-            own = slice(first, first := first + member.members)
+            own = slice(first, first + member.members)
+            first = own.stop
             if match.function:
                 played = member.play(match.function)
                 losses[own], points[own] = played.losses, played.weights

@@ -95,6 +95,11 @@ cdef class Ledger:
         return self.of_each_member(evidence=False)
 
     @property
+    def first_loss(self):
+        """That of the only member, without the cost of an array."""
+        return self.totals().loss + self.totals().residue
+
+    @property
     def evidence(self):
         return self.of_each_member(evidence=True)
 

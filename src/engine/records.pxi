@@ -4,6 +4,12 @@ cdef enum:
     LARGE = 100000  # entries; below this, a record surely fits in memory
 
 
+cdef registered(dict table, str name, str where):
+    if (found := table.get(name)) is None:
+        raise KeyError(f"{name!r} is not among {where}")
+    return found
+
+
 cdef class Records(Guard):
     cdef Model model
     cdef Projector projector
@@ -27,17 +33,14 @@ cdef class Records(Guard):
         """
         if self.memory is not None:
             raise RuntimeError("a learner cannot be initialized twice")
-        if rule not in RULES:
-            raise KeyError(f"no file that kernels.pxi includes has put {rule!r} in RULES")
-        for name in given:
-            if name not in FIELDS:
-                raise KeyError(f"{name!r} is not among the field_offsets in state.pxi")
         cdef Projector projector = self.domain._projector
         cdef dict fields = {"point": 0.0, "scale": 1.0}, rates = {}
         fields.update(given)
         self.model.thresholds = projects and projector.domain.kind == SIMPLEX
         if self.model.thresholds:
             fields["threshold"] = 0.0
+        if len(fields) > MAX_FIELDS:
+            raise ValueError(f"a learner has at most {MAX_FIELDS} fields")
         cdef Py_ssize_t stride = padded(projector.domain.dim)
         cdef Py_ssize_t next_number = 0, next_array = padded(len(fields))
         cdef Py_ssize_t arrays = 0, first_array = next_array
@@ -47,7 +50,7 @@ cdef class Records(Guard):
         self.model.spacing = sum([FIELDS[name][1] for name in fields]) if interleaved else 1
         for name, value in fields.items():
             field = &self.model.fields[self.model.field_count]
-            field.in_pack, field.axes = FIELDS[name]
+            field.in_pack, field.axes = registered(FIELDS, name, "the field_offsets of state.pxi")
             if field.axes == 0:
                 field.in_record, next_number = next_number, next_number + 1
                 if cnp.PyArray_Check(value):
@@ -60,7 +63,8 @@ cdef class Records(Guard):
             self.places[name] = self.model.field_count
             self.model.field_count += 1
         self.projector, self.model.domain = projector, projector.domain
-        self.model.rule, self.model.cumulative = <void*><size_t>RULES[rule], cumulative
+        self.model.rule = <void*><size_t>registered(RULES, rule, "the RULES of kernels.pxi")
+        self.model.cumulative = cumulative
         self.model.record_size = next_array
         self.point_at, self.scale_at = self.field("point").in_record, self.field("scale").in_record
 

@@ -47,11 +47,11 @@ cdef inline Py_ssize_t play_anything(Tile* tile, Rule rule) noexcept nogil:
 
 
 cdef inline Py_ssize_t play_shape(
-    Tile* tile, Shape shape, Rule rule, Feedback feedback, bint by_loss, Company company
+    Tile* tile, Shape shape, Rule rule, Feedback feedback, bint by_loss
 ) noexcept nogil:
     if by_loss and tile.job.loss == LINEAR:
-        return play_rounds(tile, shape, rule, feedback, LINEAR, company)
-    return play_rounds(tile, shape, rule, feedback, tile.job.loss, company)
+        return play_rounds(tile, shape, rule, feedback, LINEAR, ANY_TILE)
+    return play_rounds(tile, shape, rule, feedback, tile.job.loss, ANY_TILE)
 
 
 cdef inline Py_ssize_t play_once(Tile* tile, Rule rule, bint by_size) noexcept nogil:
@@ -72,12 +72,12 @@ cdef inline Py_ssize_t play_usual(Tile* tile, Rule rule, Feedback usual, bint ho
     if tile.job.feedback != usual or tile.job.rounds == 0:
         return play_anything(tile, rule)
     if hot and shape.packed and shape.size <= FEW:
-        return play_shape(tile, fixed(shape, True, is_long=False), rule, usual, hot, ANY_TILE)
+        return play_shape(tile, fixed(shape, True, is_long=False), rule, usual, hot)
     if shape.packed:
-        return play_shape(tile, fixed(shape, True, is_long=True), rule, usual, hot, ANY_TILE)
+        return play_shape(tile, fixed(shape, True, is_long=True), rule, usual, hot)
     if shape.size <= SHORT_SIZE:
-        return play_shape(tile, fixed(shape, False, is_long=False), rule, usual, False, ANY_TILE)
-    return play_shape(tile, fixed(shape, False, is_long=True), rule, usual, False, ANY_TILE)
+        return play_shape(tile, fixed(shape, False, is_long=False), rule, usual, by_loss=False)
+    return play_shape(tile, fixed(shape, False, is_long=True), rule, usual, by_loss=False)
 
 
 # The hottest loops belong in small C functions, where the compiler allocates registers best.

@@ -52,7 +52,7 @@ cdef struct Pack:
     vec* spare  # scratch, with room for two points, or for five beside a matrix
     # If `owed.row` is set, a rule may leave its step to the pass that reads the next row.
     Owed owed
-    unsigned int recent_projections  # four bits for each round; it decides only what is computed
+    unsigned int recent_projections  # onto a ball: four bits for each round
     Py_ssize_t member  # the first in this pack
     int members
     Py_ssize_t rows[LANES]  # where each lane's sequence starts in the job's x

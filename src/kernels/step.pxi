@@ -59,7 +59,7 @@ cdef bint step(void* stepper, const double* gradient, Py_ssize_t age, double* lo
     cdef bits faults = as_bits(splat(0))
     kept.job.x.data, kept.job.age, kept.job.losses.data = <double*>gradient, age, loss
     # Other calls change the record too, so nothing that depends on it carries over.
-    kept.pack.threshold = splat(0)
+    kept.pack.threshold, kept.pack.recent_projections = splat(0), 0
     while kept.numbers[k]:
         kept.numbers[k][0], kept.old_numbers[k] = splat(record[k]), record[k]
         k += 1
