@@ -1,6 +1,7 @@
 """Projected online gradient descent."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -44,6 +45,7 @@ class OGD(KernelLearner):
         self._decays = self.decay > 0 if isinstance(self.decay, float) else self.decay.any()
         self.start = None if start is None else _checks.point(start, "start", domain.dim)
         self._name_by(start)
+        numbers: dict[str, Any]
         if self.eta is not None:
             rule, numbers = "ogd", {"eta": self.eta, "decay": self.decay}
         elif self._decays:

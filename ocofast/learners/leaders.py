@@ -1,12 +1,13 @@
 """Follow the leader, and follow the regularized leader."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ocofast import _checks
-from ocofast._checks import Floats, PerMember
+from ocofast._checks import Floats
 from ocofast._data import Block
 from ocofast._playing import Match, Sheet
 from ocofast.domains import Box, ConvexSet, Domain, Reals, Simplex, as_domain, norm
@@ -114,8 +115,8 @@ class FTRL(Leader):
                 f"the entropy regularizer needs a Simplex or a non-negative Box, not {domain!r}"
             )
 
-    def _start_leader(self, rule: str, arrays: dict[str, Floats]) -> None:
-        numbers: dict[str, PerMember] = {"least": 0.0, "eta": 0.0}
+    def _start_leader(self, rule: str, arrays: dict[str, Any]) -> None:
+        numbers: dict[str, Any] = {"least": 0.0, "eta": 0.0}
         if self.eta is None:
             rule = f"adaptive_{rule}"
             numbers |= {"reach": self._reach(), "gradient_norm": 0.0}

@@ -1,6 +1,7 @@
 """The online Newton step."""
 
 import math
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -49,13 +50,15 @@ class ONS(KernelLearner):
         self.start = None if start is None else _checks.point(start, "start", domain.dim)
         self._name_by(start)
         diameter = bounded_diameter(domain, "ONS") if self.eta is None else domain.diameter
-        zeros = ("metric", "inverse", "sums", "summed_loss", "summed_ranges", "unit", "rate_floor")
+        zeros: dict[str, Any] = dict.fromkeys(
+            ("metric", "inverse", "sums", "summed_loss", "summed_ranges", "unit", "rate_floor"), 0.0
+        )
         self._start(
             "ons",
             point=first_point(domain, self.start),
             eta=0.0 if self.eta is None else self.eta,
             diameter=diameter if math.isfinite(diameter) else 0.0,
-            **dict.fromkeys(zeros, 0.0),
+            **zeros,
         )
 
     def _work(self) -> int:
