@@ -7,7 +7,7 @@ import numpy as np
 
 from ocofast._checks import Floats
 from ocofast._compiled import engine
-from ocofast._data import Block
+from ocofast._data import Block, vertices
 from ocofast.losses import Adversary, Function
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ def _play_tangent(match: "Match", witness: Witness, t: int, sheet: "Sheet") -> l
     match.play_block(Block("linear", x), sheet)
     if not match.rngs:
         return values
-    return witness.ask(t, _vertices(sheet.actions, learner.domain.dim))[0]
+    return witness.ask(t, vertices(sheet.actions, learner.domain.dim)[:, 0])[0]
 
 
 def _play_blindly(match: "Match", witness: Witness, t: int, sheet: "Sheet") -> list[float]:
@@ -83,14 +83,10 @@ def _play_blindly(match: "Match", witness: Witness, t: int, sheet: "Sheet") -> l
         sheet.weights[:, 0] = bandit.weights
     if sheet.actions is not None:
         sheet.actions[:, 0] = actions
-    points = actions if bandit._action_shape else _vertices(actions, bandit.domain.dim)
+    points = actions if bandit._action_shape else vertices(actions, bandit.domain.dim)
     values, _ = witness.ask(t, points)
     bandit._save_all()
     losses = values if bandit._batch else values[0]
     if not engine.learn_from_actions(bandit, actions, losses, within_a_change=True):
         raise ValueError(bandit._refusal(match.rounds + t))
     return values
-
-
-def _vertices(indices: object, dim: int) -> Floats:
-    return 1.0 * (np.array(indices).reshape(-1, 1) == np.arange(dim))

@@ -75,6 +75,11 @@ def _is_clean(parts: Any) -> bool:
     )
 
 
+def vertices(indices: Any, dim: int) -> Floats:
+    """The simplex's vertex for each index, along a new last axis."""
+    return 1.0 * (np.asarray(indices)[..., None] == np.arange(dim))
+
+
 def first_not_finite(values: Any, entry_axes: int) -> tuple[int, float] | None:
     """The first round that holds NaN or infinity, and that value."""
     if isinstance(values, engine.Sparse):

@@ -12,7 +12,7 @@ from ocofast._callbacks import Witness, play_adversary, play_function
 from ocofast._checks import Floats
 from ocofast._compiled import engine
 from ocofast._config import thread_count
-from ocofast._data import BLOCK_ENTRIES, Block
+from ocofast._data import BLOCK_ENTRIES, Block, vertices
 from ocofast._labels import kept_names, order_by_name
 from ocofast.losses import Adversary, DataLosses, Function, Losses, require_finite
 
@@ -185,7 +185,7 @@ class Match:
         played, actions, mean_losses = points, None, None
         if self.rngs:
             actions = engine.draw(np.ascontiguousarray(points), self.noise(block))
-            played, losses = 1.0 * (actions[..., None] == np.arange(block.x.shape[-1])), None
+            played, losses = vertices(actions, block.x.shape[-1]), None
         if losses is None:
             charges = map(engine.charge_points, block.for_each(self.members), played)
             losses, predictions = zip(*charges, strict=True)

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from ocofast import _checks, losses
 from ocofast._checks import Floats
+from ocofast._data import vertices
 from ocofast._labels import labelled
 from ocofast._summary import figure
 from ocofast.domains import Reals, Simplex
@@ -63,7 +64,7 @@ def oracle(
         limit = _checks.count(switches, "switches", least=0)
         mean_loss, path = _best_path(rounds.x[counts], rounds.y[counts], scoring, limit)
         chosen = path[np.maximum(counts.cumsum() - 1, 0)]
-        weights = 1.0 * (chosen[:, None] == np.arange(table.shape[1]))
+        weights = vertices(chosen, table.shape[1])
         return Oracle(mean_loss, labelled(weights, table.index, table.names))
     if (gaps := counts & asleep.any(axis=1)).any():
         raise ValueError(

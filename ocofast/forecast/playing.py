@@ -129,9 +129,9 @@ def _play(
 def _play_kernel(
     learner: KernelLearner, rounds: Rounds, terms: Terms, room: Forecasts
 ) -> Forecasts:
-    match, sheet = Match(learner, threads=1), Sheet()
+    match = Match(learner, threads=1)
     match.feedback = "forecast_gradients" if terms.gradient else "forecast_losses"
-    sheet.predictions, sheet.weights = room.predictions, room.weights
+    sheet = Sheet(predictions=room.predictions, weights=room.weights)
     if (failed := learner._play(rounds.block(terms.loss), sheet, match)) is not None:
         _refuse(learner, rounds, failed)
     return room._replace(checksum=match.ledger.digest)

@@ -61,7 +61,7 @@ class Rounds(NamedTuple):
 
     def copy(self) -> "Rounds":
         awake = None if self.awake is None else self.awake.copy()
-        return Rounds(self.x.copy(), self.y.copy(), awake, self.numbers)
+        return self._replace(x=self.x.copy(), y=self.y.copy(), awake=awake)
 
     def after(self, earlier: "Rounds | None") -> "Rounds":
         if earlier is None:
