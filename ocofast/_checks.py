@@ -3,7 +3,6 @@
 import math
 import numbers
 import operator
-import os
 import reprlib
 import sys
 from collections.abc import Mapping
@@ -13,17 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ocofast._compiled.engine import finite_copy
+from ocofast._limits import usable_memory
 
 Floats: TypeAlias = NDArray[np.float64]
 PerMember: TypeAlias = float | Floats  # one number, or one for each member of a batch
 Recorded: TypeAlias = Floats | Any  # None only if the caller did not ask for it, so needs no check
 
 MAX_DIM = 2**31
-
-if hasattr(os, "sysconf"):
-    MEMORY_BYTES = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-else:  # Windows does not overcommit, so NumPy's own refusal is prompt
-    MEMORY_BYTES = sys.maxsize
+SMALL_BYTES = 2**24  # below this, reading the limits would cost more than filling the memory
 
 
 def count(value: Any, name: str, least: int = 1, most: int = sys.maxsize) -> int:
@@ -185,10 +181,10 @@ def generator(rng: Any) -> "np.random.Generator":
 
 def fits_in_memory(entries: int, what: str) -> None:
     """Refuse now what the system would grant, and then kill the process for using."""
-    if 8 * entries > MEMORY_BYTES:
+    if 8 * entries > SMALL_BYTES and 8 * entries > (usable := usable_memory()):
         raise ValueError(
-            f"{what} would take {8 * entries / 2**30:,.1f} GiB, "
-            f"more than the {MEMORY_BYTES / 2**30:,.1f} GiB of memory that this machine has"
+            f"{what} would take {8 * entries / 2**30:,.2f} GiB, "
+            f"more than the {usable / 2**30:,.2f} GiB of memory that this process can still use"
         )
 
 

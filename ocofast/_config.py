@@ -4,6 +4,7 @@ import os
 
 from ocofast._checks import count
 from ocofast._compiled import engine
+from ocofast._limits import usable_cpus
 
 VERSION = "0.1.0"
 
@@ -13,11 +14,10 @@ def _default_threads() -> int:
         if not chosen.strip().isdecimal() or int(chosen) < 1:
             raise ValueError(f"OCOFAST_NUM_THREADS must be a positive integer, not {chosen!r}")
         return int(chosen)
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     # OpenMP lists one count for each level of nesting, and ignores what it cannot read.
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     limit = int(outermost) if outermost.isdecimal() else 0
-    return min(usable or 1, limit or MAX_THREADS)
+    return min(usable_cpus(), limit or MAX_THREADS)
 
 
 MAX_THREADS = 256
