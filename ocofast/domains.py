@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -258,7 +257,8 @@ class ConvexSet(Domain):
     """A set known through its Euclidean projection.
 
     `project` takes one point and returns the nearest point of the set. Default rates and regret
-    bounds need the `diameter`, or any larger number.
+    bounds need the `diameter`, or any larger number. Projections that are seen to lie farther
+    apart than that raise a `ValueError`.
 
     >>> orthant = ConvexSet(lambda x: np.maximum(x, 0), dim=2)
     >>> orthant.project([-1.0, 2.0])
@@ -274,7 +274,7 @@ class ConvexSet(Domain):
         self._function = project
         unbounded = isinstance(diameter, float) and diameter == math.inf
         self._diameter = diameter if unbounded else _checks.number(diameter, "diameter", zero=True)
-        checked = partial(_checked_projection, project)
+        checked = _CheckedProjection(project, self._diameter)
         self._projector = engine.Projector("custom", self._dim, function=checked)
 
     @property
@@ -290,10 +290,35 @@ class ConvexSet(Domain):
         return {"project": self._function, "dim": self._dim, "diameter": self._diameter}
 
 
-def _checked_projection(project: Callable[[Floats], ArrayLike], x: Floats) -> Floats:
-    if engine.finite_copy(x, len(x)) is None:  # the step overflowed: the kernel reports that
-        return x
-    return _checks.finite_vector(project(x), "the result of project", len(x))
+class _CheckedProjection:
+    """A user's projection. It keeps two results that lie far apart, to test the diameter by."""
+
+    SLACK = 1.001  # an iterative projection stops a little outside its set
+
+    def __init__(self, project: Callable[[Floats], ArrayLike], diameter: float) -> None:
+        self._project, self._diameter = project, diameter
+        self._widest: tuple[float, Any, Any] | None = None  # a distance, and its two ends
+
+    def __call__(self, x: Floats) -> Floats:
+        if engine.finite_copy(x, len(x)) is None:  # the step overflowed: the kernel reports that
+            return x
+        point = _checks.finite_vector(self._project(x), "the result of project", len(x))
+        if self._diameter < math.inf:
+            self._measure(point)
+        return point
+
+    def _measure(self, point: Floats) -> None:
+        short = len(point) <= 128  # then a tuple is quicker than any call of NumPy
+        new: Any = tuple(point.tolist()) if short else point.copy()
+        width, *ends = self._widest = self._widest or (0.0, new, new)
+        for end in ends:
+            if (distance := math.dist(new, end) if short else norm(new - end)) > width:
+                if distance > self.SLACK * self._diameter + 1e-6 * norm(point):
+                    raise ValueError(
+                        f"diameter is {self._diameter:g}, but project has returned two points "
+                        f"that lie {distance:g} apart"
+                    )
+                width, self._widest = distance, (distance, new, end)
 
 
 def as_domain(domain: Any) -> Domain:
