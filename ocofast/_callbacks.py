@@ -78,7 +78,7 @@ def _play_tangent(match: "Match", witness: Witness, t: int, sheet: "Sheet") -> l
 
 def _play_blindly(match: "Match", witness: Witness, t: int, sheet: "Sheet") -> list[float]:
     bandit = cast("Bandit", match.learner)
-    actions = bandit.select(match.rngs[0])
+    actions = np.asarray(bandit.select(match.rngs[0]))
     if sheet.weights is not None:
         sheet.weights[:, 0] = bandit.weights
     if sheet.actions is not None:

@@ -14,12 +14,14 @@ True
 """
 
 import math
+import threading
 from typing import Any, Final, NoReturn
 
 from ocofast import _checks
 from ocofast._checks import Floats
 from ocofast._compiled import engine
 from ocofast._foreign import Out, exported, jittable
+from ocofast.learners.actions import Waiting
 from ocofast.learners.custom import AnyLearner, as_learner
 from ocofast.play import run
 
@@ -27,6 +29,8 @@ __pyx_capi__ = engine.__pyx_capi__  # where Cython and ocofast.h look for the fu
 
 API_VERSION: Final = engine.API_VERSION
 OK, BAD_ARGUMENT, BAD_DATA, WRONG_FEEDBACK, NO_MEMORY, PYTHON_ERROR = range(6)
+
+WAITING_ENTRIES = 2**22  # about so many numbers are kept of actions that await their losses
 
 _ERRORS = {
     BAD_ARGUMENT: (ValueError, "an array is absent or of the wrong size, or the domain is invalid"),
@@ -53,6 +57,9 @@ class Handle(engine.Link):
         generator = None if played._feedback == "full" else _checks.generator(rng)
         self._attach(played, math.prod(played._action_shape))
         self._learner, self._rng = played, generator
+        size = self._members * math.prod(played._action_shape)
+        self._actions = Waiting(max(1000, WAITING_ENTRIES // (size + 32)))
+        self._lock = threading.Lock()
 
     @property
     def _address(self) -> int:
@@ -72,11 +79,21 @@ class Handle(engine.Link):
         return run(self._learner, rounds, record="totals").total_loss
 
     def _select_action(self, *_: None) -> Any:
-        return self._learner.select(self._rng)
+        with self._lock:
+            if not self._waiting:  # the engine has answered the only one
+                self._actions.clear()
+            self._drawn_at = self._learner._rounds
+            self._actions.add(action := self._learner.select(self._rng))
+            self._waiting = len(self._actions)
+        return action
 
     def _update_bandit(self, action: Floats, losses: Floats) -> None:
         action = self._each_member(action, *self._learner._action_shape)
-        self._learner.update(action, self._each_member(losses))
+        with self._lock:
+            if not self._waiting:
+                self._actions.clear()
+            self._actions.answer(self._learner, action, self._each_member(losses))
+            self._waiting = len(self._actions)
 
     @property
     def _numba_type_(self) -> Any:
@@ -201,7 +218,7 @@ def select_action(handle: Handle, out: Out) -> int:
 
 @jittable
 def update_bandit(handle: Handle, action: Floats, losses: Floats) -> int:
-    """Tell a bandit the loss of each member's action."""
+    """Tell a bandit the loss of each member's action. It may be late, if this handle drew it."""
     if losses.size != handle._members:
         return BAD_ARGUMENT
     return _update_bandit(handle._address, action.ctypes.data, action.size, losses.ctypes.data)

@@ -4,7 +4,7 @@
 cdef enum:
     PADDING = 8  # stored arrays are padded to a multiple of the widest vector
     MAX_FIELDS = 16
-    GRIDS = 11
+    GRIDS = 12
     MAX_PACKS = 8  # in one call of `play`
     LOOKAHEAD = 96  # so many valid columns follow the last of a `SparseRows`
     SUCCEEDED = -1  # any other outcome of a kernel is the round or row that failed, or:
@@ -97,6 +97,7 @@ cdef struct Job:
     Py_ssize_t sharers  # so many neighbouring members play one sequence
     Grid x, y, noise, awake, importances, means  # all GRIDS grids stand together
     Grid losses, predictions, weights, actions, mean_losses
+    Grid draws  # how a bandit's action was drawn: its probability, or its direction and radius
     SparseRows sparse
     Support* supports  # of each member, for sparse rounds in a ball
     bint may_rescale  # a sparse round may rewrite coordinates that its row does not touch

@@ -85,6 +85,10 @@ BANDITS = {
     "Exp3": (lambda lib, d: lib.Exp3(d.dim, loss_range=WIDE), SIMPLEX),
     "Exp3-fixed": (lambda lib, d: lib.Exp3(d.dim, 0.05, WIDE), SIMPLEX),
     "TsallisINF": (lambda lib, d: lib.TsallisINF(d.dim, WIDE), SIMPLEX),
+    "TsallisINF-reduced": (
+        lambda lib, d: lib.TsallisINF(d.dim, WIDE, reduced_variance=True),
+        SIMPLEX,
+    ),
     "BanditGD": (lambda lib, d: lib.BanditGD(d, loss_range=WIDE), PROBED),
     "BanditGD-fixed": (lambda lib, d: lib.BanditGD(d, 0.01, 0.01, WIDE), (*PROBED, "reals")),
 }

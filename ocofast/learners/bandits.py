@@ -12,6 +12,7 @@ from ocofast._compiled import engine
 from ocofast._data import Block
 from ocofast._playing import Match, Sheet
 from ocofast.domains import Ball, Box, Domain, L1Ball, Reals, Simplex, as_domain
+from ocofast.learners.actions import Arm, Arms, Probe
 from ocofast.learners.base import KernelLearner
 from ocofast.learners.descent import bounded_diameter
 from ocofast.learners.hedge import ExpertLearner
@@ -20,6 +21,7 @@ from ocofast.learners.hedge import ExpertLearner
 class Bandit(KernelLearner):
     """Live, a round is `action = select(rng)` and then `update(action, loss)`.
 
+    The action remembers how it was drawn, so its loss may come late, in a batch or out of order.
     In `run` and `simulate` the same happens inside the kernel. Losses must lie in `loss_range`.
     The members of a batch share their random numbers, so they differ only through their rates.
     """
@@ -27,25 +29,20 @@ class Bandit(KernelLearner):
     loss_range: tuple[float, float]
 
     def select(self, rng: Any = None) -> Any:
-        """Draw this round's action, or one for each member. It does not change the learner.
-
-        In a loop, pass one `Generator`: a seed gives the same draw each time.
-        """
+        """Draw an action from a `Generator`, or one for each member. The learner is unchanged."""
         raise NotImplementedError
 
-    def update(self, action: Any, loss: ArrayLike | None = None) -> None:
-        """Learn that `action`, drawn at the present `weights`, had this loss."""
+    def _learn(self, action: Any, loss: ArrayLike | None, draw: Any) -> None:
+        """Convert the inputs that the engine did not take, or say what is wrong with them."""
         if loss is None:
             raise TypeError(f"{type(self).__name__} sees no gradient: call update(action, loss)")
-        if engine.learn_from_actions(self, action, loss):
-            return
         losses = self._each_member(loss, "loss", ())
         actions = self._each_member(action, "action", self._action_shape)
-        if not engine.learn_from_actions(self, actions, losses):
+        if not engine.learn_from_actions(self, actions, losses, draw):
             low, high = self.loss_range
             if (losses < low).any() or (losses > high).any():
                 raise ValueError(f"loss must lie in loss_range={self.loss_range}, not {loss}")
-            raise ValueError(self._why_not_drawn(actions))
+            raise ValueError(self._why_not_drawn(actions, draw))
 
     def _each_member(self, value: Any, name: str, shape: tuple[int, ...]) -> Floats:
         values, members = _checks.floats(value, name), (self._batch,) if self._batch else ()
@@ -55,7 +52,7 @@ class Bandit(KernelLearner):
             raise ValueError(f"{name} must be finite, not {values}")
         return values.reshape(members + shape)
 
-    def _why_not_drawn(self, actions: Floats) -> str:
+    def _why_not_drawn(self, actions: Floats, draw: Any) -> str:
         raise NotImplementedError
 
     def _start(self, rule: str, **fields: Any) -> None:
@@ -76,25 +73,82 @@ def check_loss_range(loss_range: ArrayLike) -> tuple[float, float]:
     return low, high
 
 
+def _running_generator(rng: Any) -> "np.random.Generator":
+    if isinstance(rng, np.random.Generator):
+        return rng
+    if rng is None or isinstance(rng, np.random.BitGenerator | np.random.RandomState):
+        return _checks.generator(rng)
+    raise TypeError(
+        f"rng must be a NumPy Generator, not {rng!r:.80}. A seed would repeat its draw: make "
+        "rng = numpy.random.default_rng(seed) once, and pass that to every select"
+    )
+
+
 class ArmBandit(Bandit, ExpertLearner):
     """Its action is the index of an arm. Its estimate of that arm's loss is loss / probability."""
 
     _feedback, _action_shape = "arm", ()
 
     def select(self, rng: Any = None) -> Any:
-        """Draw an arm with probability `weights`, or one for each member, from a `Generator`."""
-        return self.sample(rng)
+        """Draw an arm with probability `weights`, from a `Generator`. The learner is unchanged.
 
-    def _why_not_drawn(self, actions: Floats) -> str:
-        if ((actions >= 0) & (actions < self.n) & (actions % 1 == 0)).all():
-            return f"action {actions} has probability 0, so it was not drawn"
-        return f"action must be an arm from 0 to {self.n - 1}, not {actions}"
+        The arm is an `int`, or for a batch an array, with that number as its `probability`.
+        """
+        weights, uniform = self.weights, _running_generator(rng).random()
+        if self._batch:
+            probabilities = np.empty(self._batch)
+            return Arms.of(engine.draw(weights, uniform, probabilities), probabilities)
+        arm = Arm(engine.draw(weights, uniform))
+        arm.probability = weights.item(arm)
+        return arm
+
+    def update(
+        self, action: Any, loss: ArrayLike | None = None, probability: ArrayLike | None = None
+    ) -> None:
+        """Learn that the arm `action` had this loss. A batch takes one of each for each member.
+
+        `probability` is that with which the arm was drawn, as in logged data. By default it is
+        `action.probability`, or for a plain integer the arm's present weight.
+        """
+        if probability is None and type(action) is Arm:
+            if engine.learn_from_arm(self, action, loss, probability := action.probability):
+                return
+        elif probability is None:
+            probability = _probabilities(action)
+        if type(action) is Arms:
+            action = np.asarray(action)
+        if not engine.learn_from_actions(self, action, loss, probability):
+            if probability is not None:
+                probability = self._each_member(probability, "probability", ())
+            self._learn(action, loss, probability)
+
+    def _why_not_drawn(self, actions: Floats, draw: Any) -> str:
+        if not ((actions >= 0) & (actions < self.n) & (actions % 1 == 0)).all():
+            return f"action must be an arm from 0 to {self.n - 1}, not {actions}"
+        if draw is None:
+            return (
+                f"action {actions} has probability 0 now: if it was drawn earlier, pass the arm "
+                "as select returned it, or its probability"
+            )
+        if ((draw > 0) & (draw <= 1)).all():
+            return f"probability {draw} is so small that the estimate of the loss overflows"
+        return f"probability must be above 0 and at most 1, not {draw}"
+
+
+def _probabilities(arms: Any) -> Any:
+    """Those that a batch's arms carry, together or each for itself."""
+    if type(arms) is Arms:
+        return arms._draw
+    if type(arms) in (list, tuple) and all(type(arm) is Arm for arm in arms):
+        return [arm.probability for arm in arms]
+    return None
 
 
 class Exp3(ArmBandit):
     """Hedge on the estimate `loss / probability` for the arm that was drawn, and 0 for the others.
 
-    With the default rate, expected regret is at most `2 sqrt(T n ln n)` times the losses' range.
+    With the default rate, expected regret is at most `2 sqrt(T n ln n)` times the losses' range,
+    on losses that are fixed in advance.
 
     Args:
         n: the number of arms.
@@ -124,7 +178,15 @@ class TsallisINF(ArmBandit):
 
     It plays `w = t / (L + v)^2`, where `L` sums the estimates and `v` makes the weights sum to
     one (Zimmert and Seldin 2021). It needs no tuning. Expected regret is of the order `sqrt(n T)`
-    on any losses, and of the order `ln T` on independent ones with one best arm.
+    on any losses that are fixed in advance, and of the order `ln T` on independent ones with one
+    best arm.
+
+    Args:
+        n: the number of arms.
+        loss_range: the least and the greatest possible loss.
+        reduced_variance: take the paper's other estimate, at the rate `eta = 4 / sqrt(t)`. It is
+            `B + (loss - B) / probability` for the arm drawn and `B` for the others, where `B` is
+            1/2 for an arm whose weight is at least `eta^2`, and otherwise 0.
 
     >>> learner = TsallisINF(2)
     >>> learner.update(action=1, loss=1.0)
@@ -132,10 +194,16 @@ class TsallisINF(ArmBandit):
     array([0.841, 0.159])
     """
 
-    def __init__(self, n: int, loss_range: ArrayLike = (0.0, 1.0)) -> None:
+    def __init__(
+        self, n: int, loss_range: ArrayLike = (0.0, 1.0), *, reduced_variance: bool = False
+    ) -> None:
         super().__init__(n)
         self.loss_range = check_loss_range(loss_range)
-        self._start_uniformly("tsallis_inf", normalizer=math.sqrt(self.n), sums=0.0, least=0.0)
+        self.reduced_variance = _checks.flag(reduced_variance, "reduced_variance")
+        fields = {"baseline": 0.5} if self.reduced_variance else {}
+        self._start_uniformly(
+            "tsallis_inf", normalizer=math.sqrt(self.n), sums=0.0, least=0.0, **fields
+        )
 
 
 class BanditGD(Bandit):
@@ -144,7 +212,8 @@ class BanditGD(Bandit):
     The action is `w + delta (u + (c - w) / r)`, for a random unit vector `u`. The ball of radius
     `r` about `c` is the largest in the domain, so the action is inside too. With `k` the
     dimension of that ball, the gradient's estimate is `k / delta * (loss - mean) * u`, where
-    `mean` is that of the earlier losses. With the defaults, regret is of the order `T^(3/4)`.
+    `mean` is that of the earlier losses. With the defaults, expected regret is of the order
+    `T^(3/4)` on losses that are fixed in advance.
 
     Args:
         domain: any but a `ConvexSet`, whose interior is not known.
@@ -193,12 +262,31 @@ class BanditGD(Bandit):
         return rng.standard_normal((rounds, self.domain.dim))
 
     def select(self, rng: Any = None) -> Floats:
-        """Draw a point near `weights`, or one for each member."""
-        return engine.aim_probes(self, self._noise(_checks.generator(rng), 1))
+        """Draw a point near `weights` from a `Generator`, or one for each member.
 
-    def _why_not_drawn(self, actions: Floats) -> str:
+        The array carries the direction and the radius that it was drawn with.
+        """
+        return Probe.of(*engine.aim_probes(self, self._noise(_running_generator(rng), 1)))
+
+    def update(self, action: Any, loss: ArrayLike | None = None) -> None:
+        """Learn that the point `action` had this loss. A batch takes one of each for each member.
+
+        A plain array, unlike that from `select`, must have been drawn at the present `weights`.
+        """
+        draw = None
+        if type(action) is Probe:
+            action, draw = np.asarray(action), action._draw
+        if not engine.learn_from_actions(self, action, loss, draw):
+            self._learn(action, loss, draw)
+
+    def _why_not_drawn(self, actions: Floats, draw: Any) -> str:
+        if draw is not None:
+            return "the step overflows: is eta too large?"
         overflow = "" if self.eta is None else ", or eta is so large that the step overflows"
-        return f"action is not one that select can draw at the present weights{overflow}"
+        return (
+            f"action is not one that select can draw at the present weights{overflow}. If it was "
+            "drawn earlier, pass the array as select returned it"
+        )
 
 
 def _largest_ball(domain: Domain) -> tuple[Floats, float, int]:

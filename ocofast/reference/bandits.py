@@ -9,18 +9,37 @@ from ocofast.reference.experts import Expert
 from ocofast.reference.vectors import Vector, norm, normalized, plus, scaled, softmax
 
 
+class Arm(int):
+    probability: float  # when it was drawn
+
+
+class Probe(list[float]):
+    direction: list[float]
+    radius: float
+
+
 class Arms(Expert):
     def __init__(self, n: int, loss_range: Vector = (0.0, 1.0)) -> None:
         super().__init__(n)
         self.loss_range, self.estimates = loss_range, [0.0] * n
 
-    def select(self, rng: Any) -> int:
-        return self.sample(rng)
+    def select(self, rng: Any) -> Arm:
+        arm = Arm(self.sample(rng))
+        arm.probability = self.weights[arm]
+        return arm
 
-    def update(self, action: int, loss: float) -> None:  # type: ignore[override]
+    def update(self, action: int, loss: float, probability: float | None = None) -> None:  # type: ignore[override]
+        if probability is None:
+            probability = action.probability if isinstance(action, Arm) else self.weights[action]
         self.rounds += 1
-        self.estimates[action] += in_unit_range(loss, self.loss_range) / self.weights[action]
+        baselines = self.baselines(self.rounds)
+        self.estimates = plus(self.estimates, baselines)
+        surprise = in_unit_range(loss, self.loss_range) - baselines[action]
+        self.estimates[action] += surprise / probability
         self.weights = self.distribution(self.rounds + 1)
+
+    def baselines(self, t: int) -> list[float]:
+        return [0.0] * self.n
 
     def distribution(self, t: int) -> list[float]:
         raise NotImplementedError
@@ -41,12 +60,22 @@ class Exp3(Arms):
 
 
 class TsallisINF(Arms):
+    def __init__(
+        self, n: int, loss_range: Vector = (0.0, 1.0), *, reduced_variance: bool = False
+    ) -> None:
+        super().__init__(n, loss_range)
+        self.reduced_variance = reduced_variance
+
+    def baselines(self, t: int) -> list[float]:
+        return [0.5 if self.reduced_variance and w >= 16 / t else 0.0 for w in self.weights]
+
     def distribution(self, t: int) -> list[float]:
-        """w = t / (L + v)^2, with the v that makes it sum to one, found by bisection."""
-        low, high = -min(self.estimates), math.sqrt(t * self.n) - min(self.estimates)
+        """w = 4 / (eta (L + v))^2, with the v that makes it sum to one, found by bisection."""
+        eta = (4 if self.reduced_variance else 2) / math.sqrt(t)
+        low, high = -min(self.estimates), 2 * math.sqrt(self.n) / eta - min(self.estimates)
         for _ in range(60):
             v = (low + high) / 2
-            weights = [t / (L + v) ** 2 for L in self.estimates]
+            weights = [4 / (eta * (L + v)) ** 2 for L in self.estimates]
             low, high = (v, high) if sum(weights) > 1 else (low, v)
         return normalized(weights)
 
@@ -73,17 +102,23 @@ class BanditGD(OGD):
         delta = self.delta or first / (self.rounds + 1) ** 0.25
         return plus(self.weights, plus(self.centre, self.weights, -1), delta / self.inradius), delta
 
-    def select(self, rng: Any) -> list[float]:
+    def select(self, rng: Any) -> Probe:
         u = [rng.standard_normal() for _ in self.weights]
         if isinstance(self.domain, Simplex):
             u = [value - sum(u) / len(u) for value in u]
         centre, delta = self.sphere()
-        return plus(centre, u, delta / norm(u))
+        probe = Probe(plus(centre, u, delta / norm(u)))
+        probe.direction, probe.radius = scaled(1 / norm(u), u), delta
+        return probe
 
     def update(self, action: Vector, loss: float) -> None:  # type: ignore[override]
-        centre, delta = self.sphere()
+        if isinstance(action, Probe):
+            u, delta = action.direction, action.radius
+        else:
+            centre, delta = self.sphere()
+            u = scaled(1 / delta, plus(action, centre, -1))
         surprise = in_unit_range(loss, self.loss_range) - self.mean_loss
-        super().update(scaled(self.freedom * surprise / delta**2, plus(action, centre, -1)))
+        super().update(scaled(self.freedom * surprise / delta, u))
         self.mean_loss += surprise / self.rounds
 
 

@@ -58,6 +58,7 @@ cdef class Link:
     cdef bint is_bandit
     cdef readonly Py_ssize_t _dim, _members, _action_size
     cdef public object _error
+    cdef public Py_ssize_t _waiting, _drawn_at  # draws without a loss, and the round of the last
 
     def _attach(self, learner, Py_ssize_t action_size):
         if self._dim:
@@ -66,6 +67,11 @@ cdef class Link:
         self.is_bandit, self._action_size = learner._feedback != "full", action_size
         if isinstance(learner, Core) and (<Core>learner).model.domain.kind != CUSTOM:
             self.core = learner
+
+    @cython.final
+    cdef inline bint is_prompt(self) noexcept nogil:
+        """Whether a bandit's loss needs no record of its draw. The caller holds the lock."""
+        return self._waiting == 0 or self._waiting == 1 and self._drawn_at == self.core._rounds
 
     @cython.final
     cdef int in_python(
@@ -179,11 +185,15 @@ cdef api int update_bandit(
     capi.Handle* handle, const double* action, Py_ssize_t n, const double* losses
 ) noexcept nogil:
     cdef int status = check_action(handle, action, n) if losses else capi.BAD_ARGUMENT
-    cdef Py_ssize_t outcome
+    cdef bint learned
     if status == capi.OK and enter_kernel(handle):
-        outcome = learn_blindly((<Link>handle).core, action, losses)
+        learned = (<Link>handle).is_prompt() and (
+            learn_blindly((<Link>handle).core, action, losses, NULL) == SUCCEEDED
+        )
+        if learned:
+            (<Link>handle)._waiting = 0
         (<Link>handle).core.leave()
-        if outcome == SUCCEEDED:
+        if learned:
             return capi.OK
     return status or (<Link>handle).in_python("_update_bandit", action, n, losses, NULL, 0)
 

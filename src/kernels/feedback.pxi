@@ -89,16 +89,43 @@ cdef inline vec in_unit_range(const Job* job, vec* loss) noexcept nogil:
     return positive_part(share)
 
 
+cdef inline void centre_estimates(
+    Shape shape, Pack* pack, vec share, vec probability, vec* vertex, Round* round
+) noexcept nogil:
+    """Turn the vertex into B + vertex * (share - B) / probability (Zimmert and Seldin 2021).
+
+    Only arms with a weight of at least eta^2 = 16 / t have a baseline B, which limits how far one
+    round can raise a weight. B does not depend on the arm drawn, so it adds no bias.
+    """
+    cdef vec baseline, likely = splat(16.0 / round.t)
+    cdef Py_ssize_t i
+    for i in range(shape.size):
+        baseline = only(at_most(likely, pack.scale * pack.point[i]), pack.baseline)
+        vertex[i] = baseline + vertex[i] * ((share - baseline) / probability)
+    round.slope = splat(1)
+
+
 cdef inline vec pull_arm(
     Shape shape, const Job* job, LossKind kind, Pack* pack, Py_ssize_t t, vec* staging, Round* round
 ) noexcept nogil:
-    """The estimate is loss / probability for the arm drawn, and 0 for the others."""
+    """The estimate is loss / probability for the arm drawn, and 0 for the others.
+
+    Unless the caller gives it, the probability is the arm's present weight.
+    """
     draw_expert(shape, job, pack, t, staging)
     cdef vec loss = face_action(shape, job, kind, pack, t, staging, round[0])
-    round.x, round.offset = staging, splat(0)
-    round.slope = in_unit_range(job, &loss) / (pack.scale * dot(shape, pack.point, staging))
+    cdef vec probability, share = in_unit_range(job, &loss)
+    if job.draws.data:
+        probability = read_numbers(shape, job.draws, pack, t) * sum_of(shape, staging)
+    else:
+        probability = pack.scale * dot(shape, pack.point, staging)
+    round.x, round.offset, round.slope = staging, splat(0), share / probability
     round.spread = round.slope
-    return loss if job.noise.data else loss + 0.0 * round.slope  # NaN if it cannot have been drawn
+    if not job.noise.data:
+        loss += 0.0 * round.slope  # NaN if it cannot have been drawn
+    if any_lane(positive(pack.baseline)):
+        centre_estimates(shape, pack, share, probability, staging, round)
+    return loss
 
 
 cdef inline void point_at_random(
@@ -125,24 +152,34 @@ cdef inline vec aim(
 ) noexcept nogil:
     """The action is the point, drawn towards the centre to make room, plus radius * u.
 
-    The noise gives the unit vector u. Without noise the caller has acted already, and u is
-    recovered. Returns the radius, or NaN for an action that is not on that sphere.
+    The noise gives the unit vector u. Without noise the caller has acted already, and gives u and
+    the radius, or else u is recovered. Returns the radius, or NaN for an action off that sphere.
     """
     cdef vec w, radius = pack.probe_radius * decay_factor(pack.probe_decay, splat(age))
     cdef double* given = cell(job.actions, pack.member, t)
+    cdef double* draw = cell(job.draws, pack.member, t)
     cdef Py_ssize_t i
     if job.noise.data:
         point_at_random(shape, pack.domain, <Row>cell(job.noise, pack.sequences[0], t), u)
+    elif job.draws.data:
+        for i in range(shape.size):
+            action[i], u[i] = entry(shape, <Row>given, i), entry(shape, <Row>draw, i)
+        return splat(draw[shape.dim])
     for i in range(shape.size):
         w = pack.scale * pack.point[i]
         w += radius * pack.inverse_inradius * (pack.start[i] - w)
         if not job.noise.data:
             u[i] = (entry(shape, <Row>given, i) - w) / radius
         action[i] = w + radius * u[i]
+        if job.draws.data:  # as it would be recovered, so that both ways give the same bits
+            u[i] = (action[i] - w) / radius
     if not job.noise.data:
         return choose(at_most(absolute(dot(shape, u, u) - 1.0), splat(2e-3)), radius, splat(NAN))
     if job.actions.data:
         write_rows(shape, action, splat(1), given, 0, 1)
+    if job.draws.data:
+        write_rows(shape, u, splat(1), draw, 0, 1)
+        draw[shape.dim] = lane_of(radius, 0)
     return radius
 
 

@@ -33,6 +33,7 @@ cdef struct Pack:
     vec memory  # 1 if regrets below zero are kept, 0 if they are dropped
     vec optimism  # 1 if the last regrets count twice, else 0
     vec normalizer
+    vec baseline  # about which a likely arm's loss is estimated
     vec inverse_inradius  # of the domain, about the centre in `start`
     vec freedom  # the dimension of the domain's interior
     vec probe_radius
@@ -95,6 +96,7 @@ cdef dict field_offsets():
         "memory": (<char*>&pack.memory - base, 0),
         "optimism": (<char*>&pack.optimism - base, 0),
         "normalizer": (<char*>&pack.normalizer - base, 0),
+        "baseline": (<char*>&pack.baseline - base, 0),
         "inverse_inradius": (<char*>&pack.inverse_inradius - base, 0),
         "freedom": (<char*>&pack.freedom - base, 0),
         "probe_radius": (<char*>&pack.probe_radius - base, 0),

@@ -17,7 +17,8 @@ cdef inline void learn_by_tsallis(Shape shape, Pack* pack, Round round) noexcept
     short that w follows it along its tangent, to within 1e-12.
     """
     accumulate(shape, pack, round)
-    cdef vec inverse, mass, cube, rate = splat(1) / root(splat(round.t + 1))
+    cdef vec pace = choose(positive(pack.baseline), splat(2), splat(1))  # less variance allows more
+    cdef vec inverse, mass, cube, rate = pace / root(splat(round.t + 1))
     cdef Running masses, cubes
     cdef bits unfinished
     cdef Py_ssize_t i
