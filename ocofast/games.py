@@ -1,6 +1,7 @@
 """Two-player zero-sum games, solved by letting two learners play them."""
 
 import math
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from ocofast import _checks
 from ocofast._checks import Floats
 from ocofast._compiled import engine
 from ocofast._config import thread_count
+from ocofast._equilibria import REACHES, RELATIVE_GAP, Game
 from ocofast._playing import BLOCK_WORK
 from ocofast._summary import figure, summary
 from ocofast.learners.experts import RegretMatching
@@ -38,16 +40,21 @@ class NotConverged(RuntimeError, ValueError):
     best: Equilibrium
 
 
-def solve_game(payoff: ArrayLike, tol: float = 1e-6, max_rounds: int = 1_000_000) -> Equilibrium:
+def solve_game(
+    payoff: ArrayLike, tol: float | None = None, max_rounds: int = 1_000_000
+) -> Equilibrium:
     """An equilibrium of the game in which the column player pays the row player `payoff`.
 
     Two predictive `RegretMatching` learners answer each other in turn. For each player, the
     answer is the safest that was seen of its latest strategy and its average, in which round `t`
-    has the weight `t^2`.
+    has the weight `t^2`. Once they show which moves are in use, linear equations give the exact
+    weights. A game on which they are slow goes to HiGHS.
 
     Args:
         payoff: rows x columns. The row player maximizes.
-        tol: the duality gap to reach, `max(payoff @ column) - min(row @ payoff)`.
+        tol: the duality gap to reach, `max(payoff @ column) - min(row @ payoff)`. By default it is
+            a millionth of the payoff's mean deviation in play, so that the answer depends neither
+            on the payoffs' unit nor on their offset.
         max_rounds: after so many rounds without reaching it, raise `NotConverged`.
 
     >>> game = solve_game([[3, -1], [-2, 1]])
@@ -60,28 +67,54 @@ def solve_game(payoff: ArrayLike, tol: float = 1e-6, max_rounds: int = 1_000_000
     if not np.isfinite(matrix).all():
         i, j = np.argwhere(~np.isfinite(matrix))[0]
         raise ValueError(f"payoff must be finite, but row {i}, column {j} holds {matrix[i, j]}")
-    tol, max_rounds = _checks.number(tol, "tol"), _checks.count(max_rounds, "max_rounds")
-    _checks.fits_in_memory(4 * matrix.size, "a game of this size")
+    if tol is not None and np.ndim(tol):
+        raise TypeError("tol must be one number: a zero-sum game has only the row player's payoff")
+    tol = None if tol is None else _checks.number(tol, "tol")
+    max_rounds = _checks.count(max_rounds, "max_rounds")
+    _checks.fits_in_memory(6 * matrix.size, "a game of this size")
 
-    first, second = _Player(-matrix.T), _Player(matrix)
-    rounds, longest_step = 0, max(1, 4 * BLOCK_WORK // (matrix.size + 2000))
-    while True:
-        gap = max(0.0, first.review(second) + second.review(first))
-        if gap <= tol or rounds == max_rounds:
-            break
-        step = min(max(48, rounds // 12), longest_step, max_rounds - rounds)
-        engine.alternate(first.side, second.side, step)
-        rounds += step
-
-    row, column = first.safest, second.safest
-    found = Equilibrium(row, column, float(row @ matrix @ column), gap, rounds)
-    if gap > tol:
+    game = Game(matrix, tol)
+    rounds, solved = _play(game, max_rounds) if game.gap else (0, True)
+    found = Equilibrium(game.row, game.column, game.value, game.gap, rounds)
+    if not solved:
         error = NotConverged(
-            f"the duality gap is {gap:.3g} after max_rounds={max_rounds}, above tol={tol:g}"
+            f"the duality gap is {game.gap:.3g} after max_rounds={max_rounds}, above "
+            + ("the default tol" if tol is None else f"tol={tol:g}")
         )
         error.best = found
         raise error
     return found
+
+
+def _play(game: Game, max_rounds: int) -> tuple[int, bool]:
+    """Improve the game's strategies. Returns the number of rounds, and whether they solve it."""
+    matrix = game.clipped(REACHES[0])
+    first, second = _Player(-matrix.T), _Player(matrix)
+    rounds, longest_step = 0, max(1, 4 * BLOCK_WORK // (matrix.size + 2000))
+    # Each way to finish waits until the rounds have cost about as much as it will.
+    next_try, patience = 4 * min(matrix.shape), 2000 + 20 * sum(matrix.shape)
+    target = RELATIVE_GAP if game.tol is None else game.target()
+    while rounds < max_rounds:
+        step = min(max(48, rounds // 12), longest_step, max_rounds - rounds)
+        engine.alternate(first.side, second.side, step)
+        rounds += step
+        gap = first.review(second) + second.review(first)
+        if gap > target and rounds < min(next_try, patience, max_rounds):
+            continue
+        game.offer(first.safest, second.safest)
+        if game.tol is not None and game.is_solved():
+            return rounds, True
+        if gap <= target or rounds >= next_try:
+            game.equalize(matrix, first.safest, second.safest)
+        if rounds >= patience and not game.is_solved():
+            game.program()
+            patience = sys.maxsize
+        if game.is_solved():
+            return rounds, True
+        next_try, target = 2 * rounds, game.target()
+        if gap <= target:  # the learners have solved the clipped game, which is not enough
+            target = -math.inf
+    return rounds, False
 
 
 class _Player:

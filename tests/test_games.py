@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linprog
 
 import ocofast as oco
@@ -50,6 +50,55 @@ def test_value_matches_linear_programming(name):
     assert 0 <= found.gap <= 1e-6
     assert found.gap == pytest.approx(gap, abs=1e-14 * np.abs(payoff).max())
     assert found.value == pytest.approx(value_by_linear_program(payoff), abs=1e-6)
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(1e-300, 0), (1e-7, 5), (1, -1e15), (1.9e307, 0)])
+def test_the_unit_and_the_offset_change_nothing(unit, offset, rng):
+    payoff = rng.integers(-9, 10, (12, 9))
+    plain, found = oco.solve_game(payoff / 1), oco.solve_game(unit * (payoff + offset))
+    assert_allclose(np.r_[found.row, found.column], np.r_[plain.row, plain.column], atol=1e-12)
+    assert found.value == pytest.approx(unit * (plain.value + offset), rel=1e-12, abs=0)
+
+
+@pytest.mark.parametrize("diagonal", [[3, 900, 1], [1e-9, 1, 1], np.geomspace(1e-20, 1e20, 15)])
+def test_payoffs_of_mixed_sizes(diagonal):
+    inverse, found = 1 / np.array(diagonal), oco.solve_game(np.diag(diagonal))
+    assert_allclose([found.row, found.column], [inverse / inverse.sum()] * 2, rtol=1e-9)
+    assert found.value == pytest.approx(1 / inverse.sum(), rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize("tol", [None, 1e-9])
+@pytest.mark.parametrize("penalty", [1e4, 1e16, 1e308])
+def test_moves_that_a_penalty_rules_out(penalty, tol, rng):
+    payoff = rng.standard_normal((30, 25))
+    payoff[8:, :6], payoff[:8, 6:] = -penalty, penalty
+    found = oco.solve_game(payoff, tol)
+    assert found.value == pytest.approx(value_by_linear_program(payoff[:8, :6]), abs=1e-9)
+    assert not np.r_[found.row[8:], found.column[6:]].any()
+
+
+def test_rows_and_columns_in_their_own_units(rng):
+    for _ in range(5):
+        payoff = rng.standard_normal((15, 15)) * np.outer(*10 ** rng.uniform(-2, 2, (2, 15)))
+        expected = value_by_linear_program(payoff)
+        assert oco.solve_game(payoff).value == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_given_tolerance_is_absolute():
+    payoff = games()["uniform"]
+    assert 1e-3 < oco.solve_game(payoff, 0.1).gap <= 0.1
+    assert oco.solve_game(1e6 * payoff, 0.1).gap <= 0.1
+
+
+def test_the_moves_in_use_finish_a_game_early():
+    found = oco.solve_game(games()["uniform"])
+    assert found.gap < 1e-14
+    assert found.rounds < 4000  # the learners alone need more for a gap of 1e-6
+
+
+def test_a_second_matrix_is_refused():
+    with pytest.raises(TypeError, match="zero-sum"):
+        oco.solve_game(np.eye(2), -np.eye(2))
 
 
 def test_threads_change_nothing(monkeypatch, rng):
