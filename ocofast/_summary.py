@@ -57,3 +57,12 @@ def call_text(name: str, parameters: dict[str, Any]) -> str:
 
     given = (f"{key}={text(value)}" for key, value in parameters.items() if value is not None)
     return f"{name}({', '.join(given)})"
+
+
+def settings(learner: Any) -> dict[str, str]:
+    """Its parameters that are single numbers or words, which tell its curve from another's."""
+    return {
+        name: figure(value) if isinstance(value, float) else str(value)
+        for name, value in vars(learner).items()
+        if name[0] != "_" and isinstance(value, int | float | str)
+    }

@@ -15,7 +15,8 @@ from ocofast._config import thread_count
 from ocofast._data import Block
 from ocofast._playing import BLOCK_WORK, Match, Sheet
 from ocofast._progress import progress_bar
-from ocofast._summary import by_member, estimate, summary
+from ocofast._reseeding import reseeded
+from ocofast._summary import by_member, estimate, settings, summary
 from ocofast.curves import Curve
 from ocofast.domains import Domain
 from ocofast.hindsight import Unbounded, least_linear_loss
@@ -42,10 +43,11 @@ class Simulation:
     """
 
     rates: dict[str, Floats] | None = None
+    _settings: dict[str, str] | None = None
 
     def __init__(self, plan: "Plan", tables: Floats) -> None:
         self.rounds, self.replicas, self.checkpoints = plan.rounds, plan.replicas, plan.checkpoints
-        self.learner_name = plan.learner._title
+        self.learner_name, self._settings = plan.learner._title, settings(plan.learner)
         self._domain: Domain = plan.learner.domain
         if plan.learner._batch:
             self.rates = plan.learner._rates()
@@ -108,6 +110,7 @@ def simulate(
 
     Each replica has its own random stream, spawned from `rng`. Every member of a batch sees that
     replica's draws, and so does any other learner given the same seed. `learner` is not changed.
+    Each copy of a Python learner gets generators spawned from `rng`, in place of those it holds.
 
     Args:
         learner: a learner, or a batch of them.
@@ -217,14 +220,17 @@ class Plan:
         while replicas and not (stop and stop.is_set()):
             count = min(len(replicas), GROUP if self.learner.domain.dim <= DRAW_ENTRIES else 1)
             if (learner := self.learner._repeated(count)) is None:
-                learner, count = self.learner.copy(), 1
+                learner, count = reseeded(self.learner, self._seed(replicas[0], 2)), 1
             tables.append(self._play_group(learner, replicas[:count], threads, stop))
             replicas = replicas[count:]
         return np.concatenate(tables) if tables else np.empty(0)
 
+    def _seed(self, replica: int, purpose: int) -> "np.random.SeedSequence":
+        """The purposes are 0 for the losses, 1 for a bandit's draws and 2 for a Python learner."""
+        return np.random.SeedSequence(self.entropy, spawn_key=(replica, purpose))
+
     def _generators(self, replicas: range, purpose: int) -> list["np.random.Generator"]:
-        seeds = (np.random.SeedSequence(self.entropy, spawn_key=(k, purpose)) for k in replicas)
-        return [np.random.Generator(self.bit_generator(seed)) for seed in seeds]
+        return [np.random.Generator(self.bit_generator(self._seed(k, purpose))) for k in replicas]
 
     def _play_group(
         self, learner: Learner, replicas: range, threads: int, stop: threading.Event | None

@@ -1,0 +1,46 @@
+"""Copies of a user's learner that do not repeat its random numbers."""
+
+import copy
+import random
+from typing import Any
+
+import numpy as np
+
+from ocofast.learners.base import Learner
+from ocofast.learners.custom import Adopted
+
+
+def reseeded(learner: Learner, seed: "np.random.SeedSequence") -> Learner:
+    """A copy in which every generator that a Python learner holds is spawned from `seed`."""
+    parts = [twin := learner.copy()]
+    while parts:
+        part = parts.pop()
+        parts += getattr(part, "_parts", ())
+        if isinstance(part, Adopted):
+            vars(part)["learner"] = copy.deepcopy(part.learner, _Reseeding(seed))
+    return twin
+
+
+class _Reseeding(dict[int, Any]):
+    """A memo for `deepcopy`, which shows it each copy that it makes, however deeply that is held.
+
+    A `Generator` draws from its `BitGenerator`, and so needs nothing itself.
+    """
+
+    def __init__(self, seed: "np.random.SeedSequence") -> None:
+        self._seed = seed
+
+    def __setitem__(self, original: int, made: Any) -> None:
+        super().__setitem__(original, made)
+        if id(made) == original:  # a class may share what it holds with its copies
+            return
+        if isinstance(made, np.random.BitGenerator):
+            made.__setstate__(type(made)(self._spawn()).__getstate__())  # type: ignore[attr-defined]
+        elif isinstance(made, np.random.RandomState):
+            kind = type(made._bit_generator)
+            made.set_state(np.random.RandomState(kind(self._spawn())).get_state(legacy=False))
+        elif isinstance(made, random.Random):
+            made.seed(self._spawn().generate_state(8).tobytes())
+
+    def _spawn(self) -> "np.random.SeedSequence":
+        return self._seed.spawn(1)[0]
