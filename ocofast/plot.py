@@ -6,17 +6,21 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps, dates, pyplot
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 
+from ocofast import _legends
+from ocofast._legends import Curve
+from ocofast._summary import settings
 from ocofast.portfolio import Backtest
 from ocofast.result import Result
 from ocofast.simulation import Simulation
 
 __all__ = ["regret", "replicas", "wealth", "weights"]
 
-MAX_POINTS = 300  # of weights along the time axis; more would blur into one another
+STRETCHES = 1000  # of a long history of weights: about one for each pixel
 MAX_NAMED = 10  # colours in Matplotlib's cycle
-
-Entries = list[tuple[Any, str]]  # of a legend
+RAMPS = ("viridis", "autumn", "cool", "copper")  # one for each large batch on the axes
+GREY = "0.8"
 
 
 def regret(
@@ -34,14 +38,14 @@ def regret(
     _require(result, Result, "regret", "run")
     rounds, curves = _curves(result, "regret_curve")
     ax = ax or _new_axes()
-    lines, entries = _members(ax, rounds, np.atleast_2d(curves), labels, result, "regret")
+    lines = _members(ax, rounds, np.atleast_2d(curves), labels, result, "regret")
     if bound and result.bound is not None:
         bounds = np.atleast_1d(result.bound)
         in_view = bounds <= max(bounds.min(), 2 * curves.max())
         for line, level in zip(np.array(lines)[in_view], bounds[in_view], strict=True):
             dashed = ax.axhline(level, color=line.get_color(), linestyle="--", linewidth=1)
-        entries.append((dashed, "bound"))
-    return _finished(ax, "regret", entries)
+        _legends.name_once(ax, dashed, "bound")
+    return _finished(ax, "regret")
 
 
 def replicas(
@@ -59,23 +63,25 @@ def replicas(
     _require(simulation, Simulation, "replicas", "simulate")
     if not 0 < band <= 1:
         raise ValueError(f"band must be a share of the replicas, above 0 and at most 1, not {band}")
+    if pseudo and simulation.pseudo_regret is None:
+        raise ValueError("there is no pseudo-regret to plot: the stream has no expectation")
     rounds, curves = _curves(simulation, "pseudo_regret_curve" if pseudo else "regret_curve")
     members = curves.reshape(-1, *curves.shape[-2:])
     ax = ax or _new_axes()
-    lines, entries = _members(ax, rounds, members.mean(axis=1), labels, simulation, "mean")
+    lines = _members(ax, rounds, members.mean(axis=1), labels, simulation, "mean")
     for member, line in zip(members, lines, strict=True):
         low, high = np.quantile(member, [(1 - band) / 2, (1 + band) / 2], axis=0)
         shade = ax.fill_between(rounds, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
-    entries.append((shade, f"{band:.0%} of replicas"))
-    return _finished(ax, "pseudo-regret" if pseudo else "regret", entries)
+    _legends.name_once(ax, shade, f"{100 * band:.4g}% of replicas")
+    return _finished(ax, "pseudo-regret" if pseudo else "regret")
 
 
 def weights(result: Any, ax: Axes | None = None, names: Sequence[Any] | None = None) -> Axes:
     """The weights over time, of a run, a forecast combination or a backtest.
 
-    Distributions are stacked, and other weights are lines. A long history is shown as 300 means
-    over stretches of rounds. Beyond ten experts, the nine heaviest are named. `names` defaults to
-    the data's own.
+    Distributions are stacked, and other weights are lines. Of a long history, the rounds that hold
+    each weight's highs and lows are drawn. Beyond ten experts, the nine heaviest are named and the
+    others make one band. `names` defaults to the data's own.
     """
     if not hasattr(result, "weights"):
         raise TypeError(f"a {type(result).__name__} has no weights to plot")
@@ -92,23 +98,31 @@ def weights(result: Any, ax: Axes | None = None, names: Sequence[Any] | None = N
     if names is None:
         names = getattr(table, "columns", getattr(result, "names", None))
     names = _labels(names, values.shape[1], "expert" if stacked else "coordinate")
-    starts = np.arange(0, len(values), -(-len(values) // MAX_POINTS))
-    values = np.add.reduceat(values, starts) / np.diff(starts, append=len(values))[:, None]
+    stacked &= len(values) > 1
 
     heaviest = np.argsort(-np.abs(values).sum(axis=0), kind="stable")
     named = np.sort(heaviest if len(names) <= MAX_NAMED else heaviest[: MAX_NAMED - 1])
-    rest, labels = np.delete(values, named, axis=1), [names[k] for k in named]
-    labels += [f"{rest.shape[1]} others"] if rest.size else []
-    ax, times = ax or _new_axes(), _times(table)[starts]
+    curves, rest = values[:, named], np.delete(values, named, axis=1)
+    labels = [names[k] for k in named] + ([f"{rest.shape[1]} others"] if rest.size else [])
+    if rest.size and stacked:
+        curves = np.c_[curves, rest.sum(axis=1)]
+    elif rest.size:
+        curves = np.c_[curves, rest.min(axis=1), rest.max(axis=1)]
+    rounds = _telling_rounds(np.c_[curves, curves.cumsum(axis=1)] if stacked else curves)
+    ax, times, curves = ax or _new_axes(), _times(table)[rounds], curves[rounds]
     artists: list[Any]
     if stacked:
-        artists = ax.stackplot(times, values[:, named].T)
-        ceiling = values.sum(axis=1)
-        artists += [ax.fill_between(times, ceiling - rest.sum(axis=1), ceiling, color="0.8")]
+        artists = ax.stackplot(times, curves.T, linewidth=0)
+        if rest.size:
+            artists[-1].set_facecolor(GREY)
         ax.margins(0)
     else:
-        artists = ax.plot(times, values[:, named]) + ax.plot(times, rest, color="0.8", zorder=1)
-    return _finished(ax, "weight", list(zip(artists, labels, strict=False)), times, crowded=True)
+        artists = [*ax.plot(times, curves[:, : len(named)], marker=_marker(times))]
+        if rest.size:
+            artists.append(ax.fill_between(times, *curves[:, -2:].T, color=GREY, zorder=1))
+    for artist, label in zip(artists, labels, strict=True):
+        _legends.name(artist, label)
+    return _finished(ax, "weight", times, crowded=True)
 
 
 def wealth(backtest: Backtest, ax: Axes | None = None, label: Any = None) -> Axes:
@@ -117,12 +131,13 @@ def wealth(backtest: Backtest, ax: Axes | None = None, label: Any = None) -> Axe
     if np.ndim(backtest.wealth) != 1:
         raise ValueError("backtest is of a batch, but this plots one learner: run one rate")
     ax, times = ax or _new_axes(), _times(backtest.wealth)
-    first = not ax.lines
     (line,) = ax.semilogy(times, backtest.wealth, zorder=3)
-    entries = [(line, str(label or backtest.learner._title))]
-    for name, curve in backtest.baselines.items() if first else ():
-        entries.append((ax.plot(times, curve, linewidth=0.8)[0], name.replace("_", " ")))
-    return _finished(ax, "wealth", entries, times)
+    default = Curve(backtest.learner._title, settings(backtest.learner), {}, "", object())
+    _legends.name(line, default if label is None else str(label))
+    for name, curve in backtest.baselines.items():
+        if not _legends.named(ax, text := name.replace("_", " ")):
+            _legends.name(ax.plot(times, curve, linewidth=0.8)[0], text)
+    return _finished(ax, "wealth", times)
 
 
 def _require(result: Any, kind: type, plot: str, source: str) -> None:
@@ -139,7 +154,7 @@ def _new_axes() -> Axes:
 
 
 def _curves(result: Any, field: str) -> tuple[Any, Any]:
-    if (curves := getattr(result, field)) is None:
+    if (curves := getattr(result, field)) is None or not curves.size:
         raise ValueError(f"the result has no {field}: pass checkpoints when you make it")
     order = np.argsort(result.checkpoints)
     return result.checkpoints[order], curves[..., order]
@@ -156,59 +171,70 @@ def _times(table: Any) -> Any:
     return times if times.dtype.kind in "iufM" else np.arange(len(table))
 
 
+def _telling_rounds(curves: Any) -> Any:
+    """In each stretch of rounds: the first, the last, and each curve's lowest and highest.
+
+    A line through those covers the pixels that one through all rounds would.
+    """
+    rounds = len(curves)
+    step = -(-rounds // STRETCHES)
+    starts = np.arange(0, rounds, step)
+    padded = np.pad(curves, ((0, -rounds % step), (0, 0)), "edge").reshape(len(starts), step, -1)
+    chosen = np.c_[padded.argmin(axis=1), padded.argmax(axis=1), [[0, step - 1]] * len(starts)]
+    return np.unique(np.minimum(starts[:, None] + chosen, rounds - 1))
+
+
 def _members(
     ax: Axes, rounds: Any, curves: Any, labels: Any, result: Result | Simulation, quantity: str
-) -> tuple[list[Any], Entries]:
+) -> list[Any]:
     """A line for each member. Too many to tell apart get a ramp of colours, and some are named."""
-    count = len(curves)
-    if labels is None and result.rates:
-        rates = [[f"{name}={rate:.3g}" for rate in each] for name, each in result.rates.items()]
-        labels = [", ".join(parts) for parts in zip(*rates, strict=True)]
-    if labels is None or isinstance(labels, str):
-        labels = [labels or f"{result.learner_name} {quantity}"]
-    short = [f"{label:.4g}" if isinstance(label, float) else label for label in labels]
-    names = _labels(short, count, "member")
-    lines = ax.plot(rounds, curves.T)
+    count, call = len(curves), object()
+    names: Sequence[str | Curve]
+    if labels is None:
+        rates = {name: _distinct(each, 3) for name, each in (result.rates or {}).items()}
+        members = [{name: each[k] for name, each in rates.items()} for k in range(count)]
+        shared = result._settings or {}
+        names = [Curve(result.learner_name, shared, own, quantity, call) for own in members]
+    elif not isinstance(labels, str) and all(isinstance(label, float) for label in labels):
+        names = _labels(_distinct(labels, 4), count, "member")
+    else:
+        names = _labels(labels, count, "member")
+    taken = {to_rgba(line.get_color()) for line in ax.lines}
+    lines = ax.plot(rounds, curves.T, marker=_marker(rounds))
     if count > MAX_NAMED:
+        ramp = next((name for name in RAMPS if colormaps[name](0.0) not in taken), RAMPS[0])
         for line, place in zip(lines, np.linspace(0, 0.9, count), strict=True):
-            line.set_color(colormaps["viridis"](place))
-    named = np.linspace(0, count - 1, min(count, MAX_NAMED)).round().astype(int)
-    return lines, [(lines[k], names[k]) for k in named]
+            line.set_color(colormaps[ramp](place))
+    for k in np.linspace(0, count - 1, min(count, MAX_NAMED)).round().astype(int):
+        _legends.name(lines[k], names[k])
+    return lines
+
+
+def _marker(times: Any) -> str | None:
+    return "o" if len(times) == 1 else None  # a line through one point does not show
+
+
+def _distinct(numbers: Any, digits: int) -> list[str]:
+    """With more digits than these, if different numbers would look alike."""
+    texts = [f"{number:.{digits}g}" for number in numbers]
+    alike = len(set(texts)) < len(np.unique(numbers))
+    return _distinct(numbers, digits + 1) if alike else texts
 
 
 def _labels(given: Any, count: int, noun: str) -> list[str]:
     if given is None:
         return [f"{noun} {k}" for k in range(count)]
-    if len(given) != count:
-        raise ValueError(f"there are {len(given)} names for {count} {noun}s")
-    return [str(label) for label in given]
+    labels = [given] if isinstance(given, str) else [str(label) for label in given]
+    if len(labels) != count:
+        raise ValueError(f"there are {len(labels)} names for {count} {noun}s")
+    return labels
 
 
-def _finished(
-    ax: Axes, quantity: str, entries: Entries, times: Any = None, crowded: bool = False
-) -> Axes:
-    """Label the axes, and add these entries to the legend of any earlier call on them."""
+def _finished(ax: Axes, quantity: str, times: Any = None, crowded: bool = False) -> Axes:
     ax.set(xlabel="round", ylabel=quantity)
     if times is not None and times.dtype.kind == "M":
         ax.set_xlabel("")
         concise: Any = dates.ConciseDateFormatter
         ax.xaxis.set_major_formatter(concise(ax.xaxis.get_major_locator()))
-    if earlier := ax.get_legend():
-        texts = [text.get_text() for text in earlier.get_texts()]
-        kept = zip(earlier.legend_handles, texts, strict=True)
-        repeats = {text for _, text in entries if text == "bound" or text.endswith("of replicas")}
-        entries = [*(entry for entry in kept if entry[1] not in repeats), *entries]
-    place: Any = {}
-    figure: Any = ax.figure
-    if (crowded or len(entries) > 6) and figure.get_layout_engine():  # which then makes room
-        place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
-    legend = ax.legend(
-        [artist for artist, _ in entries],
-        ["label"] * len(entries),
-        fontsize="small",
-        **place,
-    )
-    # Set afterwards, and not as mathematics, so that a name with _ or $ stays as it was written.
-    for text, (_, label) in zip(legend.get_texts(), entries, strict=True):
-        text.set(text=label, parse_math=False, usetex=False)
+    _legends.show(ax, crowded)
     return ax

@@ -10,7 +10,7 @@ import numpy as np
 from ocofast._checks import Floats, PerMember, Recorded
 from ocofast._compiled import engine
 from ocofast._playing import Match
-from ocofast._summary import by_member, figure, summary
+from ocofast._summary import by_member, figure, settings, summary
 from ocofast.curves import Curve
 from ocofast.domains import ConvexSet, Domain, Reals
 from ocofast.hindsight import Best, Unbounded, best_linear, best_of_prefixes
@@ -83,6 +83,7 @@ class Result:
     actions: Any = None
     checkpoints: Any = None
     rates: dict[str, Floats] | None = None
+    _settings: dict[str, str] | None = None
 
     def __init__(
         self,
@@ -99,7 +100,7 @@ class Result:
         if batch:
             self.rates = learner._rates()
         if curve:
-            self.checkpoints = curve.checkpoints
+            self.checkpoints, self._settings = curve.checkpoints, settings(learner)
         self.total_loss: PerMember = history.ledger.losses if batch else history.ledger.first_loss
         for name, values in recorded.items():
             if values is not None:

@@ -60,6 +60,8 @@ def test_what_was_not_recorded_is_asked_for(ax):
     result = oco.run(oco.Hedge(2), np.eye(2))
     with pytest.raises(ValueError, match="checkpoints"):
         plot.regret(result, ax)
+    with pytest.raises(ValueError, match="checkpoints"):
+        plot.regret(oco.run(oco.Hedge(2), np.eye(2), checkpoints=[]), ax)
     with pytest.raises(ValueError, match='record="weights"'):
         plot.weights(result, ax)
 
@@ -77,10 +79,58 @@ def test_loose_bounds_do_not_flatten_a_sweep(ax, rng):
     assert result.bound[1] < plot.regret(result, ax).get_ylim()[1] < 2 * result.bound[1]
 
 
-def test_a_long_history_is_averaged_and_not_sampled(ax):
-    zigzag = np.resize([-1.0, 1.0], 6000)
-    plot.weights(oco.run(oco.OGD(oco.Box(-1, 1), 2.0, start=[-1]), zigzag, record="weights"), ax)
-    assert_allclose(ax.lines[0].get_ydata(), np.zeros(300))
+def test_a_long_history_keeps_a_cycle_and_a_spike(ax):
+    gradients = np.c_[np.resize([-1.0, 1.0], 60_001), np.zeros(60_001)]
+    gradients[[777, 778], 1] = -1, 1
+    result = oco.run(oco.OGD(oco.Box([-1, 0], 1), 2.0, start=[-1, 0]), gradients, record="weights")
+    cycle, spike = (line.get_xydata() for line in plot.weights(result, ax).lines)
+    assert len(cycle) < 5000
+    assert_allclose(cycle[:, 1], result.weights[cycle[:, 0].astype(int), 0])
+    assert cycle[-1, 0] == 60_000
+    assert all(np.ptp(part[:, 1]) == 2 for part in np.array_split(cycle, 300))
+    assert_allclose(spike[spike[:, 1] > 0], [[778, 1]])
+
+
+def test_a_stack_keeps_a_cycle(ax):
+    result = oco.run(oco.Hedge(2, 5.0), np.tile([[1, 0], [0, 1.0]], (30_000, 1)), record="weights")
+    heights = plot.weights(result, ax).collections[0].get_paths()[0].vertices[:, 1]
+    assert_allclose(np.unique(heights.round(9)), [0, 1 / (1 + np.exp(5)), 0.5], atol=1e-9)
+
+
+def test_a_legend_of_the_user_keeps_every_name_as_text(ax, rng):
+    result = oco.run(oco.Hedge(3), rng.random((9, 3)), record="weights")
+    ax.plot([0, 1], label="$x^2$")
+    plot.weights(result, ax, ["_first", r"$\nonsense{$", "plain"])
+    assert legend(ax) == ["$x^2$", "_first", r"$\nonsense{$", "plain"]
+    assert ax.get_legend().get_texts()[0].get_parse_math()
+    ax.legend()
+    assert legend(ax) == ["$x^2$", "\N{ZERO WIDTH SPACE}_first", r"\$\nonsense{\$", "plain"]
+
+
+@pytest.mark.parametrize(
+    ("learners", "names"),
+    [
+        ([oco.Hedge(2, 0.1), oco.Hedge(2, 1)], ["Hedge(eta=0.1) regret", "Hedge(eta=1) regret"]),
+        ([oco.Hedge(2), oco.Hedge(2, 1)], ["Hedge regret", "Hedge(eta=1) regret"]),
+        ([oco.Hedge(2), oco.Hedge(2)], ["Hedge regret", "Hedge regret (2)"]),
+        ([oco.Hedge(2, [1]), oco.Exp3(2, [1])], ["Hedge(eta=1) regret", "Exp3(eta=1) regret"]),
+        ([oco.Hedge(2, [1.0001, 1.0002])], ["eta=1.0001", "eta=1.0002"]),
+    ],
+)
+def test_no_two_curves_share_a_name(learners, names, ax):
+    for learner in learners:
+        plot.regret(oco.run(learner, np.eye(2), checkpoints=[1, 2], rng=0), ax, bound=False)
+    assert legend(ax) == names == ax.get_legend_handles_labels()[1]
+
+
+def test_a_label_that_the_user_changed_is_kept(ax):
+    for eta in (0.1, 1.0):
+        arms = oco.streams.Uniform()
+        plot.replicas(
+            oco.simulate(oco.Hedge(2, eta), arms, rounds=9, replicas=2, checkpoints=[9]), ax
+        )
+        ax.lines[0].set_label("mine")
+    assert legend(ax) == ["mine", "Hedge mean", "80% of replicas"]
 
 
 def test_wealth_is_drawn_beside_the_baselines(ax, rng):
