@@ -120,7 +120,7 @@ def _equalizers(block: Floats) -> tuple[Floats, Floats, float]:
     """Each player's weights against which all the other's moves tie, and the payoff then."""
     system, last = np.ones((len(block) + 1,) * 2), np.zeros(len(block) + 1)
     system[:-1, :-1], system[-1, -1], last[-1] = block, 0, 1
-    inverse: Floats = np.linalg.inv(system)
+    inverse = np.linalg.inv(system).astype(np.float64, copy=False)
     row, column = inverse[-1], inverse[:, -1]
     for _ in range(2):  # refinement makes the small weights of large payoffs exact too
         row = row + (last - row @ system) @ inverse
