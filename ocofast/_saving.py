@@ -19,7 +19,7 @@ def loading(name: str, saved: Any, version: int) -> Iterator[None]:
             f"up to {version}: upgrade ocofast"
         )
     try:
-        if found != version:
+        if found not in range(1, version + 1):
             raise ValueError(f"its format version is {found!r}")
         yield
     except (LookupError, TypeError, ValueError, AttributeError) as error:

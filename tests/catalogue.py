@@ -76,8 +76,6 @@ LEARNERS = {
 # These play alike in any unit.
 SCALE_FREE = ["Hedge", "Hedge-prior", "OGD", "FTL", "FTRL", "FTRL-entropy", "MLPoly", "BOA", "ONS"]
 SCALE_FREE += [name for name in LEARNERS if name.startswith("RegretMatching")]
-# The default rates of these are set by the gradient's norm, which a common offset changes.
-FEELS_OFFSETS = ("OGD", "FTRL", "ONS", "ONS-fixed", "Ensemble")
 
 WIDE = (-40.0, 40.0)
 PROBED = ("simplex", "ball", "l1_ball", "box")

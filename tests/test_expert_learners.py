@@ -102,6 +102,8 @@ def test_ons_has_logarithmic_regret_on_exp_concave_losses(rng):
 )
 def test_ons_projects_in_the_norm_of_its_matrix(rng, domain, constraints):
     gradients = rng.normal(0.5, 1, (25, N)) * [3, 1, 1, 0.3]
+    if isinstance(domain, oco.Simplex):
+        gradients -= gradients.mean(axis=1, keepdims=True)
     learner, metric = oco.ONS(domain, eta=30.0), 4 * gradients[0] @ gradients[0] * np.eye(N)
     for g in gradients:
         w, metric = learner.weights, metric + np.outer(g, g)

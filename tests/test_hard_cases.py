@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from catalogue import BANDITS, BATCHES, DOMAINS, FEELS_OFFSETS, LEARNERS, SCALE_FREE, pairs
+from catalogue import BANDITS, BATCHES, DOMAINS, LEARNERS, SCALE_FREE, pairs
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ocofast as oco
@@ -50,7 +50,8 @@ def test_a_million_rounds_of_a_common_offset(make):
 
 @pytest.mark.parametrize(
     "name",
-    [name for name, domain in pairs(LEARNERS) if domain == "simplex" and name not in FEELS_OFFSETS],
+    # An ensemble's master is told its members' losses, which the offset has rounded.
+    [name for name, domain in pairs(LEARNERS) if domain == "simplex" and name != "Ensemble"],
 )
 @pytest.mark.parametrize("play", [by_run, by_update])
 def test_a_common_offset_changes_nothing(name, play, rng):

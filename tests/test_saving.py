@@ -15,6 +15,7 @@ from catalogue import BANDITS, BATCHES, DOMAINS, LEARNERS
 from numpy.testing import assert_allclose
 
 import ocofast as oco
+from ocofast import reference
 from ocofast.learners.base import FORMAT_VERSION
 
 SAVED = Path(__file__).parent / "saved"
@@ -42,14 +43,14 @@ def played():
     return found
 
 
-def sequence(kind):
+def sequence(kind, lib=oco):
     arguments = {
         "Logistic": (X, Y > 0),
         "LogWealth": (X + 2,),
         "Squared": (X, Y),
         "Absolute": (X, Y),
     }
-    return getattr(oco.losses, kind)(*arguments.get(kind, (X,)))
+    return getattr(lib.losses, kind)(*arguments.get(kind, (X,)))
 
 
 def continued(learner, kind):
@@ -74,13 +75,31 @@ def test_every_kind_of_learner_has_a_sample():
     assert not without_a_sample(), "run `python tests/test_saving.py`"
 
 
-def test_saved_learners_open_and_continue_as_they_did():
-    for name, (learner, kind, expected) in samples().items():
-        assert learner.rounds == 2
-        solved = name.startswith("exact")  # iteratively, to about this tolerance
-        assert_allclose(
-            continued(learner, kind), expected, atol=1e-7 if solved else 1e-12, err_msg=name
-        )
+def continued_by_the_reference(name, kind, monkeypatch):
+    """In format 1 the default rates on a simplex followed the norm of the whole gradient. A twin
+    learns the first rounds in that way, and the next ones by the present rule."""
+    space, losses = oco.Simplex(DIM), list(sequence(kind, reference))
+    exact = name.startswith("exact")
+    twin = reference.FTRL(space, exact=True) if exact else LEARNERS[name][0](reference, space)
+    with monkeypatch.context() as patch:
+        patch.setattr(reference.convex, "felt", lambda _, g: g)
+        for loss, row in zip(losses[:2], X, strict=False):
+            patch.setattr(reference.newton, "norm", lambda _, row=row: np.linalg.norm(row))
+            twin.face(loss)
+    return reference.run(twin, losses[2:5]).weights
+
+
+@pytest.mark.parametrize("sample", samples())
+def test_a_saved_learner_opens_and_continues(sample, monkeypatch):
+    (learner, kind, expected), (name, _, file) = samples()[sample], sample.split()
+    assert learner.rounds == 2
+    assert_allclose(learner.weights, expected[..., 0, :], atol=1e-15)
+    solved = name.startswith("exact")  # iteratively, to about this tolerance
+    tolerance = 1e-7 if solved else 1e-12
+    if file == "format_1.pickle" and (solved or name in ("OGD", "FTRL", "ONS", "Ensemble")):
+        expected = continued_by_the_reference(name, kind, monkeypatch)
+        tolerance = 1e-6 if solved else 1e-12  # that of the reference's own solver
+    assert_allclose(continued(learner, kind), expected, atol=tolerance)
 
 
 def combiners():
@@ -149,8 +168,8 @@ def test_a_state_that_contradicts_its_parameters_is_refused():
 
 
 def test_a_newer_format_asks_for_an_upgrade():
-    with pytest.raises(ValueError, match=r"version 2.*upgrade"):
-        oco.Hedge.__new__(oco.Hedge).__setstate__(oco.Hedge(3).__getstate__() | {"format": 2})
+    with pytest.raises(ValueError, match=r"version 9.*upgrade"):
+        oco.Hedge.__new__(oco.Hedge).__setstate__(oco.Hedge(3).__getstate__() | {"format": 9})
 
 
 def test_a_truncated_pickle_is_an_error():

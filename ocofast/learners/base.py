@@ -20,7 +20,7 @@ from ocofast._summary import call_text
 from ocofast.domains import ConvexSet, Domain, norm
 from ocofast.losses import DataLosses, Linear, Losses, as_losses
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # A regret bound, or a function that works it out on first use. That is handed another, which
 # finds the best point in hindsight.
@@ -164,6 +164,10 @@ class Learner(engine.Guard):
         """Check and take over the result of `_state`."""
         raise NotImplementedError
 
+    def _upgraded(self, state: dict[str, Any]) -> dict[str, Any]:
+        """A state of format 1, as `_load` takes it."""
+        return state
+
     def __repr__(self) -> str:
         return call_text(type(self).__name__, self._parameters())
 
@@ -184,7 +188,7 @@ class Learner(engine.Guard):
     def __setstate__(self, saved: dict[str, Any]) -> None:
         with loading(type(self).__name__, saved, FORMAT_VERSION):
             type(self).__init__(self, **saved["parameters"])
-            self._load(saved["state"])
+            self._load(self._upgraded(saved["state"]) if saved["format"] == 1 else saved["state"])
             self._rounds = _checks.count(saved["rounds"], "rounds", least=0)
             if (names := saved["names"]) is not None and len(names) != self.domain.dim:
                 raise ValueError(f"{len(names)} names for {self.domain.dim} coordinates")

@@ -122,10 +122,20 @@ class CoinBetting(_PerCoordinate):
     """Learning without a rate: each coordinate bets its winnings on the sign of its gradients.
 
     A coordinate keeps the sum `G` of its gradients, the sum `S` of their magnitudes, the largest
-    magnitude `L`, and a wealth `W` that starts at 1 and changes by `-w g`. It plays
-    `w = -sign(G) max(abs(G) - L, 0) / (S + 10 L) * W / L`, after Orabona and Tommasi (2017).
+    magnitude `L`, and a wealth `W` that starts at 1. It plays
+    `w = -sign(G) max(abs(G) - L, 0) / (S + 10 L) * W / L`, after Orabona and Tommasi (2017), and
+    `W` changes by `-w g`, with `g` clipped to the `L` under which the bet was made. A coordinate's
+    first `L` is `abs(g) / min(q, 1)`, where `q` is the round's largest `abs(g) / L` among the
+    others, if any: a quiet round says little of a feature's size.
+
+    A wealth of 1 is too much for small targets, and the first bets show it. Let `c` be the mean of
+    `min(L / abs(g), 1)` over the coordinates that have both. If `w . g > 0` and `c < 0.1`, every
+    wealth is multiplied by `c`, and in place of learning, the coordinates with a gradient clear
+    `G`, `S` and `L`. This check ends once the shares of their wealth that such coordinates have
+    staked, `sum abs(w) L / sum W`, add up to 1 over the rounds.
+
     Multiplying a feature by any constant leaves the predictions as they were. Wealth stops at
-    1e100 and weights at 1e200, so nothing overflows.
+    1e100 and weights at 1e200, both times any `c`, so nothing overflows.
 
     >>> learner = CoinBetting(1)
     >>> for _ in range(30):
@@ -137,4 +147,8 @@ class CoinBetting(_PerCoordinate):
     def __init__(self, dim: int) -> None:
         self.domain = Reals(dim)
         self.dim = self.domain.dim
-        self._start("coin_betting", sums=0.0, magnitudes=0.0, limits=0.0, wealth=1.0)
+        self._start("coin_betting", sums=0.0, magnitudes=0.0, limits=0.0, wealth=1.0, staked=0.0)
+
+    def _upgraded(self, state: dict[str, Any]) -> dict[str, Any]:
+        """A learner that had won or lost by then keeps its stakes."""
+        return {**state, "staked": [float(np.any(state["wealth"] != 1))]}

@@ -18,6 +18,7 @@ class OGD(KernelLearner):
     On a domain of diameter `D`, regret is at most `D^2 / (2 eta_T) + sum_t eta_t / 2 norm(g_t)^2`.
     Without `eta` the step is `D / sqrt(2 sum norm(g)^2)`, this round included. That needs a
     bounded domain, does not depend on units, and has regret at most `D sqrt(2 sum norm(g)^2)`.
+    On a simplex that `g` is the gradient less its mean, so a common offset changes nothing.
     On alpha-strongly convex losses, `eta=1/alpha` with `decay=1` has logarithmic regret.
 
     Args:

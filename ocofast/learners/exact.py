@@ -12,7 +12,7 @@ from ocofast._compiled import engine
 from ocofast._data import Block
 from ocofast._playing import Match, Sheet
 from ocofast._saving import saved_array
-from ocofast.domains import ConvexSet, Domain, Reals, norm
+from ocofast.domains import ConvexSet, Domain, Reals, Simplex, norm
 from ocofast.learners import regression
 from ocofast.learners.base import KernelLearner
 from ocofast.learners.regression import Regression
@@ -158,6 +158,8 @@ class Trail:
         points[0] = self.point
         for t in range(block.rounds):
             one = block.part(slice(t, t + 1)).copy()
+            if one.kind == "linear" and isinstance(self.domain, Simplex):
+                one = Block("linear", one.x - one.x.min())  # an offset would swallow the rest
             if (gradient := engine.gradient_at(block, t, points[t])) is None:
                 break
             try:
@@ -170,6 +172,9 @@ class Trail:
 
     def _led(self, past: Past, gradient: Floats) -> Self:
         """With a longer past, and its leader."""
+        if isinstance(self.domain, Simplex):  # it feels no common offset
+            gradient = gradient - gradient.min()
+            gradient -= gradient.mean()
         regularizer = self.regularizer and self.regularizer.adapted(gradient)
         trail = replace(self, past=past, regularizer=regularizer)
         if regularizer is not None and not regularizer.eta:

@@ -74,7 +74,8 @@ class BOA(ExpertLearner):
     With `r` a round's regret against an expert and `V` the sum of `r^2`, it takes
     `eta = 1 / sqrt(2.2 V)`, adds `r - eta r^2` to `Q`, and plays `w ~ eta exp(eta Q)`. An expert
     with `V = 0` keeps `1 / n`. It needs no tuning and does not depend on units. This is the form
-    that the R package opera uses. The published bounds are for a capped rate, so `bound` is None.
+    in version 1.2.2 of the R package opera; that of 1.2.0 differs. The published bounds are for a
+    capped rate, so `bound` is None.
 
     Args:
         n: the number of experts.

@@ -72,7 +72,8 @@ class FTRL(Leader):
     Regret is at most `(max R - R(w_1)) / eta + sum_t g_t . (w_t - w_t+1)`, the stability bound;
     on an unbounded domain, with `R(best)` for `max R`. Without `eta` the rate is AdaHedge's for
     entropy on a simplex. Elsewhere it falls as `1 / sqrt(sum norm(g)^2)`, scaled by the range of
-    `R`, and the bound holds with the last rate. Neither default depends on the losses' units.
+    `R`, and the bound holds with the last rate. Neither default depends on the losses' units,
+    nor on a simplex on a common offset: there `g` is the gradient less its mean.
 
     Args:
         domain: where the points lie.

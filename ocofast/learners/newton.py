@@ -11,19 +11,25 @@ from ocofast.domains import Domain, as_domain
 from ocofast.learners.base import Bound, KernelLearner
 from ocofast.learners.descent import bounded_diameter, first_point
 
-MAX_DIM = 2048  # two matrices of 32 MiB, and some 10 ms a round
+MAX_DIM = 2048  # two matrices of 32 MiB, and a third for the projection
 
 
 class ONS(KernelLearner):
-    """The online Newton step: logarithmic regret on exp-concave losses, at O(dim^2) a round.
+    """The online Newton step: logarithmic regret on exp-concave losses, by a matrix of gradients.
 
     With `A = 4 norm(g_1)^2 I + sum g g'`, it moves to `w - eta A^-1 g` and projects that onto the
     domain in the norm of `A`. A gradient 10,000 times as long as `g_1` starts `A` afresh.
+    On a simplex `g` is the gradient less its mean, so a common offset changes nothing.
 
     By default `eta` is the diameter `D` times the largest root mean square that `norm(g)` has had.
-    That suits `LogWealth` and squared errors. If the linearized regret shows that the losses
-    curve too little for it, `eta` grows to keep regret of the order `sqrt(dim T ln T)`. The default
-    needs a bounded domain, and does not depend on units.
+    Regret is of the order `dim ln T` if `1 / eta` is at most the losses' exp-concavity, which the
+    default cannot know: under heavy noise they curve too little for it. Once the linearized regret
+    shows that, `eta` grows to keep regret of the order `sqrt(dim T ln T)`. The default needs a
+    bounded domain, and does not depend on units.
+
+    A round costs O(dim^2), and up to O(dim^3) if it projects with an ill-conditioned `A`. On a
+    `ConvexSet` it calls `project` about 1,000 times at most, and `bound` allows for what is then
+    left undone.
 
     `bound` is `sum eta / 2 * g' A^-1 g + 2 norm(g_1)^2 D^2 / eta`, plus what is assumed of the
     losses' curvature beyond what their kind guarantees.
@@ -62,7 +68,9 @@ class ONS(KernelLearner):
         )
 
     def _work(self) -> int:
-        return 30 * super()._work() * self.domain.dim
+        """That of a hard projection: a product for each gradient step, and some factorizations."""
+        dim = self.domain.dim
+        return super()._work() * (dim + 8) * (dim + 30)
 
     def _bound(self, evidence: Floats, fresh: bool) -> Bound:
         return evidence if fresh and math.isfinite(self.domain.diameter) else None

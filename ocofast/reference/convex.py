@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from ocofast.reference import exact
-from ocofast.reference.domains import Simplex, twin
+from ocofast.reference.domains import Simplex, felt, twin
 from ocofast.reference.experts import Hedge
 from ocofast.reference.losses import Linear, LinearLoss, Loss
 from ocofast.reference.protocol import Learner
@@ -22,6 +22,7 @@ class OGD(Learner):
         self.squared_norms = 0.0
 
     def learn(self, g: list[float]) -> None:
+        g = felt(self.domain, g)
         self.squared_norms += dot(g, g)
         if self.eta is not None:
             step = self.eta / self.rounds**self.decay
@@ -110,6 +111,7 @@ class FTRL(Leader):
         return math.sqrt(height / max(domain.upper))
 
     def learn(self, g: list[float]) -> None:
+        g = felt(self.domain, g)
         self.summed, self.squared_norms = plus(self.summed, g), self.squared_norms + dot(g, g)
         if self.hedge:
             self.hedge.update(g)
@@ -121,6 +123,7 @@ class FTRL(Leader):
         return self.eta or self.reach() / math.sqrt(self.squared_norms or math.inf)
 
     def penalties(self, g: Vector) -> list[Loss]:
+        g = felt(self.domain, g)
         self.squared_norms += dot(g, g)
         weight = 1 / (self.rate() or 1.0)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from ocofast.reference.domains import Reals, twin
 from ocofast.reference.protocol import Learner
-from ocofast.reference.vectors import sign
+from ocofast.reference.vectors import dot, scaled, sign
 
 
 class FTRLProximal(Learner):
@@ -42,10 +42,19 @@ class CoinBetting(Learner):
     def __init__(self, dim: int) -> None:
         self.domain, self.weights, self.wealth = Reals(dim), [0.0] * dim, [1.0] * dim
         self.summed, self.magnitudes, self.limits = [0.0] * dim, [0.0] * dim, [0.0] * dim
+        self.staked = 0.0
 
     def learn(self, g: list[float]) -> None:
         w, W, G, S, L = self.weights, self.wealth, self.summed, self.magnitudes, self.limits
         touched = [i for i in range(len(g)) if g[i]]
+        if self.staked < 1 and (seen := [i for i in touched if L[i]]):
+            self.staked += sum(abs(w[i]) * L[i] for i in seen) / sum(W[i] for i in seen)
+            calm = sum(min(L[i] / abs(g[i]), 1.0) for i in seen) / len(seen)
+            if calm < 0.1 and dot(w, g) > 0:  # an early bet was far too large
+                w[:], W[:] = scaled(calm, w), scaled(calm, W)
+                for i in touched:
+                    w[i] = G[i] = S[i] = L[i] = 0.0
+                return
         # A coordinate's first limit is scaled up if the others show that this round is quiet.
         loudness = min(1.0, max((abs(g[i]) / L[i] for i in touched if L[i]), default=1.0))
         for i in touched:

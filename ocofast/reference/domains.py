@@ -73,6 +73,14 @@ class ConvexSet:
         self.project, self.dim, self.diameter = project, dim, diameter
 
 
+def felt(domain: Any, g: Vector) -> list[float]:
+    """The part of a gradient that a move in the domain feels: on a simplex, g less its mean."""
+    if not isinstance(domain, Simplex):
+        return list(g)
+    excess = [value - min(g) for value in g]  # exact, however large a common offset is
+    return [value - math.fsum(excess) / len(g) for value in excess]
+
+
 def twin(domain: Any, kinds: dict[str, Any] | None = None) -> Any:
     """The domain of the same name and parameters, so that compiled and plain ones can be mixed."""
     kind = (kinds or globals())[type(domain).__name__]

@@ -9,7 +9,7 @@ from ocofast.reference.vectors import dot, norm, plus, scaled
 
 REACH = 1e3  # the leader is sought this far from the origin
 RIDGE = 1e-9  # of several leaders, this picks the one of least norm
-THICKNESS = 1e-10  # a flat domain gets this much, for the ellipsoid to close in on
+THICKNESS = 1e-7  # a flat domain gets this much, for the ellipsoid to close in on
 
 
 def leader(domain: Any, losses: Sequence[Loss]) -> list[float]:

@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from ocofast.reference.domains import Simplex, twin
+from ocofast.reference.domains import felt, twin
 from ocofast.reference.protocol import Learner
-from ocofast.reference.vectors import Vector, dot, norm, plus, scaled
+from ocofast.reference.vectors import Vector, dot, norm, plus
 
 
 class ONS(Learner):
@@ -18,14 +18,16 @@ class ONS(Learner):
 
     def restart(self, first_norm: float) -> None:
         self.first_norm = first_norm
-        self.gradients: list[list[float]] = []
+        n = self.domain.dim
+        self.metric = [[4 * first_norm**2 * (i == j) for j in range(n)] for i in range(n)]
+        self.summed = [0.0] * n
         self.rate = self.summed_loss = self.summed_ranges = 0.0
 
-    def default_rate(self, span: float) -> float:
+    def default_rate(self, g: Vector, span: float) -> float:
         """The typical span, or the rate for any convex loss once regret calls for it."""
-        self.summed_loss += dot(self.weights, self.gradients[-1])
+        self.summed_loss += dot(self.weights, g)
         self.summed_ranges += span**2
-        G = [sum(column) for column in zip(*self.gradients, strict=True)]
+        G = self.summed = plus(self.summed, g)
         if hasattr(self.domain, "leader"):
             lowest = dot(G, self.domain.leader(G))
         else:
@@ -37,24 +39,24 @@ class ONS(Learner):
         return self.rate
 
     def learn(self, g: list[float]) -> None:
+        g = felt(self.domain, g)
         if not (length := norm(g)):
             return
         if length > 1e4 * self.first_norm:
             self.restart(length)
-        if isinstance(self.domain, Simplex):  # no move along it feels a common shift
-            g = [value - sum(g) / len(g) for value in g]
-        self.gradients.append(g)
-        eta = self.eta or self.default_rate(length * self.domain.diameter)
+        eta = self.eta or self.default_rate(g, length * self.domain.diameter)
+        A = self.metric = [plus(row, g, value) for row, value in zip(self.metric, g, strict=True)]
 
-        # Projected gradient descent on the quadratic, until it stands still.
-        smoothness = 4 * self.first_norm**2 + sum(dot(past, past) for past in self.gradients)
-        u = self.weights
-        for _ in range(100_000):
-            move = plus(u, self.weights, -1)
-            slope = plus(scaled(eta, g), move, 4 * self.first_norm**2)
-            for past in self.gradients:
-                slope = plus(slope, past, dot(past, move))
-            u, previous = list(self.domain.project(plus(u, slope, -1 / smoothness))), u
-            if norm(plus(u, previous, -1)) <= 1e-14 * norm(u):
+        # Nesterov's method on the quadratic. The eigenvalues of A lie between these two, so the
+        # error falls by a factor e at least every 2 sqrt(largest / least) steps.
+        least, largest = 4 * self.first_norm**2, max(sum(map(abs, row)) for row in A)
+        root = math.sqrt(largest / least)
+        u = ahead = self.weights
+        for _ in range(math.ceil(70 * root)):
+            move = plus(ahead, self.weights, -1)
+            slope = plus([dot(row, move) for row in A], g, eta)
+            previous, u = u, list(self.domain.project(plus(ahead, slope, -1 / largest)))
+            if u == ahead:
                 break
+            ahead = plus(u, plus(u, previous, -1), (root - 1) / (root + 1))
         self.weights = u

@@ -160,9 +160,9 @@ cdef Py_ssize_t play_members(const Job* job, Py_ssize_t first, Py_ssize_t count)
     tile.job, tile.packs, tile.count = job, packs, (count + width - 1) // width
     tile.shape = shape_of(job.sparse.longest + 1, packed=False) if sparse else shape
 
-    cdef Py_ssize_t size = tile.shape.size, spares = 2 if job.model.packable else 5
+    cdef Py_ssize_t size = tile.shape.size
     cdef Py_ssize_t copies = tile.count * job.model.field_count if job.packed or sparse else 0
-    cdef Py_ssize_t needed = (3 + copies) * size + spares * (size + PADDING // LANES)
+    cdef Py_ssize_t needed = (3 + copies) * size + 2 * (size + PADDING // LANES)
     cdef vec on_stack[128 + PADDING]
     cdef void* memory = NULL
     tile.staging = on_a_line(on_stack) if needed <= 128 else allocate(needed, &memory)

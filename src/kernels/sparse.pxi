@@ -102,6 +102,7 @@ cdef inline Py_ssize_t play_sparse_in(
     cdef double predictions[STRETCH]
     cdef double odds[STRETCH]
     cdef bint decays = any_lane(positive(whole.decay))
+    cdef bint scales = kind == BALL or arrays == 5  # the fifth is wealth, whose unit is the scale
     cdef bits faults = as_bits(splat(0))
     cdef Touched touched
     cdef Summary summary
@@ -114,9 +115,9 @@ cdef inline Py_ssize_t play_sparse_in(
     view.rates = tile.staging + 2 * size if kind == BOX and whole.rates else NULL
     for k in range(arrays):
         array_of(&view, k)[0] = tile.staging + (3 + k) * size
-    if kind != BALL:
+    if not scales:
         view.scale = view.stretch = splat(1)  # as it was, but now the compiler knows
-    elif any_lane(less(view.point_square, splat(0))):
+    elif kind == BALL and any_lane(less(view.point_square, splat(0))):
         view.point_square = measure_ball(&job, tile.packs)
     if usual:
         job.loss, job.sparse.importances, job.weights.data = LOGISTIC, NULL, NULL
@@ -138,7 +139,7 @@ cdef inline Py_ssize_t play_sparse_in(
             if domain.dim > CACHED_DIM:
                 fetch_ahead(shape, &whole, touched)
             summary = summarize(shape, round.x, view.point, False, NULL)
-            summary.products.wx, round.prediction = wx, view.scale * wx if kind == BALL else wx
+            summary.products.wx, round.prediction = wx, view.scale * wx if scales else wx
             round.products = summary.products
             predictions[t - first] = lane_of(round.prediction, 0)
             if usual:  # the slope needs them anyway
@@ -162,7 +163,7 @@ cdef inline Py_ssize_t play_sparse_in(
 
     tile.packs.scale, tile.packs.point_square = view.scale, view.point_square
     tile.packs.gradient_norm, tile.packs.evidence = view.gradient_norm, view.evidence
-    tile.packs.eta = whole.eta if decays else view.eta
+    tile.packs.eta, tile.packs.staked = whole.eta if decays else view.eta, view.staked
     return SUCCEEDED
 
 

@@ -43,6 +43,7 @@ cdef struct Pack:
     vec summed_ranges  # of those losses over the domain, squared
     vec rate_floor  # the default rate of a Newton step never falls
     vec diameter
+    vec staked  # the fractions of wealth that were bet, summed until they reach 1
     vec threshold  # of the last projection onto a simplex
 
     # Not stored.
@@ -50,7 +51,7 @@ cdef struct Pack:
     vec recent_loss, loss, residue, evidence
     const Domain* domain
     Pack* past  # the pack that keeps `sums` and `least` for this one; usually itself
-    vec* spare  # scratch, with room for two points, or for five beside a matrix
+    vec* spare  # scratch, with room for two points
     # If `owed.row` is set, a rule may leave its step to the pass that reads the next row.
     Owed owed
     unsigned int recent_projections  # onto a ball: four bits for each round
@@ -106,6 +107,7 @@ cdef dict field_offsets():
         "summed_ranges": (<char*>&pack.summed_ranges - base, 0),
         "rate_floor": (<char*>&pack.rate_floor - base, 0),
         "diameter": (<char*>&pack.diameter - base, 0),
+        "staked": (<char*>&pack.staked - base, 0),
     }
 
 

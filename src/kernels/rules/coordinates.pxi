@@ -47,17 +47,49 @@ cdef inline vec loudness(Shape shape, Pack* pack, Round round) noexcept nogil:
     return choose(positive(loudest), minimum(maximum(loudest, splat(1e-30)), splat(1)), splat(1))
 
 
+cdef inline bits lower_the_stakes(Shape shape, Pack* pack, Round round) noexcept nogil:
+    """Wealth starts at 1, which may be vast in the units of the loss. Returns where it proved so.
+
+    An early bet then loses, and the gradient leaps past its limits in nearly all coordinates at
+    once. All wealth shrinks by as much, through the scale, and those coordinates start again.
+    """
+    cdef Running calms = empty_sum(), stakes = empty_sum(), wealths = empty_sum()
+    cdef Running losses = empty_sum()
+    cdef bits seen, kept, counts = as_bits(splat(0)), early = less(pack.staked, splat(1))
+    cdef vec g
+    cdef Py_ssize_t i
+    for i in range(shape.size):
+        g = gradient(shape, round, i)
+        seen = positive(pack.limits[i]) & ~equal(g, splat(0))
+        counts = counted(counts, seen)
+        add(shape, &calms, only(seen, minimum(pack.limits[i] / absolute(g), splat(1))))
+        add(shape, &stakes, only(seen, absolute(pack.point[i]) * pack.limits[i]))
+        add(shape, &wealths, only(seen, pack.wealth[i]))
+        add(shape, &losses, pack.point[i] * g)
+    pack.staked += only(early, ratio(total(shape, stakes), total(shape, wealths)))
+    cdef vec calm = ratio(total(shape, calms), total_count(shape, counts))
+    cdef bits rash = early & less(calm, splat(0.1)) & positive(total(shape, losses))
+    pack.scale = choose(rash, maximum(calm * pack.scale, splat(1e-300)), pack.scale)
+    for i in range(shape.size if any_lane(rash) else 0):
+        kept = ~rash | equal(gradient(shape, round, i), splat(0))
+        pack.limits[i], pack.sums[i] = only(kept, pack.limits[i]), only(kept, pack.sums[i])
+        pack.magnitudes[i] = only(kept, pack.magnitudes[i])
+    return rash
+
+
 cdef inline void bet_on_coins(Shape shape, Pack* pack, Round round) noexcept nogil:
     """Each coordinate bets a fraction of its wealth on the sign of its next gradient.
 
     The fraction is (abs(G) - L) / (sum abs(g) + 10 L), where L is the largest abs(g), and stakes
     are in units of 1 / L. A first gradient that comes in a quiet round says little of L, and
     would make those units huge, so it is scaled up to a loud round's. Both sums are kept in units
-    of L, where they cannot overflow.
+    of L, where they cannot overflow, and wealth in units of the scale.
     """
     cdef bits first = as_bits(splat(0))
     cdef vec g, limit, shrink, wealth, fraction, stake, boost = splat(1)
     cdef Py_ssize_t i
+    if unlikely(any_lane(less(pack.staked, splat(1)))):
+        round.slope = only(~lower_the_stakes(shape, pack, round), round.slope)
     for i in range(shape.size):
         first |= equal(pack.limits[i], splat(0)) & ~equal(gradient(shape, round, i), splat(0))
     if any_lane(first):

@@ -1,21 +1,7 @@
 # The online Newton step (Hazan, Agarwal and Kale 2007). With M = I + sum g g', the next point
 # minimizes eta g . w + (w - w_t)' M (w - w_t) / 2 over the domain.
 #
-# Gradients are in units of twice the first one's norm. The learner holds matrices, so it is wide.
-
-cdef enum:
-    MAX_NEWTON_ITERATIONS = 20000
-
-
-cdef inline vec* spare_point(Shape shape, Pack* pack, int index) noexcept nogil:
-    """Scratch arrays with the padding of a matrix row. The first belongs to `project`."""
-    return matrix_row(shape, pack.spare, index)
-
-
-cdef inline void multiply(Shape shape, const vec* matrix, const vec* v, vec* out) noexcept nogil:
-    """The matrix is symmetric."""
-    cdef Py_ssize_t stride = padded(shape.dim)
-    mix_rows(<double*>matrix, shape.dim, stride, <double*>v, stride, <double*>out)
+# Gradients are in units of twice the first one's norm, and on a simplex less their mean.
 
 
 cdef inline vec add_outer(Shape shape, vec* matrix, const vec* v, vec factor) noexcept nogil:
@@ -73,85 +59,33 @@ cdef inline vec newton_rate(
     return pack.rate_floor
 
 
-cdef inline vec known_curvature(Round round, vec span) noexcept nogil:
+cdef inline vec known_curvature(Round round, vec norm, vec span) noexcept nogil:
     """A c for which f(u) >= f(w) + z + c z^2 / 2 on the domain, where z = g . (u - w)."""
     if round.of_regrets:
         return splat(0)
     if round.loss == SQUARED:
         return splat(2) / (round.slope * round.slope)
     if round.loss == SQUARED_DISTANCE:
-        return splat(1) / round.square
+        return splat(1) / (norm * norm)
     return splat(1) / (1.0 + span) if round.loss == LOG_WEALTH else splat(0)
 
 
-cdef inline void project_in_place(Shape shape, Pack* pack, Move move, vec* point) noexcept nogil:
-    cdef vec scale = project(shape, pack.domain, move, point, pack.spare)
-    cdef Py_ssize_t i
-    for i in range(shape.size):
-        point[i] *= scale
-
-
-cdef void project_in_metric(
-    Shape shape, Pack* pack, const vec* goal, vec smoothness
-) noexcept nogil:
-    """Move the point to the nearest one to `goal`, in the norm of the metric.
-
-    Accelerated projected gradient descent with restarts (O'Donoghue and Candes 2015) needs only
-    the Euclidean projection, so one method serves every domain.
-    """
-    cdef vec* point = pack.point
-    cdef vec* ahead = spare_point(shape, pack, 3)
-    cdef vec* offset = spare_point(shape, pack, 4)
-    cdef vec* pull = spare_point(shape, pack, 1)
-    cdef Move move = Move(
-        base=goal, direction=goal, step=splat(0), offset=splat(0), centred=False, hint=NULL
-    )
-    cdef Running moves, alignments
-    cdef vec step, moved
-    cdef double momentum, streak = 0
-    cdef Py_ssize_t i
-    project_in_place(shape, pack, move, point)
-    memcpy(ahead, point, shape.size * sizeof(vec))
-    # An error is at most the condition number times the last move, and no eigenvalue is below 1.
-    cdef vec precision = maximum(splat(1e-13) / smoothness, splat(4e-16))
-    cdef vec enough = precision * largest_magnitude(shape, goal)
-    move.base, move.direction, move.step = ahead, pull, splat(1) / smoothness
-    for _ in range(MAX_NEWTON_ITERATIONS):
-        for i in range(shape.size):
-            offset[i] = ahead[i] - goal[i]
-        multiply(shape, pack.metric, offset, pull)
-        project_in_place(shape, pack, move, offset)
-        moves, alignments = starting_at(0), empty_sum()
-        for i in range(shape.size):
-            moved = offset[i] - ahead[i]
-            feed(shape, &moves, maximum, absolute(moved))
-            add(shape, &alignments, moved * (offset[i] - point[i]))
-        streak = 0 if any_lane(less(total(shape, alignments), splat(0))) else streak + 1
-        momentum = streak / (streak + 3)
-        for i in range(shape.size):
-            step = offset[i] - point[i]
-            point[i], ahead[i] = offset[i], offset[i] + momentum * step
-        if not any_lane(less(enough, fold(shape, moves, maximum))):
-            break
-
-
 cdef void newton_step(Shape shape, Pack* pack, Round round) noexcept nogil:
-    cdef vec* g = spare_point(shape, pack, 3)
-    cdef vec* goal = spare_point(shape, pack, 2)
-    cdef vec norm = absolute(round.slope) * careful_norm(shape, round.x)
+    cdef vec* g = spare_point(shape, pack, PULL_ROW)
+    cdef vec* goal = spare_point(shape, pack, GOAL_ROW)
     cdef Py_ssize_t i
+    if pack.domain.kind == SIMPLEX:
+        centre_gradient(shape, round, g)
+    else:
+        for i in range(shape.size):
+            g[i] = gradient(shape, round, i)
+    cdef vec norm = careful_norm(shape, g)
     if not any_lane(less(splat(1e-300), norm)):
         return
     cdef bint restarts = any_lane(equal(pack.unit, splat(0)) | less(splat(5e3), norm * pack.unit))
     if restarts:
         restart_metric(shape, pack, norm)
-
-    # On a simplex only the part of g along it matters, and the rest would spoil the conditioning.
-    for i in range(shape.size):
-        g[i] = pack.unit * gradient(shape, round, i)
-    cdef vec mean = sum_of(shape, g) * (1.0 / shape.dim if pack.domain.kind == SIMPLEX else 0.0)
-    for i in range(shape.size):
-        g[i] = inside(shape, i, g[i] - mean)
+    scale_point(shape, g, pack.unit)
 
     cdef vec span = pack.diameter * norm * pack.unit
     cdef vec eta = pack.eta * pack.unit
@@ -165,18 +99,30 @@ cdef void newton_step(Shape shape, Pack* pack, Round round) noexcept nogil:
     for i in range(shape.size):
         goal[i] = pack.point[i] - eta * shrink * goal[i]
 
-    # The bound: the start of a metric, the step, and the curvature that is assumed but not known.
-    cdef vec known = known_curvature(round, span / pack.unit) / pack.unit
+    # The bound: the step, the curvature that is assumed but not known, the start of a metric, and
+    # what the projection left undone.
+    cdef vec known = known_curvature(round, norm, span / pack.unit) / pack.unit
     cdef vec assumed = positive_part(splat(1) / eta - known) * pack.diameter * pack.diameter
     cdef vec terms = eta * leverage * shrink + assumed * dot(shape, g, g)
     if restarts:
         terms += pack.diameter * pack.diameter / eta
+    terms += 2.0 * pack.diameter * project_in_metric(shape, pack, lane_of(smoothness, 0)) / eta
     pack.evidence += 0.5 * terms / pack.unit
-    project_in_metric(shape, pack, goal, smoothness)
 
 
 cdef Py_ssize_t play_ons(Tile* tile) noexcept nogil:
-    return play_anything(tile, rule_of(newton_step, NULL))
+    """The usual scratch has no room for the projection's workspace."""
+    cdef Py_ssize_t dim = tile.shape.dim
+    cdef void* memory
+    cdef vec* workspace = allocate((FACTOR_ROW + dim) * padded(dim) // LANES, &memory)
+    cdef int k
+    if not memory:
+        return OUT_OF_MEMORY
+    for k in range(tile.count):
+        tile.packs[k].spare = workspace
+    cdef Py_ssize_t outcome = play_anything(tile, rule_of(newton_step, NULL))
+    free(memory)
+    return outcome
 
 
 RULES["ons"] = <size_t>play_ons
