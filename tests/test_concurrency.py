@@ -120,6 +120,78 @@ def test_fork_after_threads():
         assert pool.map_async(threaded_total, range(4)).get(timeout=120) == [expected] * 4
 
 
+def in_a_child(work):
+    """What `work` returns or raises in a forked child, and on a new thread there, which may be
+    given the identity of one that the fork ended."""
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+
+    def report():
+        with ThreadPoolExecutor(1) as pool:
+            outcome = pool.submit(work)
+            sender.send(outcome.exception() or outcome.result())
+
+    (child := context.Process(target=report)).start()
+    try:
+        assert receiver.poll(60), "the child hangs"
+        return receiver.recv()
+    finally:
+        child.kill()
+        child.join()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_child_has_the_learner_as_it_was_before_another_threads_run(nested):
+    learner = oco.Ensemble([oco.Hedge(2), oco.OGD(oco.Simplex(2))]) if nested else oco.Hedge(2)
+    learner.update([0.0, 1.0])
+    before, halfway, forked = learner.copy(), threading.Event(), threading.Event()
+
+    def chunks():
+        yield np.tile([1.0, 0.0], (50, 1))
+        yield np.eye(2)
+        halfway.set()
+        forked.wait()
+
+    def go_on(learner):
+        learner.update([0.3, 0.0])
+        return learner.rounds, learner.weights.tolist()
+
+    (thread := threading.Thread(target=oco.run, args=(learner, chunks()))).start()
+    try:
+        halfway.wait()
+        assert in_a_child(lambda: go_on(learner)) == go_on(before)
+    finally:
+        forked.set()
+        thread.join()
+    assert learner.rounds == 53
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_child_is_told_of_an_update_that_the_fork_cut_short():
+    armed, halfway, forked = threading.Event(), threading.Event(), threading.Event()
+
+    def project(w):
+        if armed.is_set():
+            halfway.set()
+            forked.wait()
+        return w
+
+    learner = oco.OGD(oco.ConvexSet(project, 2), 0.1)
+    armed.set()
+    (thread := threading.Thread(target=learner.update, args=(np.ones(2),))).start()
+    try:
+        halfway.wait()
+        error = in_a_child(lambda: learner.weights)
+    finally:
+        forked.set()
+        thread.join()
+    assert isinstance(error, RuntimeError)
+    assert "forked" in str(error)
+
+
 def churn(times):
     gradient, spoiled = np.ones(3), np.full(3, np.nan)
     for _ in range(times):

@@ -3,6 +3,21 @@
 cdef extern from "Python.h":
     object PyObject_GenericGetDict(object instance, void* unused)
 
+cdef enum:
+    BRIEFLY = 1  # an owner that is not named
+
+cdef unsigned long forks = 0  # between the first process and this one
+cdef unsigned long survivor = 0  # the thread that made the last, and the only one to outlive it
+
+
+def count_fork():
+    global forks, survivor
+    forks, survivor = forks + 1, PyThread_get_thread_ident()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=count_fork)
+
 
 cdef class Guard:
     """A learner's lock. The thread that holds it may read the learner again, but not change it.
@@ -13,20 +28,28 @@ cdef class Guard:
 
     cdef unsigned long owner
     cdef int waiting
+    cdef unsigned long forks  # that the lock has caught up with
+    cdef bint is_changing  # the owner may have left the state half written
+    cdef tuple undoing  # if it can be put back: the snapshot
 
     @cython.final
-    cdef inline bint try_enter(self) noexcept nogil:
-        return switch_state(&self.owner, 0, PyThread_get_thread_ident())
+    cdef inline bint try_enter(self, bint to_change) noexcept:
+        if not switch_state(&self.owner, 0, PyThread_get_thread_ident()):
+            return False
+        self.is_changing = to_change
+        return True
 
     @cython.final
     cdef inline bint try_enter_briefly(self) noexcept nogil:
         """For work that calls nothing back, and so need not ask which thread it is on."""
-        return not self.waiting and switch_state(&self.owner, 0, 1)
+        return not self.waiting and self.forks == forks and switch_state(&self.owner, 0, BRIEFLY)
 
     @cython.final
     cdef bint enter(self, bint to_change) except -1:
         """Returns whether the lock was taken, and so must be released by `leave`."""
-        if not self.waiting and self.try_enter():  # a newcomer does not overtake
+        if self.forks != forks:
+            self.catch_up()
+        if not self.waiting and self.try_enter(to_change):  # a newcomer does not overtake
             return True
         if self.owner == PyThread_get_thread_ident():
             if to_change:
@@ -36,10 +59,30 @@ cdef class Guard:
         try:
             while True:
                 time.sleep(1e-5)
-                if self.try_enter():
+                if self.try_enter(to_change):
                     return True
         finally:
             self.waiting -= 1
+
+    @cython.final
+    cdef int catch_up(self) except -1:
+        """After a fork, take the lock from a thread that is gone, and undo what it had begun."""
+        cdef bint is_orphan = self.owner not in (0, survivor)
+        if is_orphan and self.undoing is None and (self.is_changing or self.owner == BRIEFLY):
+            raise RuntimeError(
+                f"this process was forked while another thread was updating this "
+                f"{type(self).__name__}, which is left half changed: hand the child a copy"
+            )
+        self.forks, self.waiting = forks, 0
+        if is_orphan:
+            self.owner = PyThread_get_thread_ident()
+            try:
+                if self.undoing is not None:
+                    self._restore(self.undoing[0])
+                    self._commit()
+            finally:
+                self.undoing = None
+                self.leave()
 
     @cython.final
     cdef inline void leave(self) noexcept nogil:
@@ -67,7 +110,9 @@ cdef class Guard:
         """
         self.enter(True)
         try:
+            self.is_changing = False  # until there is a snapshot to go back to
             snapshot = self._snapshot()
+            self.undoing = (snapshot,)
             try:
                 return function(*arguments)
             except BaseException:
@@ -76,6 +121,7 @@ cdef class Guard:
             finally:
                 self._commit()
         finally:
+            self.undoing = None
             self.leave()
 
     def _commit(self):

@@ -27,10 +27,11 @@ cdef class Journalled(Records):
     @cython.final
     cdef int undo(self, list journal) except -1:
         while journal:
-            places, values = journal.pop()
+            places, values = journal[len(journal) - 1]
             self.memory[0, places] = 0 if values is None else values
             if values is None:
                 self.begin()
+            journal.pop()  # only now, so that a child forked meanwhile can finish the work
 
     @cython.final
     cdef bint all_is_saved(self) except -1:
