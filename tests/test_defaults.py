@@ -155,3 +155,12 @@ def test_a_late_surge_leaves_other_features_their_stakes():
     before = learner.weights
     learner.update([1e6, 0.0])
     assert_array_equal(learner.weights[1], before[1])
+
+
+@pytest.mark.parametrize("dim", [2, 3, 4])
+def test_the_reference_finds_the_leader_on_a_simplex(dim):
+    for seed in range(12):
+        x, space = np.random.default_rng(seed).normal(size=(4, dim)), oco.Simplex(dim)
+        losses = list(reference.losses.SquaredDistance(x))
+        found = reference.exact.leader(reference.Simplex(dim), losses)
+        assert_allclose(found, space.project(x.mean(axis=0)), atol=1e-6)

@@ -10,12 +10,13 @@ import pickletools
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from catalogue import BANDITS, BATCHES, DOMAINS, LEARNERS
 from numpy.testing import assert_allclose
 
 import ocofast as oco
-from ocofast import reference
+from ocofast import _saving, reference
 from ocofast.learners.base import FORMAT_VERSION
 
 SAVED = Path(__file__).parent / "saved"
@@ -170,6 +171,50 @@ def test_a_state_that_contradicts_its_parameters_is_refused():
 def test_a_newer_format_asks_for_an_upgrade():
     with pytest.raises(ValueError, match=r"version 9.*upgrade"):
         oco.Hedge.__new__(oco.Hedge).__setstate__(oco.Hedge(3).__getstate__() | {"format": 9})
+
+
+def payloads(whole):
+    """The first and last byte of each float and array in a pickle."""
+    for operation, argument, start in pickletools.genops(whole):
+        if operation.name == "BINFLOAT":
+            yield from (start + 1, start + 8)
+        elif operation.name == "SHORT_BINBYTES" and len(argument) >= 8:
+            yield from (start + 2, start + 1 + len(argument))
+
+
+def test_a_flipped_bit_is_refused():
+    found = played()
+    names = ("Hedge-prior", "OGD-box", "ONS", "Ensemble", "CoinBetting", "ridge", "exact-Logistic")
+    for each in [found[name][0] for name in names] + combiners()[1:]:
+        whole = pickle.dumps(each, protocol=4)
+        places = list(payloads(whole))
+        assert places
+        for place in places:
+            flipped = bytearray(whole)
+            flipped[place] ^= 1
+            with pytest.raises(ValueError, match="checksum"):
+                pickle.loads(flipped)
+
+
+@pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
+def test_the_checksum_holds_under_any_protocol(protocol):
+    named = oco.OGD(DOMAINS["convex_set"](DIM))
+    oco.run(named, pd.DataFrame(X, columns=["\xe9", (1, 2.5), pd.Timestamp("2020")]))
+    for each in [named, *(learner for learner, _ in played().values()), *combiners()]:
+        assert type(pickle.loads(pickle.dumps(each, protocol))) is type(each)
+
+
+def test_the_checksum_is_that_of_the_values():
+    """Saved files hold these numbers, so they can never change."""
+    for array in (X, np.asfortranarray(X), X.astype(">f8")):
+        state = {"a": [np.round(array, 1), None, ("\xe9", 0.1)], "b": oco.Ball(2), "c": object()}
+        assert pickle.loads(pickle.dumps(_saving.sealed(state)))["checksum"] == 4152294668
+
+
+def test_a_copy_works_out_no_checksum(monkeypatch):
+    monkeypatch.delattr(_saving, "_checksum")
+    for each in (oco.Hedge(3), *combiners()):
+        assert repr(each.copy()) == repr(copy.deepcopy(each)) == repr(each)
 
 
 def test_a_truncated_pickle_is_an_error():

@@ -18,7 +18,7 @@ from ocofast._labels import (
     require_oldest_first,
 )
 from ocofast._playing import rounds_per_block
-from ocofast._saving import loading
+from ocofast._saving import loading, sealed
 from ocofast._summary import call_text
 from ocofast.forecast.default import Stack
 from ocofast.forecast.playing import Forecasts, Terms, issue
@@ -27,7 +27,7 @@ from ocofast.forecast.rounds import Loss, Rounds, Table, outcomes
 from ocofast.learners.base import Learner
 from ocofast.learners.custom import AnyLearner, as_learner
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STACK_ENTRIES = 2**13  # at a time, so that the weights of all its members stay in the cache
 
 
@@ -261,7 +261,7 @@ class Combiner(engine.Guard):
         return call_text("Combiner", self._parameters())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return copyreg.__newobj__, (type(self),), self._read(self._state)  # type: ignore[attr-defined]
+        return copyreg.__newobj__, (type(self),), sealed(self._read(self._state))  # type: ignore[attr-defined]
 
     def _state(self) -> dict[str, Any]:
         return {

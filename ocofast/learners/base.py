@@ -15,7 +15,7 @@ from ocofast._compiled import engine
 from ocofast._data import Block
 from ocofast._labels import Names, names_of
 from ocofast._playing import Match, Sheet
-from ocofast._saving import loading, saved_array
+from ocofast._saving import loading, saved_array, sealed
 from ocofast._summary import call_text
 from ocofast.domains import ConvexSet, Domain, norm
 from ocofast.losses import DataLosses, Linear, Losses, as_losses
@@ -175,7 +175,7 @@ class Learner(engine.Guard):
         return copyreg.__newobj__, (type(self),), self.__getstate__()  # type: ignore[attr-defined]
 
     def __getstate__(self) -> dict[str, Any]:
-        return self._read(
+        state = self._read(
             lambda: {
                 "format": FORMAT_VERSION,
                 "parameters": self._parameters(),
@@ -184,6 +184,7 @@ class Learner(engine.Guard):
                 "state": self._state(),
             }
         )
+        return sealed(state)
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         with loading(type(self).__name__, saved, FORMAT_VERSION):
