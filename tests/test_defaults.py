@@ -1,5 +1,7 @@
 """Default learners on awkward but ordinary data: offsets, small targets, and flat directions."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -8,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ocofast as oco
 from ocofast import reference
-from ocofast.losses import Function, Linear, Squared
+from ocofast.losses import Absolute, Function, Linear, Pinball, Squared
 
 ADAPTIVE = {
     "OGD": lambda lib, domain: lib.OGD(domain),
@@ -131,6 +133,17 @@ def test_coin_betting_learns_small_targets(size, dim, density, rng):
     assert losses[15_000:].mean() < 0.05 * y.var()
 
 
+@pytest.mark.parametrize("kind", [Absolute, partial(Pinball, quantile=0.8)])
+@pytest.mark.parametrize("size", [1e-4, 1e-30])
+@pytest.mark.parametrize(("dim", "density"), [(1, 1.0), (8, 1.0), (50, 0.1)])
+def test_coin_betting_learns_small_targets_from_bounded_slopes(kind, size, dim, density, rng):
+    x = rng.normal(size=(20_000, dim)) * (rng.random((20_000, dim)) < density)
+    y = size * (x @ rng.normal(size=dim))
+    rows = x if density == 1 else sp.csr_array(x)
+    predictions = oco.run(oco.CoinBetting(dim), kind(rows, y)).predictions
+    assert np.abs(predictions - y)[15_000:].mean() < 0.1 * np.abs(y).mean()
+
+
 @pytest.mark.parametrize("dim", [6, 2**17])
 def test_lowered_stakes_are_the_same_by_every_route(dim, rng):
     x = rng.normal(size=(150, 6)) * (rng.random((150, 6)) < 0.5)
@@ -147,6 +160,16 @@ def test_lowered_stakes_are_the_same_by_every_route(dim, rng):
     for row, target in zip(x, y, strict=True):
         stepped.update(2 * (stepped.weights @ row - target) * row)
     assert_allclose(stepped.weights, learner.weights[:6] * [1, 1e9, 1, -1e-9, 1, 1], rtol=1e-6)
+
+
+def test_halved_stakes_are_the_same_by_every_route(rng):
+    x = rng.normal(size=(600, 4)) * (rng.random((600, 4)) < 0.7)
+    y, twin = 1e-8 * x.sum(axis=1), reference.CoinBetting(4)
+    expected = reference.run(twin, reference.losses.Absolute(x, y)).losses
+    assert twin.scale < 1e-3
+    for rows in (x, sp.csr_array(x)):
+        chunks = (Absolute(rows[t : t + 3], y[t : t + 3]) for t in range(0, 600, 3))
+        assert_allclose(oco.run(oco.CoinBetting(4), chunks).losses, expected, rtol=1e-6)
 
 
 def test_a_late_surge_leaves_other_features_their_stakes():

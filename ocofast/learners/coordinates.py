@@ -128,14 +128,18 @@ class CoinBetting(_PerCoordinate):
     first `L` is `abs(g) / min(q, 1)`, where `q` is the round's largest `abs(g) / L` among the
     others, if any: a quiet round says little of a feature's size.
 
-    A wealth of 1 is too much for small targets, and the first bets show it. Let `c` be the mean of
-    `min(L / abs(g), 1)` over the coordinates that have both. If `w . g > 0` and `c < 0.1`, every
-    wealth is multiplied by `c`, and in place of learning, the coordinates with a gradient clear
-    `G`, `S` and `L`. This check ends once the shares of their wealth that such coordinates have
-    staked, `sum abs(w) L / sum W`, add up to 1 over the rounds.
+    A wealth of 1 is too much for small targets, and the first bets show it by losing: `w . g > 0`.
+    Over the coordinates that have both a `g` and an `L`, let `c` be the mean of
+    `min(L / abs(g), 1)`. Bets are early until `sum abs(w) L / sum W` over those coordinates, added
+    up for the bets that won, reaches 1.
+
+    - An early bet that loses with `c < 0.1` multiplies all wealth and weights by `c`. In place of
+      learning, the coordinates with a gradient then clear `G`, `S` and `L`.
+    - Any other first halves them, down to 1e-60 in all, if the learner has no credit left. Credit
+      starts at 5, gains 4 by a win and drops 1 by a loss, so even odds seldom use it up.
 
     Multiplying a feature by any constant leaves the predictions as they were. Wealth stops at
-    1e100 and weights at 1e200, both times any `c`, so nothing overflows.
+    1e100 and weights at 1e200, both times those factors, so nothing overflows.
 
     >>> learner = CoinBetting(1)
     >>> for _ in range(30):
@@ -147,8 +151,10 @@ class CoinBetting(_PerCoordinate):
     def __init__(self, dim: int) -> None:
         self.domain = Reals(dim)
         self.dim = self.domain.dim
-        self._start("coin_betting", sums=0.0, magnitudes=0.0, limits=0.0, wealth=1.0, staked=0.0)
+        self._start(
+            "coin_betting", sums=0.0, magnitudes=0.0, limits=0.0, wealth=1.0, credit=5.0, staked=0.0
+        )
 
     def _upgraded(self, state: dict[str, Any]) -> dict[str, Any]:
-        """A learner that had won or lost by then keeps its stakes."""
-        return {**state, "staked": [float(np.any(state["wealth"] != 1))]}
+        """A learner that had seen a gradient by then keeps its stakes."""
+        return {**state, "credit": [5.0], "staked": [float(np.any(state["limits"]))]}

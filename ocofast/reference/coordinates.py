@@ -42,16 +42,26 @@ class CoinBetting(Learner):
     def __init__(self, dim: int) -> None:
         self.domain, self.weights, self.wealth = Reals(dim), [0.0] * dim, [1.0] * dim
         self.summed, self.magnitudes, self.limits = [0.0] * dim, [0.0] * dim, [0.0] * dim
-        self.staked = 0.0
+        self.staked, self.credit, self.scale = 0.0, 5, 1.0
+
+    def lower_the_stakes(self, factor: float) -> None:
+        self.weights[:], self.wealth[:] = scaled(factor, self.weights), scaled(factor, self.wealth)
+        self.scale *= factor
 
     def learn(self, g: list[float]) -> None:
         w, W, G, S, L = self.weights, self.wealth, self.summed, self.magnitudes, self.limits
         touched = [i for i in range(len(g)) if g[i]]
         if self.staked < 1 and (seen := [i for i in touched if L[i]]):
-            self.staked += sum(abs(w[i]) * L[i] for i in seen) / sum(W[i] for i in seen)
-            calm = sum(min(L[i] / abs(g[i]), 1.0) for i in seen) / len(seen)
-            if calm < 0.1 and dot(w, g) > 0:  # an early bet was far too large
-                w[:], W[:] = scaled(calm, w), scaled(calm, W)
+            loss, calm = dot(w, g), sum(min(L[i] / abs(g[i]), 1.0) for i in seen) / len(seen)
+            if loss < 0:
+                self.staked += sum(abs(w[i]) * L[i] for i in seen) / sum(W[i] for i in seen)
+                self.credit += 4
+            elif loss > 0 and self.credit:
+                self.credit -= 1
+            elif loss > 0 and calm >= 0.1 and self.scale > 1e-60:
+                self.lower_the_stakes(0.5)
+            if loss > 0 and calm < 0.1:  # an early bet was far too large
+                self.lower_the_stakes(calm)
                 for i in touched:
                     w[i] = G[i] = S[i] = L[i] = 0.0
                 return

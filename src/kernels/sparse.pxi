@@ -163,7 +163,8 @@ cdef inline Py_ssize_t play_sparse_in(
 
     tile.packs.scale, tile.packs.point_square = view.scale, view.point_square
     tile.packs.gradient_norm, tile.packs.evidence = view.gradient_norm, view.evidence
-    tile.packs.eta, tile.packs.staked = whole.eta if decays else view.eta, view.staked
+    tile.packs.credit, tile.packs.staked = view.credit, view.staked
+    tile.packs.eta = whole.eta if decays else view.eta
     return SUCCEEDED
 
 

@@ -43,7 +43,8 @@ cdef struct Pack:
     vec summed_ranges  # of those losses over the domain, squared
     vec rate_floor  # the default rate of a Newton step never falls
     vec diameter
-    vec staked  # the fractions of wealth that were bet, summed until they reach 1
+    vec credit  # the early bets that may yet lose before the stakes are lowered
+    vec staked  # the shares of wealth that winning bets risked, summed until they reach 1
     vec threshold  # of the last projection onto a simplex
 
     # Not stored.
@@ -107,6 +108,7 @@ cdef dict field_offsets():
         "summed_ranges": (<char*>&pack.summed_ranges - base, 0),
         "rate_floor": (<char*>&pack.rate_floor - base, 0),
         "diameter": (<char*>&pack.diameter - base, 0),
+        "credit": (<char*>&pack.credit - base, 0),
         "staked": (<char*>&pack.staked - base, 0),
     }
 

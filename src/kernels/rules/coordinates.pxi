@@ -48,10 +48,11 @@ cdef inline vec loudness(Shape shape, Pack* pack, Round round) noexcept nogil:
 
 
 cdef inline bits lower_the_stakes(Shape shape, Pack* pack, Round round) noexcept nogil:
-    """Wealth starts at 1, which may be vast in the units of the loss. Returns where it proved so.
+    """Wealth starts at 1, which may be vast in the units of the loss. Then all early bets lose.
 
-    An early bet then loses, and the gradient leaps past its limits in nearly all coordinates at
-    once. All wealth shrinks by as much, through the scale, and those coordinates start again.
+    So a bet that loses beyond the learner's credit halves all wealth, through the scale. If the
+    loss is steep, the gradient also leaps past its limits in nearly all coordinates at once. Then
+    wealth shrinks by as much, and those coordinates start again. Returns where they do.
     """
     cdef Running calms = empty_sum(), stakes = empty_sum(), wealths = empty_sum()
     cdef Running losses = empty_sum()
@@ -66,9 +67,14 @@ cdef inline bits lower_the_stakes(Shape shape, Pack* pack, Round round) noexcept
         add(shape, &stakes, only(seen, absolute(pack.point[i]) * pack.limits[i]))
         add(shape, &wealths, only(seen, pack.wealth[i]))
         add(shape, &losses, pack.point[i] * g)
-    pack.staked += only(early, ratio(total(shape, stakes), total(shape, wealths)))
+    cdef vec loss = total(shape, losses)
     cdef vec calm = ratio(total(shape, calms), total_count(shape, counts))
-    cdef bits rash = early & less(calm, splat(0.1)) & positive(total(shape, losses))
+    cdef bits won = early & less(loss, splat(0)), lost = early & positive(loss)
+    cdef bits rash = lost & less(calm, splat(0.1))
+    cdef bits overdrawn = lost & ~rash & ~positive(pack.credit) & less(splat(1e-60), pack.scale)
+    pack.staked += only(won, ratio(total(shape, stakes), total(shape, wealths)))
+    pack.credit = positive_part(pack.credit + only(won, splat(4)) - only(lost, splat(1)))
+    pack.scale = choose(overdrawn, 0.5 * pack.scale, pack.scale)
     pack.scale = choose(rash, maximum(calm * pack.scale, splat(1e-300)), pack.scale)
     for i in range(shape.size if any_lane(rash) else 0):
         kept = ~rash | equal(gradient(shape, round, i), splat(0))
