@@ -1,24 +1,23 @@
 """The linear model behind the scikit-learn and River estimators."""
 
-import copy
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, Self
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ocofast import _checks
+from ocofast import _checks, _sparse
 from ocofast._checks import Floats
 from ocofast._compiled import engine
 from ocofast._data import Block
 from ocofast._playing import Match, Sheet
-from ocofast._saving import loading, saved_array
+from ocofast._saving import loading, saved_array, sealed
 from ocofast.domains import Reals
 from ocofast.learners.base import KernelLearner
 from ocofast.learners.coordinates import AdaGrad, CoinBetting, FTRLProximal
 from ocofast.learners.descent import OGD
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+MOMENTS = 12  # numbers for each column
 
 # Rates for standardized rows. Logits travel farther than targets, and most among many classes.
 LEARNERS: dict[str, Callable[[bool, int], KernelLearner]] = {
@@ -50,121 +49,339 @@ def template_of(learner: Any, loss: str, outputs: int) -> KernelLearner:
     return learner
 
 
-def fresh_like(learner: KernelLearner, dim: int) -> KernelLearner:
+def rates_of(learner: KernelLearner) -> dict[str, Any]:
+    """The parameters that an estimator takes over from a learner."""
     parameters = learner._parameters()
+    return {name: parameters[name] for name in parameters if name not in ("dim", "domain", "start")}
+
+
+def fresh_like(
+    learner: KernelLearner, dim: int, rates: Mapping[str, Any] | None = None
+) -> KernelLearner:
+    parameters, known = learner._parameters(), rates_of(learner)
+    for name, value in (rates or {}).items():
+        if name not in known:
+            raise ValueError(
+                f"the learner {type(learner).__name__} has no parameter {name!r} to set: "
+                f"it has {list(known)}"
+            )
+        parameters[name] = value
     parameters |= {"dim": dim} if "dim" in parameters else {"domain": Reals(dim)}
     return type(learner)(**parameters)
 
 
-def widened(learner: KernelLearner, dim: int) -> KernelLearner:
-    """The learner as it would be with more coordinates, whose gradients had all been zero."""
-    wider = fresh_like(learner, dim)
+def continued(learner: KernelLearner, template: KernelLearner, dim: int) -> KernelLearner:
+    """A learner with the template's rates that goes on from this one, which is of the same class.
+
+    It is as if any further coordinates had always had zero gradients.
+    """
+    successor, rates = fresh_like(template, dim), rates_of(template)
     for name in learner._field_names:
-        field = learner._field(name)
-        wider._field(name)[tuple(map(slice, field.shape))] = field
-    wider._rounds = learner._rounds
-    return wider
+        if name not in rates or rates[name] == rates_of(learner)[name]:
+            field = learner._field(name)
+            successor._field(name)[tuple(map(slice, field.shape))] = field
+    successor._rounds = learner._rounds
+    return successor
+
+
+def retuned(learner: KernelLearner, template: KernelLearner) -> KernelLearner:
+    """A learner like the template, that goes on from this one's weights."""
+    dim, weights = learner.domain.dim, learner.weights
+    if type(template) is not type(learner):
+        successor = fresh_like(template, dim)
+        successor._rounds = learner._rounds
+        return moved(successor, weights)
+    successor = continued(learner, template, dim)
+    if isinstance(learner, FTRLProximal):
+        # Its weights follow from its sums. New rates must not move them, though new penalties do.
+        successor._field("sums")[0] -= weights * (
+            _inverse_rates(successor) - _inverse_rates(learner)
+        )
+        successor.update(np.zeros(dim))
+        successor._rounds = learner._rounds
+    elif isinstance(learner, AdaGrad):  # its sums of squares began at eps
+        magnitudes = successor._field("magnitudes")
+        gathered = np.maximum(magnitudes**2 - learner.eps, 0)
+        magnitudes[...] = np.sqrt(gathered + rates_of(template)["eps"])
+    return successor
+
+
+def moved(learner: KernelLearner, weights: Floats) -> KernelLearner:
+    """A copy of the learner that goes on from these weights."""
+    successor, changed = learner.copy(), weights != learner.weights
+    point = successor._field("point")[0]
+    point[changed] = weights[changed] / learner._field("scale")[0]
+    # These two work their point out anew each round, so what it follows from must agree.
+    if isinstance(learner, FTRLProximal):
+        sums = -weights * (_inverse_rates(learner) + learner.l2) - np.sign(weights) * learner.l1
+        np.copyto(successor._field("sums")[0], sums, where=changed)
+    elif isinstance(learner, CoinBetting):
+        _fund_bets(successor, changed)
+    successor._rounds = max(learner._rounds, 1)  # or undoing a call would begin it again
+    return successor
+
+
+def _fund_bets(learner: KernelLearner, changed: Any) -> None:
+    """Give these coordinates the lead of gradients, and the wealth, for which they bet as now."""
+    point, sums, magnitudes, limits, wealth = (
+        learner._field(name)[0] for name in ("point", "sums", "magnitudes", "limits", "wealth")
+    )
+    leads, bets = np.maximum(np.abs(sums), 2), changed & (point != 0)
+    np.copyto(sums, -np.sign(point) * leads, where=changed)
+    np.maximum(magnitudes, leads, out=magnitudes, where=bets)
+    limits[bets & (limits == 0)] = 1
+    np.copyto(wealth, np.abs(point) * limits * (magnitudes + 10) / (leads - 1), where=bets)
+    learner._field("staked")[...] = 1  # these are no first bets, to be judged too high
+
+
+def _inverse_rates(learner: Any) -> Floats:
+    return (learner.beta + learner._field("magnitudes")[0]) / learner.alpha
+
+
+def _require_memory(template: KernelLearner, outputs: int, dim: int) -> None:
+    """Each learner has its arrays, and a row among the coefficients and their working copy."""
+    arrays = sum(template._field(name).ndim > 1 for name in template._field_names)
+    what = f"a model of {outputs:,} classes" if outputs > 1 else "a model"
+    _checks.fits_in_memory((outputs * (arrays + 2) + MOMENTS) * dim, f"{what} with {dim:,} columns")
+
+
+class Options(NamedTuple):
+    fit_intercept: bool
+    standardize: bool
+    regresses: bool
+    named: bool  # as in River: a row may lack a feature, and labels are numbered as they come
 
 
 class LinearModel:
-    """Learners that play the same standardized rows, each with outcomes of its own."""
+    """Learners that play the same standardized rows, each with outcomes of its own.
 
-    def __init__(
-        self, loss: str, learners: list[KernelLearner], intercept: bool, standardize: bool
-    ) -> None:
-        self.loss, self.learners, self.dim = loss, learners, learners[0].domain.dim
-        self.standardizer = engine.Standardizer(
-            _checks.flag(intercept, "fit_intercept"), _checks.flag(standardize, "standardize")
-        )
-        self.standardizer.widen(self.dim)
+    Column 0 is the intercept's. Only `learn` changes a learner or the standardizer. All else
+    replaces them, so that a call is undone by putting the old ones back.
+    """
+
+    # The slopes and intercepts as last handed out. Predictions use them, so a user can edit them.
+    shown: tuple[Floats, Floats] | None = None
+
+    def __init__(self, learners: list[KernelLearner], options: Options) -> None:
+        self.learners, self.options = learners, Options(*options)
+        self.standardizer = self._blank_standardizer()
 
     @classmethod
-    def of(cls, estimator: Any, loss: str, features: int, outputs: int = 1) -> Self:
-        template = template_of(estimator.learner, loss, outputs)
-        learners = [fresh_like(template, features + 1) for _ in range(outputs)]
-        return cls(loss, learners, estimator.fit_intercept, estimator.standardize)
+    def of(cls, template: KernelLearner, features: int, outputs: int, options: Options) -> Self:
+        _require_memory(template, outputs, features + 1)
+        return cls([fresh_like(template, features + 1) for _ in range(outputs)], options)
+
+    def _blank_standardizer(self) -> engine.Standardizer:
+        standardizer = engine.Standardizer(*self.options)
+        standardizer.widen(self.dim)
+        return standardizer
+
+    @property
+    def dim(self) -> int:
+        return self.learners[0].domain.dim
+
+    @property
+    def is_penalized(self) -> bool:
+        rates = rates_of(self.learners[0])
+        return bool(rates.get("l1") or rates.get("l2"))
 
     def make_room(self, features: int) -> None:
         if features >= self.dim:
-            self.standardizer.widen(2 * features)
-            self.learners = [widened(learner, 2 * features) for learner in self.learners]
-            self.dim = 2 * features
+            _require_memory(self.learners[0], len(self.learners), 2 * features)
+            self.learners = [continued(each, each, 2 * features) for each in self.learners]
+            narrow, self.standardizer = self.standardizer, self._blank_standardizer()
+            self.standardizer.moments[: len(narrow.moments)] = narrow.moments
+            self.standardizer.progress = narrow.progress
 
-    def play(self, features: engine.Sparse, outcomes: Any, weights: Floats, age: int) -> Floats:
-        """Learn from one sequence of outcomes for each learner. Returns their predictions."""
-        rows = self.standardizer.rows(features, weights)
+    def add_label(self) -> None:
+        """Make room for a third label, or a later one. Until then one learner serves two."""
+        first, *others = self.learners
+        _require_memory(first, 2, self.dim)
+        self.learners = [first, *(others or [first.copy()]), fresh_like(first, self.dim)]
+
+    def follow(self, template: KernelLearner, options: Options) -> None:
+        """Take over what the user has changed since the last call: coefficients and parameters."""
+        for name, old, new in zip(Options._fields, self.options, options, strict=True):
+            if old != new:
+                raise ValueError(f"{name} was {old} so far: to change it, start afresh")
+        edited, own = self._edited(), self.learners[0]
+        self.shown = None
+        if type(template) is not type(own) or rates_of(template) != rates_of(own):
+            self.learners = [retuned(learner, template) for learner in self.learners]
+        if edited:
+            self.learners = list(map(moved, self.learners, self._weights_of(*edited)))
+
+    # Learning
+
+    def learn(
+        self, features: engine.Sparse, y: Floats, weights: Floats, age: int, observe: bool
+    ) -> Floats:
+        """Play rows of positive weight, with their targets or the numbers of their labels.
+
+        Returns each learner's predictions, in the units of the data. Rows that have been here
+        before are not `observe`d again, or a wild value would seem to be a common one.
+        """
+        start = self.standardizer.first_overwhelming(weights) if observe else None
+        if start:
+            table = _sparse.as_scipy(features)
+            parts = (slice(start), age), (slice(start, None), age + start)
+            return np.hstack(
+                [
+                    self.learn(
+                        _sparse.take_rows(table, part), y[part], weights[part], first, observe
+                    )
+                    for part, first in parts
+                ]
+            )
+        if start == 0:  # what came before had set the units and the steps only for want of better
+            self.learners = [fresh_like(learner, self.dim) for learner in self.learners]
+            self.standardizer = self._blank_standardizer()
+            return self.learn(features, y, weights, age, observe)
+        rows, y, shrinks, levels, units = self.standardizer.examples(features, y, weights, observe)
+        loss = "squared" if self.options.regresses else "logistic"
         predictions = np.empty((len(self.learners), len(weights)))
-        for learner, y, out in zip(self.learners, outcomes, predictions, strict=True):
+        for k, learner in enumerate(self.learners):
             match, sheet = Match(learner, threads=1), Sheet()
-            match.rounds, sheet.predictions = age, out[None]
-            match.play_block(Block(self.loss, rows, _checks.floats(y, "y")), sheet)
-        return predictions
+            match.rounds, sheet.predictions = age, predictions[k, None]
+            match.play_block(Block(loss, rows, self.outcomes(y, k)), sheet)
+        with np.errstate(over="ignore"):
+            return levels + units * (predictions / shrinks)
 
-    @contextmanager
-    def undone_on_failure(self, columns: Any) -> Iterator[None]:
-        """Around calls of `play` on rows that have entries in these columns alone."""
-        standardizer = self.standardizer
+    def outcomes(self, y: Floats, k: int) -> Floats:
+        """What learner k is to predict.
+
+        A lone learner scores every label but the first. Where labels come late it keeps that task.
+        """
+        if self.options.regresses:
+            return _checks.floats(y, "y")
+        against_first = k == 0 and (len(self.learners) == 1 or self.options.named)
+        return _checks.floats(y != 0 if against_first else y == k, "y")
+
+    def journal(self, columns: Any) -> tuple[Callable[[], None], Callable[[], None]]:
+        """Two functions: to undo and to keep what rows with these features will have changed."""
+        attributes, standardizer, learners = dict(vars(self)), self.standardizer, self.learners
         progress, moments = standardizer.progress, standardizer.moments
         places: Any = slice(None)
-        if len(columns) < len(moments) and standardizer.active:
-            places = np.concatenate([[0, *progress[-1]], columns + 1])
+        if len(columns) < len(moments):
+            places = np.concatenate([[0, *standardizer.frequent], columns + 1])
+            places = places[places < len(moments)]
         saved = moments[places].copy()
-        snapshots = [learner._snapshot() for learner in self.learners]
-        try:
-            yield
-        except BaseException:
-            standardizer.progress, moments[places] = progress, saved
-            for learner, snapshot in zip(self.learners, snapshots, strict=True):
+        snapshots = [learner._snapshot() for learner in learners]
+
+        def undo() -> None:
+            self.__dict__, standardizer.progress, moments[places] = attributes, progress, saved
+            for learner, snapshot in zip(learners, snapshots, strict=True):
                 learner._restore(snapshot)
-            raise
-        finally:
-            for learner in self.learners:
+
+        def keep() -> None:
+            for learner in learners:
                 learner._commit()
 
-    def coefficients(self, features: int) -> tuple[Floats, Floats]:
-        """Each learner's slopes and intercept, in the units of the data."""
-        standardizer = self.standardizer
-        offsets, sizes = standardizer.affines(features)
-        level, unit = standardizer.target_units if self.loss == "squared" else (0.0, 1.0)
-        weights = np.array([learner.weights[: features + 1] for learner in self.learners])
-        weights *= standardizer.gain * unit
-        slopes = np.divide(
-            weights[:, 1:], sizes, out=np.zeros_like(weights[:, 1:]), where=sizes > 0
+        return undo, keep
+
+    # Reading
+
+    def weights_at(self, columns: Any) -> Floats:
+        """Each learner's weights for these of its columns, at a cost of their number."""
+        return np.array(
+            [each._field("scale")[0] * each._field("point")[0, columns] for each in self.learners]
         )
-        return slopes, level + weights[:, 0] - slopes @ offsets
+
+    def coefficients(self, features: Any) -> tuple[Floats, Floats]:
+        """Each learner's slopes for these features, and intercept, in the units of the data."""
+        centred = np.sort(np.array(self.standardizer.frequent, np.intp))
+        level, unit = self.standardizer.target_units
+        shifts = self._slopes(centred) @ self.standardizer.affines(centred)[0]
+        constants = self.weights_at(0) * (self.standardizer.gain * unit)
+        return self._slopes(features + 1), level + constants - shifts
+
+    def _slopes(self, columns: Any) -> Floats:
+        weights, sizes = self.weights_at(columns), self.standardizer.affines(columns)[1]
+        weights *= self.standardizer.gain * self.standardizer.target_units[1]
+        return np.divide(weights, sizes, out=np.zeros_like(weights), where=sizes > 0)
+
+    def show(self) -> tuple[Floats, Floats]:
+        """All the coefficients. They cost the dimension, so they are kept until the next lesson."""
+        if self.shown is None:
+            self.shown = self.coefficients(np.arange(self.dim - 1))
+        return self.shown
+
+    def scores(self, x: Any) -> Floats:
+        """Of a table in the units of the data. A few sparse rows cost their non-zeros."""
+        if _sparse.is_sparse(x) and 8 * x.nnz < x.shape[1]:
+            used, x = _sparse.without_empty_columns(x)
+            shown = self.shown
+            slopes, intercepts = (shown[0][:, used], shown[1]) if shown else self.coefficients(used)
+        else:
+            slopes, intercepts = self.show()
+        return x @ slopes.T + intercepts
+
+    def _edited(self) -> tuple[Floats, Floats] | None:
+        if self.shown is None:
+            return None
+        own = self.coefficients(np.arange(self.dim - 1))
+        pairs = zip(self.shown, own, strict=True)
+        return None if all(np.array_equal(*pair, equal_nan=True) for pair in pairs) else self.shown
+
+    def _weights_of(self, slopes: Floats, intercepts: Floats) -> Floats:
+        """The learners' weights that have these coefficients."""
+        standardizer = self.standardizer
+        offsets, sizes = standardizer.affines(np.arange(1, self.dim))
+        level, unit = standardizer.target_units
+        weights = np.c_[intercepts - level + slopes @ offsets, slopes * sizes]
+        if not np.isfinite(weights).all():
+            raise ValueError("coef_ and intercept_ must be finite")
+        if intercepts.any() and not standardizer.intercept:
+            raise ValueError("intercept_ must stay 0, since fit_intercept is False")
+        if slopes[:, sizes == 0].any() or (weights.any() and not unit):
+            raise ValueError(
+                "coef_ or intercept_ was edited for a feature or a target that has not yet varied, "
+                "and so has no standard units: undo that, or use standardize=False"
+            )
+        return weights / (standardizer.gain * (unit or 1))
+
+    # Saving
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self.restored(copy.deepcopy(self.saved(), memo))
+        return self.restored(self.saved(), self.options.named)
 
     def saved(self) -> dict[str, Any]:
-        standardizer = self.standardizer
-        return {
+        """Plain data that shares nothing with the model."""
+        edited = self._edited()
+        state = {
             "format": FORMAT_VERSION,
-            "parameters": (self.loss, self.learners, standardizer.intercept, standardizer.active),
-            "moments": standardizer.moments,
-            "progress": standardizer.progress,
+            "parameters": ([learner.copy() for learner in self.learners], tuple(self.options)),
+            "moments": self.standardizer.moments.copy(),
+            "progress": self.standardizer.progress,
+            "edited": edited and (edited[0].copy(), edited[1].copy()),
         }
+        return sealed(state)
 
     @classmethod
-    def restored(cls, saved: dict[str, Any]) -> Self:
+    def restored(cls, saved: Any, named: bool) -> Self:
         with loading("estimator", saved, FORMAT_VERSION):
+            if saved["format"] == 1:
+                saved = _from_format_1(saved, named)
             model = cls(*saved["parameters"])
             moments = model.standardizer.moments
             moments[...] = saved_array(saved["moments"], "moments", moments.shape)
             model.standardizer.progress = saved["progress"]
+            if saved["edited"]:
+                for own, edited in zip(model.show(), saved["edited"], strict=True):
+                    own[...] = edited
         return model
 
 
-class SavesModel:
-    """Pickles an estimator's `_model` as plain data."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = dict(vars(self))
-        if "_model" in state:
-            state["_model"] = state["_model"].saved()
-        return state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if "_model" in state:
-            self._model = LinearModel.restored(state["_model"])
+def _from_format_1(saved: dict[str, Any], named: bool) -> dict[str, Any]:
+    """Its moments took in every value whole, so its zeros go on counting at their full distance."""
+    loss, learners, intercept, active = saved["parameters"]
+    *sums, frequent = saved["progress"]
+    moments = _checks.floats(saved["moments"], "moments")
+    count, largest, mean = moments.T[:3]
+    farthest, zeros = np.where(count < sums[0], largest * np.abs(mean), 0), np.zeros_like(count)
+    return {
+        "parameters": (learners, (intercept, active, loss == "squared", named)),
+        "moments": np.c_[moments, zeros, zeros, farthest, zeros, -largest, largest],
+        "progress": (*sums, 0.0, frequent),
+        "edited": None,
+    }

@@ -8,6 +8,7 @@ from ocofast import _sparse
 from ocofast._checks import Floats
 
 BLOCK_ENTRIES = 2**17  # so that the several copies of a block stay in the cache
+LONG_PASS = 10_000  # rounds, up to which even a small table's weights are dealt out in full
 
 
 class Deck(NamedTuple):
@@ -25,7 +26,7 @@ class Deck(NamedTuple):
         """
         _, rows, groups = np.unique(_hashes(x, y), return_index=True, return_inverse=True)
         pooled = np.bincount(groups, weights)
-        share = max(1.0, pooled.sum() / max(4 * len(weights), 10_000))
+        share = max(1.0, pooled.sum() / max(4 * len(weights), LONG_PASS))
         copies = np.ceil(pooled / share).astype(np.intp)
         return cls(rows.repeat(copies), (pooled / np.maximum(copies, 1)).repeat(copies))
 

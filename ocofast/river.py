@@ -1,23 +1,29 @@
-"""Linear models for River. Features are dictionaries, and a missing feature is zero."""
+"""Linear models for River. Features are dictionaries, or the rows of a data frame."""
 
+import itertools
 import math
 from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
 from river import base
+from scipy.special import log_expit, softmax
 
-from ocofast import _checks
+from ocofast import _checks, _frames, _sparse
+from ocofast._checks import Floats
 from ocofast._compiled import engine
-from ocofast._linear import LinearModel, SavesModel, fresh_like
-from ocofast.learners.base import KernelLearner, Learner
+from ocofast._estimator import Estimator
+from ocofast._linear import LinearModel, template_of
+from ocofast.learners.base import Learner
 
 __all__ = ["Classifier", "Regressor"]
 
 Features = dict[Any, Any]
 
 
-class _Linear(SavesModel):
-    _loss: str
+class _Linear(Estimator):
+    _named = True
+    _followed: Any = None  # the parameters with which the model last learned
 
     def __init__(
         self,
@@ -26,27 +32,94 @@ class _Linear(SavesModel):
         standardize: bool = True,
     ) -> None:
         self.learner, self.fit_intercept, self.standardize = learner, fit_intercept, standardize
-        self._model = LinearModel.of(self, self._loss, features=0)
+        self._model = LinearModel.of(template_of(learner, self._loss, 1), 0, 1, self._options())
         self._columns: dict[Hashable, int] = {}
 
-    def _row(self, x: Features, w: float | None = None) -> engine.Sparse:
-        """A row that has a weight is one to learn from."""
-        if type(x) is not dict:
-            if not hasattr(x, "items"):
-                raise TypeError(f"x must be a dictionary of features, not {type(x).__name__}")
-            x = dict(x.items())
-        features = engine.named_row(x, self._columns, w is not None)
-        self._model.make_room(len(self._columns))
-        return self._model.standardizer.rows(features, w)
+    @property
+    def _mutable_attributes(self) -> set[str]:
+        return {"learner"}
 
-    def _teach(self, learner: KernelLearner, row: engine.Sparse, y: float) -> None:
-        if not engine.learn_row(learner, row, self._loss, y):
-            raise ValueError(learner._refusal(learner.rounds))
+    def _learn_one(self, x: Features, y: Any, w: float) -> None:
+        if type(w) is not float or not 0 < w < math.inf:
+            w = _checks.number(w, "w", zero=True)
+        x = x if type(x) is dict else _as_dict(x)
+        if w and not self._lock._read(self._learned_briefly, x, y, w):
+            self._change(self._learn_row, x, y, w)
+
+    def _learned_briefly(self, x: Features, y: Any, w: float) -> bool:
+        """Try an example in one compiled step, which needs nothing to undo it."""
+        model, outcome = self._model, self._outcome(y)
+        return (
+            outcome is not None
+            and self._followed == (self.learner, self.fit_intercept, self.standardize)
+            and engine.learn_example(
+                model.standardizer, model.learners, x, self._columns, outcome, w
+            )
+        )
+
+    def _outcome(self, y: Any) -> float | None:
+        """The target, or the label's number if it has one."""
+        return y
+
+    def _learn_row(self, x: Features, y: Any, w: float) -> None:
+        newcomers: list[Hashable] = []
+        features = engine.named_row(x, self._columns, newcomers)
+        self._prepare(newcomers, features.columns)
+        self._learn(features, [y], np.array([w]), 0)
+
+    def _learn_table(self, table: _frames.Table, y: list[Any], weights: Floats) -> None:
+        table = table.take(played := np.flatnonzero(weights))
+        newcomers = [name for name in table.used_names() if name not in self._columns]
+        self._prepare(
+            newcomers, np.array([self._columns.get(name, 0) for name in table.names], int)
+        )
+        y, weights = [y[t] for t in played], weights[played]
+        for part in table.blocks(self._first_sights(y)):
+            self._learn(table.take(part).rows(self._columns), y[part], weights[part], part.start)
+
+    def _first_sights(self, y: list[Any]) -> list[int]:
+        """The rows at which the model gains an output."""
+        return []
+
+    def _prepare(self, newcomers: list[Hashable], known: Any) -> None:
+        """Within `_change`, before learning from features that are new or have these columns."""
+        columns, width = self._columns, len(self._columns)
+        self._lock._undo.append(lambda: [columns.popitem() for _ in range(len(columns) - width)])
+        self._journal(np.r_[known, width : width + len(newcomers)])
+        self._followed = self.learner, self.fit_intercept, self.standardize
+        self._model.follow(template_of(self.learner, self._loss, 1), self._options())
+        self._model.make_room(width + len(newcomers))
+        columns.update(zip(newcomers, itertools.count(width)))
+
+    def _learn(self, features: engine.Sparse, y: list[Any], weights: Floats, age: int) -> None:
+        self._model.learn(features, np.array(y, float), weights, age, observe=True)
+
+    def _row(self, x: Features) -> engine.Sparse:
+        features = engine.named_row(x if type(x) is dict else _as_dict(x), self._columns)
+        return self._model.standardizer.rows(features)
+
+    def _scores(self, table: _frames.Table) -> Floats:
+        """Each row's prediction by each learner, in standard units."""
+        scores = np.zeros((len(table.values), len(self._model.learners)))
+        for part in table.blocks([]):
+            rows = self._model.standardizer.rows(table.take(part).rows(self._columns))
+            used, matrix = _sparse.without_empty_columns(_sparse.as_scipy(rows))
+            scores[part] = matrix @ self._model.weights_at(used).T
+        return scores
+
+    def _saved(self) -> dict[str, Any]:
+        return super()._saved() | {"_columns": dict(self._columns), "_followed": None}
 
     def _coefficients(self) -> tuple[list[dict[Hashable, float]], list[float]]:
-        slopes, intercepts = self._model.coefficients(len(self._columns))
+        slopes, intercepts = self._model.coefficients(np.arange(len(self._columns)))
         named = [dict(zip(self._columns, row, strict=True)) for row in slopes.tolist()]
         return named, intercepts.tolist()
+
+
+def _as_dict(x: Any) -> Features:
+    if not hasattr(x, "items"):
+        raise TypeError(f"x must be a dictionary of features, not {type(x).__name__}")
+    return dict(x.items())
 
 
 class Regressor(_Linear, base.Regressor):
@@ -71,22 +144,38 @@ class Regressor(_Linear, base.Regressor):
         """Learn from one example, of weight `w`."""
         if type(y) is not float or not math.isfinite(y):
             y = _checks.point(y, "y", 1)[0]
-        if w := _checks.number(w, "w", zero=True):
-            row, model = self._row(x, w), self._model
-            self._teach(model.learners[0], row, model.standardizer.target(y))
+        self._learn_one(x, y, w)
+
+    def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
+        """Learn from a data frame's rows in their order, as `learn_one` would."""
+        table = _frames.Table.of(X)
+        targets = _frames.numbers(y, "y", len(table.values)).tolist()
+        self._change(self._learn_table, table, targets, _frames.weights(w, len(targets)))
 
     def predict_one(self, x: Features) -> float:
+        return self._lock._read(self._prediction, x)
+
+    def _prediction(self, x: Features) -> float:
         level, unit = self._model.standardizer.target_units
         return level + unit * engine.predict_row(self._model.learners[0], self._row(x))
+
+    def predict_many(self, X: Any) -> Any:
+        """A series, from the library that the data frame is from."""
+
+        def read() -> Floats:
+            level, unit = self._model.standardizer.target_units
+            return level + unit * self._scores(_frames.Table.of(X))[:, 0]
+
+        return _frames.series_like(X, self._lock._read(read))
 
     @property
     def weights(self) -> dict[Hashable, float]:
         """The slope of each feature, in the units of the data."""
-        return self._coefficients()[0][0]
+        return self._lock._read(self._coefficients)[0][0]
 
     @property
     def intercept(self) -> float:
-        return self._coefficients()[1][0]
+        return self._lock._read(self._coefficients)[1][0]
 
 
 class Classifier(_Linear, base.Classifier):
@@ -117,30 +206,41 @@ class Classifier(_Linear, base.Classifier):
 
     def learn_one(self, x: Features, y: Any, w: float = 1.0) -> None:
         """Learn from one example, of weight `w`."""
-        is_new = y not in self._labels
-        if is_new and (y is None or not isinstance(y, Hashable) or y != y):
+        if type(y) is not bool and not _is_label(y):
             raise ValueError(f"y must be a label, not {y!r}")
-        if not (w := _checks.number(w, "w", zero=True)):
-            return
-        row, learners = self._row(x, w), self._model.learners
-        if is_new:
-            self._labels += (y,)
-            if len(self._labels) == 3:
-                learners.append(learners[0].copy())
-            if len(self._labels) >= 3:
-                learners.append(fresh_like(learners[0], self._model.dim))
-        label = self._labels.index(y)
-        self._teach(learners[0], row, label != 0)
-        for k in range(1, len(learners)):
-            self._teach(learners[k], row, label == k)
+        self._learn_one(x, y, w)
+
+    def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
+        """Learn from a data frame's rows in their order, as `learn_one` would."""
+        table = _frames.Table.of(X)
+        labels = _frames.entries(y, "y", len(table.values))
+        for t, label in enumerate(labels):
+            if not _is_label(label):
+                raise ValueError(f"y must be a label, but in row {t} it is {label!r}")
+        self._change(self._learn_table, table, labels, _frames.weights(w, len(labels)))
+
+    def _outcome(self, y: Any) -> float | None:
+        return self._labels.index(y) if y in self._labels else None
+
+    def _first_sights(self, y: list[Any]) -> list[int]:
+        return [y.index(label) for label in dict.fromkeys(y) if label not in self._labels]
+
+    def _learn(self, features: engine.Sparse, y: list[Any], weights: Floats, age: int) -> None:
+        """Only the first label may be new."""
+        if y[0] not in self._labels:
+            self._labels += (y[0],)
+            if len(self._labels) > 2:
+                self._model.add_label()
+        super()._learn(features, list(map(self._labels.index, y)), weights, age)
 
     def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
-        """The probability of each label seen. Until others are seen, labels are taken as binary."""
-        row, labels = self._row(x), self._labels or (False,)
-        if len(labels) == 1:
-            if labels[0] not in (0, 1):
-                return {labels[0]: 1.0}
-            labels += (type(labels[0])(not labels[0]),)
+        """The probability of each label seen so far."""
+        return self._lock._read(self._probabilities, x)
+
+    def _probabilities(self, x: Features) -> dict[Any, float]:
+        row, labels = self._row(x), self._labels
+        if len(labels) < 2:
+            return dict.fromkeys(labels, 1.0)
         first, *others = self._model.learners
         score = engine.predict_row(first, row)
         if not others:
@@ -155,6 +255,28 @@ class Classifier(_Linear, base.Classifier):
         total = sum(masses)
         return {label: mass / total for label, mass in zip(labels, masses, strict=True)}
 
-    def predict_one(self, x: Features, **kwargs: Any) -> Any:
-        """The most probable label, or None before any is seen."""
-        return super().predict_one(x) if self._labels else None
+    def predict_proba_many(self, X: Any) -> Any:
+        """A data frame with a column for each label seen so far."""
+        labels, chances = self._lock._read(self._table_of_probabilities, X)
+        return _frames.frame_like(X, dict(zip(labels, chances.T, strict=True)))
+
+    def predict_many(self, X: Any) -> Any:
+        """A series of the most probable labels, or of None before any is seen."""
+        labels, chances = self._lock._read(self._table_of_probabilities, X)
+        best = [labels[k] for k in chances.argmax(axis=1)] if labels else [None] * len(chances)
+        return _frames.series_like(X, best)
+
+    def _table_of_probabilities(self, X: Any) -> tuple[tuple[Any, ...], Floats]:
+        labels, scores = self._labels, self._scores(_frames.Table.of(X))
+        if len(labels) < 2 or not len(scores):
+            return labels, np.ones((len(scores), len(labels)))
+        others = scores if len(labels) == 2 else scores[:, 1:]
+        return labels, softmax(log_expit(np.c_[-scores[:, 0], others]), axis=1)
+
+
+def _is_label(y: Any) -> bool:
+    try:
+        hash(y)
+        return y is not None and bool(y == y)
+    except TypeError:  # also from pandas' NA, which has no truth value
+        return False

@@ -1,44 +1,80 @@
 """Linear models for scikit-learn, on dense or sparse data in any units."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+import warnings
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_expit, log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import check_array, check_random_state
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_array, check_random_state, compute_class_weight
 from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ocofast import _checks, _sparse
 from ocofast._checks import Floats
-from ocofast._linear import LinearModel, SavesModel
+from ocofast._convergence import falls_short
+from ocofast._estimator import Estimator
+from ocofast._linear import LinearModel, fresh_like, rates_of, template_of
 from ocofast._passes import Deck, rows_per_block
-from ocofast.learners.base import Learner
+from ocofast.learners.base import KernelLearner, Learner
 
 __all__ = ["OnlineClassifier", "OnlineRegressor"]
 
 ENOUGH_ROUNDS = 20_000  # by default, small data gets more passes, up to about so many rounds
 
 
-class _Linear(SavesModel, BaseEstimator):  # type: ignore[misc]
-    _loss: str
+class _Linear(Estimator, BaseEstimator):  # type: ignore[misc]
+    _named = False
+    learner_params: Mapping[str, float] | None = None
 
     def __init__(
         self,
         learner: str | Learner = "adagrad",
         *,
+        learner_params: Mapping[str, float] | None = None,
         fit_intercept: bool = True,
         standardize: bool = True,
         max_iter: int | None = None,
         shuffle: bool = True,
         random_state: Any = 0,
     ) -> None:
-        self.learner, self.fit_intercept, self.standardize = learner, fit_intercept, standardize
+        self.learner, self.learner_params = learner, learner_params
+        self.fit_intercept, self.standardize = fit_intercept, standardize
         self.max_iter, self.shuffle, self.random_state = max_iter, shuffle, random_state
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """With `deep`, also the learner's rates, as `learner__eta` and the like."""
+        parameters: dict[str, Any] = super().get_params(deep)
+        rates = rates_of(self.learner) if isinstance(self.learner, KernelLearner) else {}
+        if isinstance(self.learner_params, Mapping):
+            rates.update(self.learner_params)
+        return parameters | {f"learner__{name}": rates[name] for name in rates if deep}
+
+    def set_params(self, **params: Any) -> Self:
+        """`learner__l1` and the like replace a given learner, or go into `learner_params`."""
+        self._change(self._set_params, params)
+        return self
+
+    def _set_params(self, params: dict[str, Any]) -> None:
+        nested = [key for key in params if key.startswith("learner__")]
+        rates = {key.removeprefix("learner__"): params.pop(key) for key in nested}
+        super().set_params(**params)
+        known = self.get_params()
+        if all(
+            key in known and known[key] is rates[name]
+            for key, name in zip(nested, rates, strict=True)
+        ):
+            return
+        changed = fresh_like(template_of(self.learner, self._loss, 1), 1, rates)
+        if isinstance(self.learner, str) or self.learner_params:
+            # A name stays a name, since its other rates depend on the number of classes.
+            self.learner_params = {**(self.learner_params or {}), **rates}
+        else:
+            self.learner = fresh_like(changed, self.learner.domain.dim)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -46,45 +82,49 @@ class _Linear(SavesModel, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Start afresh, and make `max_iter` passes."""
-        with self._unchanged_on_failure():
-            X, y, weights = self._examples(X, y, sample_weight, reset=True)
-            if not weights.any():
-                raise ValueError("sample_weight must not be all zero")
-            self._begin(y)
-            y, rng = self._encoded(y), check_random_state(self.random_state)
-            shuffle = _checks.flag(self.shuffle, "shuffle")
-            deck = Deck.of(X, y, weights) if shuffle else Deck(np.arange(len(y)), weights)
-            passes = min(max(5, math.ceil(ENOUGH_ROUNDS / len(deck.rows))), 100)
-            self.n_iter_ = (
-                passes if self.max_iter is None else _checks.count(self.max_iter, "max_iter")
+        """Start afresh, and make `max_iter` passes. Warns if they end far from the best model."""
+        self._change(self._fit, X, y, sample_weight)
+        return self
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+        X, y, weights = self._examples(X, y, sample_weight, reset=True)
+        if not weights.any():
+            raise ValueError("sample_weight must not be all zero")
+        self._begin(y)
+        y, rng = self._encoded(y), check_random_state(self.random_state)
+        weights = self._reweighted(y, weights, whole=True)
+        shuffle = _checks.flag(self.shuffle, "shuffle")
+        deck = Deck.of(X, y, weights) if shuffle else Deck(np.arange(len(y)), weights)
+        passes = min(max(5, math.ceil(ENOUGH_ROUNDS / len(deck.rows))), 100)
+        self.n_iter_ = passes if self.max_iter is None else _checks.count(self.max_iter, "max_iter")
+        for k in range(self.n_iter_):
+            self._learn(X, y, deck.shuffled(rng) if shuffle else deck, fresh=k == 0)
+        if falls_short(self._model, X, y, deck):
+            warnings.warn(
+                f"after {self.n_iter_} passes, other coefficients fit the data clearly better: "
+                "raise max_iter, or decorrelate the features, as PCA(whiten=True) does",
+                ConvergenceWarning,
+                stacklevel=5,
             )
-            for k in range(self.n_iter_):
-                losses = self._learn(X, y, deck.shuffled(rng) if shuffle else deck)
-                if k == 0:
-                    self._tally(*losses)
-        return self
 
-    def _partial_fit(self, X: Any, y: ArrayLike, sample_weight: Any, classes: Any = None) -> Self:
-        with self._unchanged_on_failure():
-            first = not hasattr(self, "_model")
-            X, y, weights = self._examples(X, y, sample_weight, reset=first)
-            if first:
-                self._begin(y if classes is None else classes)
-            columns = X.indices if _sparse.is_sparse(X) else np.arange(X.shape[1])
-            with self._model.undone_on_failure(columns):
-                self._tally(*self._learn(X, self._encoded(y), Deck(np.arange(len(y)), weights)))
-            self.n_iter_ = 1
-        return self
+    def _partial_fit(self, X: Any, y: ArrayLike, sample_weight: Any, classes: Any = None) -> None:
+        first = not hasattr(self, "_model")
+        X, y, weights = self._examples(X, y, sample_weight, reset=first)
+        if first:
+            self._begin(y if classes is None else classes)
+        self._journal(X.indices if _sparse.is_sparse(X) else np.arange(X.shape[1]))
+        self._model.follow(self._template(len(self._model.learners)), self._options())
+        y = self._encoded(y)
+        self._learn(X, y, Deck(np.arange(len(y)), self._reweighted(y, weights, whole=False)))
+        self.n_iter_ = 1
 
-    @contextmanager
-    def _unchanged_on_failure(self) -> Iterator[None]:
-        attributes = dict(vars(self))
-        try:
-            yield
-        except BaseException:
-            self.__dict__ = attributes
-            raise
+    def _template(self, outputs: int) -> KernelLearner:
+        template = template_of(self.learner, self._loss, outputs)
+        if self.learner_params is None:
+            return template
+        if not isinstance(self.learner_params, Mapping):
+            raise TypeError(f"learner_params must be a dictionary, not {self.learner_params!r}")
+        return template_of(fresh_like(template, 1, self.learner_params), self._loss, outputs)
 
     def _validated(self, X: Any, *y: Any, reset: bool) -> Any:
         """scikit-learn would trust a corrupt index, and drop a mask."""
@@ -105,44 +145,61 @@ class _Linear(SavesModel, BaseEstimator):  # type: ignore[misc]
             raise ValueError(f"sample_weight must be non-negative, not {weights.min()}")
         return X, y, weights
 
+    def _reweighted(self, y: Any, weights: Floats, whole: bool) -> Floats:
+        """The weights with those of the classes. `whole` says that these are all the examples."""
+        return weights
+
     def _begin(self, y: Any, outputs: int = 1) -> None:
-        self._model = LinearModel.of(self, self._loss, self.n_features_in_, outputs)
+        template = self._template(outputs)
+        self._model = LinearModel.of(template, self.n_features_in_, outputs, self._options())
         self._summed_loss = self._summed_weight = 0.0
 
-    def _learn(self, X: Any, y: Floats, deck: Deck) -> tuple[float, float]:
-        """One pass. Returns the weighted sum of its progressive losses, and that of the weights."""
+    def _learn(self, X: Any, y: Floats, deck: Deck, fresh: bool = True) -> None:
+        """One pass. Only `fresh` rows count towards the moments and the progressive loss."""
         rows, weights = deck.rows[deck.weights > 0], deck.weights[deck.weights > 0]
-        step, summed = rows_per_block(X), 0.0
+        step = rows_per_block(X)
         for start in range(0, len(rows), step):
             block, shares = rows[start : start + step], weights[start : start + step]
-            features = _sparse.take_rows(X, block)
-            with np.errstate(over="ignore"):
-                summed += shares @ self._play(features, y[block], shares, start)
-        return summed, weights.sum()
-
-    def _tally(self, loss: float, weight: float) -> None:
-        self._summed_loss, self._summed_weight = (
-            self._summed_loss + loss,
-            self._summed_weight + weight,
-        )
-        # Working out the coefficients costs the dimension, so it waits until they are wanted.
-        self._cache: dict[str, tuple[Floats, Floats]] = {}
+            scores = self._model.learn(_sparse.take_rows(X, block), y[block], shares, start, fresh)
+            if fresh:
+                with np.errstate(over="ignore"):
+                    self._summed_loss += shares @ self._losses(scores.T, y[block])
+                self._summed_weight += shares.sum()
 
     def _coefficients(self) -> tuple[Floats, Floats]:
-        check_is_fitted(self)
-        if not self._cache:
-            self._cache["coefficients"] = self._model.coefficients(self.n_features_in_)
-        return self._cache["coefficients"]
+        def read() -> tuple[Floats, Floats]:
+            check_is_fitted(self)
+            return self._model.show()
+
+        return self._lock._read(read)
+
+    def _edit(self, part: int, name: str, value: ArrayLike) -> None:
+        def write() -> None:
+            own, given = self._coefficients()[part], _checks.floats(value, name)
+            if np.squeeze(given).shape != np.squeeze(own).shape or not np.isfinite(given).all():
+                shape = np.shape(getattr(self, name))
+                raise ValueError(f"{name} must be finite and have shape {shape}, not be {given!r}")
+            own[...] = given.reshape(own.shape)
+
+        self._lock._read(write)
 
     def _scores(self, X: Any) -> Floats:
-        slopes, intercepts = self._coefficients()
-        return self._validated(X, reset=False) @ slopes.T + intercepts
+        def read() -> Floats:
+            check_is_fitted(self)
+            return self._model.scores(self._validated(X, reset=False))
+
+        return self._lock._read(read)
 
     @property
     def progressive_loss_(self) -> float:
         """The mean loss of predictions made just before each example was first learned from."""
-        check_is_fitted(self)
-        return float(self._summed_loss / self._summed_weight) if self._summed_weight else math.nan
+
+        def read() -> float:
+            check_is_fitted(self)
+            weight = self._summed_weight
+            return float(self._summed_loss / weight) if weight else math.nan
+
+        return self._lock._read(read)
 
 
 class OnlineRegressor(RegressorMixin, _Linear):  # type: ignore[misc]
@@ -151,6 +208,7 @@ class OnlineRegressor(RegressorMixin, _Linear):  # type: ignore[misc]
     Args:
         learner: `"adagrad"`, `"ftrl"`, `"coin"` or `"ogd"`; or one of those learners, of any
             dimension, whose parameters are used.
+        learner_params: rates that replace the learner's own, such as `{"l1": 1.0}`.
         fit_intercept: whether the model has a constant term.
         standardize: whether the learner sees features and targets in running standard units.
         max_iter: the passes of `fit`. By default 5, and up to 100 on small data.
@@ -170,7 +228,8 @@ class OnlineRegressor(RegressorMixin, _Linear):  # type: ignore[misc]
 
     def partial_fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Continue with one pass over these rows, in their order."""
-        return self._partial_fit(X, y, sample_weight)
+        self._change(self._partial_fit, X, y, sample_weight)
+        return self
 
     def predict(self, X: Any) -> Floats:
         return self._scores(X)[:, 0]
@@ -179,17 +238,23 @@ class OnlineRegressor(RegressorMixin, _Linear):  # type: ignore[misc]
     def coef_(self) -> Floats:
         return self._coefficients()[0][0]
 
+    @coef_.setter
+    def coef_(self, value: ArrayLike) -> None:
+        self._edit(0, "coef_", value)
+
     @property
     def intercept_(self) -> float:
         return float(self._coefficients()[1][0])
 
+    @intercept_.setter
+    def intercept_(self, value: ArrayLike) -> None:
+        self._edit(1, "intercept_", value)
+
     def _encoded(self, y: Any) -> Floats:
         return check_array(y, dtype=float, ensure_2d=False, input_name="y")
 
-    def _play(self, features: Any, y: Floats, shares: Floats, age: int) -> Floats:
-        targets, levels, units = self._model.standardizer.targets(y)
-        predictions = self._model.play(features, [targets], shares, age)[0]
-        return np.square(levels + units * predictions - y)
+    def _losses(self, scores: Floats, y: Floats) -> Floats:
+        return np.square(scores[:, 0] - y)
 
 
 class OnlineClassifier(ClassifierMixin, _Linear):  # type: ignore[misc]
@@ -198,11 +263,14 @@ class OnlineClassifier(ClassifierMixin, _Linear):  # type: ignore[misc]
     Args:
         learner: `"adagrad"`, `"ftrl"`, `"coin"` or `"ogd"`; or one of those learners, of any
             dimension, whose parameters are used.
+        learner_params: rates that replace the learner's own, such as `{"l1": 1.0}`.
         fit_intercept: whether the model has a constant term.
         standardize: whether the learner sees features in running standard units.
         max_iter: the passes of `fit`. By default 5, and up to 100 on small data.
         shuffle: whether `fit` plays the rows in random order. The order given then has no effect.
         random_state: decides that order.
+        class_weight: a factor on the sample weights of each label; or, for `fit`, `"balanced"`,
+            which gives each class the same total.
 
     Attributes:
         classes_: the labels, sorted.
@@ -215,6 +283,30 @@ class OnlineClassifier(ClassifierMixin, _Linear):  # type: ignore[misc]
     """
 
     _loss = "logistic"
+    class_weight: Mapping[Any, float] | str | None = None
+
+    def __init__(
+        self,
+        learner: str | Learner = "adagrad",
+        *,
+        learner_params: Mapping[str, float] | None = None,
+        fit_intercept: bool = True,
+        standardize: bool = True,
+        max_iter: int | None = None,
+        shuffle: bool = True,
+        random_state: Any = 0,
+        class_weight: Mapping[Any, float] | str | None = None,
+    ) -> None:
+        super().__init__(
+            learner,
+            learner_params=learner_params,
+            fit_intercept=fit_intercept,
+            standardize=standardize,
+            max_iter=max_iter,
+            shuffle=shuffle,
+            random_state=random_state,
+        )
+        self.class_weight = class_weight
 
     def partial_fit(
         self,
@@ -227,10 +319,14 @@ class OnlineClassifier(ClassifierMixin, _Linear):  # type: ignore[misc]
 
         The first call fixes the `classes`. By default they are those in its `y`.
         """
+        self._change(self._partial_fit, X, y, sample_weight, classes)
+        return self
+
+    def _partial_fit(self, X: Any, y: ArrayLike, sample_weight: Any, classes: Any = None) -> None:
         known = getattr(self, "classes_", None)
         if not (known is None or classes is None or np.array_equal(unique_labels(classes), known)):
             raise ValueError(f"classes must stay {known!r}, not become {classes!r}")
-        return self._partial_fit(X, y, sample_weight, classes)
+        super()._partial_fit(X, y, sample_weight, classes)
 
     def decision_function(self, X: Any) -> Floats:
         """The log-odds of each class against the rest; of the second alone, if there are two."""
@@ -251,9 +347,17 @@ class OnlineClassifier(ClassifierMixin, _Linear):  # type: ignore[misc]
     def coef_(self) -> Floats:
         return self._coefficients()[0]
 
+    @coef_.setter
+    def coef_(self, value: ArrayLike) -> None:
+        self._edit(0, "coef_", value)
+
     @property
     def intercept_(self) -> Floats:
         return self._coefficients()[1]
+
+    @intercept_.setter
+    def intercept_(self, value: ArrayLike) -> None:
+        self._edit(1, "intercept_", value)
 
     def _begin(self, y: Any, outputs: int = 1) -> None:
         self.classes_ = unique_labels(y)
@@ -269,10 +373,33 @@ class OnlineClassifier(ClassifierMixin, _Linear):  # type: ignore[misc]
             raise ValueError(f"y holds {y[known.argmin()]!r}, which is not among {self.classes_!r}")
         return self.classes_.searchsorted(y)
 
-    def _play(self, features: Any, y: Any, shares: Floats, age: int) -> Floats:
-        scored = range(len(self.classes_))[-len(self._model.learners) :]
-        scores = self._model.play(features, (y == k for k in scored), shares, age)
-        return -_log_probabilities(scores.T)[np.arange(len(y)), y]
+    def _reweighted(self, y: Any, weights: Floats, whole: bool) -> Floats:
+        given = self.class_weight
+        if given is None:
+            return weights
+        if isinstance(given, Mapping):
+            given = {
+                label: _checks.number(weight, f"class_weight[{label!r}]", zero=True)
+                for label, weight in given.items()
+            }
+            factors = compute_class_weight(given, classes=self.classes_, y=self.classes_)
+        elif not isinstance(given, str):
+            raise TypeError(f"class_weight must be a dictionary or 'balanced', not {given!r}")
+        elif _checks.choice(given, "class_weight", ("balanced",)) and not whole:
+            raise ValueError(
+                "class_weight='balanced' needs all of y, which partial_fit never sees: pass a "
+                "dictionary, such as one from sklearn.utils.compute_class_weight"
+            )
+        else:
+            totals = np.bincount(y, weights)
+            factors = totals[totals > 0].mean() / np.where(totals > 0, totals, 1)
+        weights = weights * factors[y]
+        if whole and not weights.any():
+            raise ValueError("class_weight must leave some example a positive weight")
+        return weights
+
+    def _losses(self, scores: Floats, y: Any) -> Floats:
+        return -_log_probabilities(scores)[np.arange(len(y)), y]
 
 
 def _log_probabilities(scores: Floats) -> Floats:

@@ -121,11 +121,20 @@ cdef struct Regression:
     double* predictions  # written for each round, as are the losses
     double* losses
 
+cdef enum:
+    FAR = 6  # standard deviations, beyond which a value may be wild
+
 cdef struct Moments:
     # Of a feature's non-zero values. They are in units of the largest, so no square overflows.
     double count, largest, mean, scatter
     double listed  # 1 if the feature is among the frequent ones
     double present  # 1 while the row that holds it is being written
+    double clipped  # how many values have been clipped
+    double flat  # 1 if all were alike until the first was
+    # These are in the units of the data.
+    double farthest  # the greatest distance from the mean at which a far value has entered
+    double outlier  # the last value that was clipped
+    double low, high  # of the values since the last review
 
 cdef struct Scaling:
     Moments* moments  # of each column
@@ -168,10 +177,11 @@ cdef struct Kernels:
         Moments* moments, const int* columns, const double* values, Py_ssize_t count
     ) noexcept nogil
     double (*standardize)(
-        Scaling scaling, const int* columns, double* values, Py_ssize_t count, double limit
+        Scaling scaling, const int* columns, double* values, Py_ssize_t count, double limit,
+        double* largest,
     ) noexcept nogil
     void (*affines)(
-        Scaling scaling, int first, Py_ssize_t count, double* offsets, double* sizes
+        Scaling scaling, const int* columns, Py_ssize_t count, double* offsets, double* sizes
     ) noexcept nogil
     double (*follow_least_squares)(
         Regression* fit, const double* x, const double* y, Py_ssize_t rounds, double* points
@@ -180,6 +190,11 @@ cdef struct Kernels:
 
 cdef inline Py_ssize_t padded(Py_ssize_t count) noexcept nogil:
     return (count + PADDING - 1) // PADDING * PADDING
+
+
+cdef inline double reach(const Moments* seen, double spread) noexcept nogil:
+    """How far from the mean a value is still believed. Few values say little of their spread."""
+    return max(FAR * (1 + 8 / seen.count) * spread * seen.largest, seen.farthest)
 
 
 cdef inline double* cell(Grid grid, Py_ssize_t member, Py_ssize_t t) noexcept nogil:

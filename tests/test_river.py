@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
@@ -46,10 +47,11 @@ def test_a_growing_model_plays_as_a_learner_that_knew_every_feature(make, rng, m
     labels = (y > np.median(y)).tolist()
     model, chances = Classifier(make(1), fit_intercept=False, standardize=False), []
     for row, label in zip(as_dicts(x), labels, strict=True):
-        chances.append(model.predict_proba_one(row)[True])
+        chances.append(model.predict_proba_one(row).get(True))
         model.learn_one(row, label)
     expected = oco.run(make(40), oco.losses.Logistic(x, labels)).predictions
-    assert_allclose(chances, expit(expected), rtol=1e-9)
+    both = labels.index(not labels[0]) + 1
+    assert_allclose(chances[both:], expit(expected[both:]), rtol=1e-9)
 
 
 def test_it_agrees_with_the_scikit_learn_estimators(rng):
@@ -114,9 +116,8 @@ def test_a_pickle_continues_with_the_same_bits(rng):
 @pytest.mark.parametrize(
     ("x", "y", "w", "error", "cause"),
     [
-        ({"new": 1, "b": np.nan}, 2.0, 1, ValueError, "'b' must be finite"),
+        ({"new": 1, "b": np.inf}, 2.0, 1, ValueError, "'b' must be finite"),
         ({"new": 1, "b": "red"}, 2.0, 1, TypeError, "'b' must be a real number"),
-        ({"new": 1, "b": None}, 2.0, 1, TypeError, "'b' must be a real number"),
         ([1.0, 2.0], 2.0, 1, TypeError, "x must be a dictionary"),
         ({"new": 1}, np.nan, 1, ValueError, "y must"),
         ({"new": 1}, 2.0, -1, ValueError, "w must"),
@@ -137,3 +138,96 @@ def test_an_overflow_names_eta_and_spares_the_weights():
     with pytest.raises(ValueError, match="eta"):
         model.learn_one({"a": 1e200}, 1.0)
     assert (model.weights, model.intercept) == ({"a": 2.0}, 2.0)
+
+
+@pytest.mark.parametrize("make", [Classifier, Regressor])
+def test_an_overflow_admits_no_name_and_no_label(make):
+    model = make(oco.OGD(oco.Reals(1), eta=1e100), standardize=False)
+    for y in (1.0, 2.0, 3.0) if make is Classifier else (1.0,):
+        model.learn_one({"a": 1, "b": 1, "c": 1, "d": 1}, y)
+    before = pickle.dumps(model)
+    for y in (2.0, 4.0):
+        with pytest.raises(ValueError, match="overflow"):
+            model.learn_one({"a": 1e300, "new": 1}, y)
+        assert pickle.dumps(model) == before
+
+
+def test_only_labels_that_were_seen_are_predicted():
+    model, frame = Classifier(), pd.DataFrame({"a": [1.0, 2.0]})
+    assert model.predict_proba_one({"a": 1}) == {}
+    assert model.predict_many(frame).tolist() == [None, None]
+    for label in (0, True, "spam"):
+        model = Classifier()
+        model.learn_one({"a": 1}, label)
+        assert model.predict_proba_one({"a": 5}) == {label: 1.0}
+        assert model.predict_proba_many(frame).to_dict("list") == {label: [1.0, 1.0]}
+
+
+@pytest.mark.parametrize("share", [0.001, 0.05, 0.25])
+def test_a_feature_far_from_zero_may_be_missing(share, rng):
+    x, gaps = rng.normal(size=(2000, 2)), rng.random(2000) < share
+    gaps[1] = True
+    models = {gap: Regressor() for gap in ("absent", None, np.nan)}
+    for (a, b), is_missing in zip(x.tolist(), gaps, strict=True):
+        for gap, model in models.items():
+            row = {"kelvin": gap if is_missing else 290 + a, "b": b}
+            model.learn_one({"b": b} if row["kelvin"] == "absent" else row, 2 * a - b)
+    first, *others = models.values()
+    assert first.weights == pytest.approx({"kelvin": 2, "b": -1}, abs=0.15)
+    assert first.predict_one({"b": 1.0}) == pytest.approx(-1, abs=0.25)
+    assert first.predict_one({"kelvin": 0, "b": 1.0}) < -20
+    assert all(other.weights == first.weights for other in others)
+
+
+def test_an_absent_flag_is_zero(rng):
+    model = Regressor()
+    for flag in (rng.random(2000) < 0.9).tolist():
+        model.learn_one({"flag": 1} if flag else {}, 5.0 * flag)
+    assert [model.predict_one(x) for x in ({}, {"flag": 1})] == pytest.approx([0, 5], abs=0.05)
+
+
+@pytest.mark.parametrize("make", [Classifier, Regressor])
+def test_frames_are_learned_as_their_rows_would_be(make, rng):
+    x, y = emerging(rng, dim=12)
+    x[:, 0] = np.where(rng.random(300) < 0.1, np.nan, rng.normal(500, 1, 300))
+    x[150, 1], weights = 1e7, rng.integers(3, size=300) * np.where(np.arange(300) < 9, 1e-12, 1)
+    y = np.minimum(rng.integers(5, size=300), np.arange(300) // 40) if make is Classifier else y
+    frame = pd.DataFrame(x, np.arange(300)[::-1]).add_prefix("f")
+    rows, single, batched = frame.to_dict("records"), make(), make()
+    for example in zip(rows, y.tolist(), weights, strict=True):
+        single.learn_one(*example)
+    for part in np.split(np.arange(300), [1, 1, 100]):
+        batched.learn_many(frame.iloc[part], pd.Series(y[part]), pd.Series(weights[part]))
+    predictions = batched.predict_many(frame.iloc[:, ::-1].assign(unseen=1))
+    assert predictions.index.equals(frame.index)
+    assert_allclose(predictions, [single.predict_one(row) for row in rows], atol=1e-9)
+    if make is Classifier:
+        expected = pd.DataFrame(map(single.predict_proba_one, rows), frame.index)
+        pd.testing.assert_frame_equal(batched.predict_proba_many(frame), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("make", [Classifier, Regressor])
+@pytest.mark.parametrize(
+    ("x", "y", "w", "error", "cause"),
+    [
+        ([1, np.inf], [1, 2], 1, ValueError, "'a' must be finite, but in row 1"),
+        (["1", "red"], [1, 2], 1, TypeError, "'a' must be a real number"),
+        ([1, 2], [1, np.nan], 1, ValueError, "y must .* in row 1"),
+        ([1, 2], [1], 1, ValueError, "y must have an entry for each"),
+        ([1, 2], [1, 2], [1, -1], ValueError, "w must .* in row 1"),
+    ],
+)
+def test_a_bad_frame_changes_nothing(make, x, y, w, error, cause):
+    model = make()
+    before = pickle.dumps(model)
+    with pytest.raises(error, match=cause):
+        model.learn_many(pd.DataFrame({"a": x}), pd.Series(y), w)
+    assert pickle.dumps(model) == before
+
+
+def test_a_mutated_learner_takes_over():
+    model = Regressor(oco.OGD(oco.Reals(1), eta=0.25), fit_intercept=False, standardize=False)
+    model.learn_one({"a": 1}, 2.0)
+    model.mutate({"learner": oco.OGD(oco.Reals(1), eta=0.125)})
+    model.learn_one({"a": 1}, 2.0)
+    assert model.weights == {"a": 1.25}

@@ -7,6 +7,8 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import datasets
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, cross_val_score, train_test_split
@@ -17,6 +19,7 @@ from threadpoolctl import threadpool_limits
 
 import ocofast as oco
 from ocofast import _passes
+from ocofast._linear import LinearModel
 from ocofast.sklearn import OnlineClassifier, OnlineRegressor
 
 both = pytest.mark.parametrize("make", [OnlineClassifier, OnlineRegressor])
@@ -31,7 +34,9 @@ def examples(rng):
 
 
 @parametrize_with_checks([OnlineClassifier(), OnlineRegressor()])
-def test_scikit_learns_own_checks(estimator, check):
+def test_scikit_learns_own_checks(estimator, check, monkeypatch):
+    if "class_weight" in str(check):  # it makes 1,000 passes with weights of 1,000
+        monkeypatch.setattr(_passes, "LONG_PASS", 0)
     check(estimator)
 
 
@@ -141,7 +146,7 @@ def test_a_failure_changes_nothing(method, examples, monkeypatch):
     x, y = examples
     x = sp.hstack([x, sp.csr_array((400, 5000))], "csr")
     model = OnlineClassifier().partial_fit(x[:50], y[:50])
-    before, play, calls = pickle.dumps(model), OnlineClassifier._play, []
+    before, play, calls = pickle.dumps(model), LinearModel.learn, []
 
     def interrupted(*arguments):
         if len(calls) == 2:
@@ -150,7 +155,7 @@ def test_a_failure_changes_nothing(method, examples, monkeypatch):
         return calls[-1]
 
     monkeypatch.setattr(_passes, "BLOCK_ENTRIES", 500)
-    monkeypatch.setattr(OnlineClassifier, "_play", interrupted)
+    monkeypatch.setattr(LinearModel, "learn", interrupted)
     with pytest.raises(KeyboardInterrupt):
         getattr(model, method)(x, y)
     assert pickle.dumps(model) == before
@@ -187,3 +192,126 @@ def test_bad_data(examples):
         model.predict(corrupt)
     with pytest.raises(ValueError, match="masked"):
         model.fit(np.ma.masked_equal(x, 0), y)
+
+
+def test_class_weights_multiply_sample_weights(examples, rng):
+    (x, y), weights = examples, rng.random(400)
+    for method in ("fit", "partial_fit"):
+        model = getattr(OnlineClassifier(class_weight={0: 3, 2: 0.5}), method)
+        twin = getattr(OnlineClassifier(), method)
+        expected = twin(x, y, sample_weight=weights * np.array([3, 1, 0.5])[y]).coef_
+        assert_array_equal(model(x, y, sample_weight=weights).coef_, expected)
+    with pytest.raises(ValueError, match="class_weight"):
+        OnlineClassifier(class_weight={0: -1}).fit(x, y)
+
+
+def test_balanced_classes_are_equally_likely(rng):
+    x, y = rng.normal(size=(4000, 2)), rng.random(4000) < 0.05
+    model = OnlineClassifier(class_weight="balanced")
+    assert model.fit(x, y).predict_proba(x)[:, 1].mean() == pytest.approx(0.5, abs=0.03)
+    with pytest.raises(ValueError, match="partial_fit"):
+        model.partial_fit(x, y)
+
+
+@pytest.mark.parametrize("learner", ["ftrl", oco.FTRLProximal(1, 0.5)])
+def test_a_grid_of_the_learners_rates(learner, examples):
+    model = OnlineClassifier(learner, max_iter=3)
+    plain = clone(model).fit(*examples).coef_
+    assert_array_equal(clone(model).set_params(learner__l1=0).fit(*examples).coef_, plain)
+    search = GridSearchCV(model, {"learner__l1": [1e9, 0.5]}, cv=2).fit(*examples)
+    assert clone(search.best_estimator_).get_params()["learner__l1"] == 0.5
+    assert not clone(model).set_params(learner__l1=1e9).fit(*examples).coef_.any()
+    with pytest.raises(ValueError, match="no parameter 'eta'"):
+        model.set_params(max_iter=7, learner__eta=1)
+    assert model.max_iter == 3
+    assert getattr(learner, "l1", 0) == 0
+
+
+@pytest.mark.parametrize(
+    ("learner", "change"),
+    [
+        ("adagrad", {"learner__eta": 1e-12}),
+        ("adagrad", {"learner__eps": 1e30}),
+        ("ogd", {"learner__eta": 1e-12}),
+        ("ftrl", {"learner__alpha": 1e-12}),
+        ("coin", {"learner": oco.FTRLProximal(1, 1e-12)}),
+    ],
+)
+def test_a_new_rate_takes_over_from_the_same_weights(learner, change, rng):
+    x = rng.normal(size=(300, 2))
+    model = OnlineRegressor(learner, standardize=False).partial_fit(0.3 * x, x @ [1, 2])
+    before = model.coef_.copy()
+    assert_allclose(model.set_params(**change).partial_fit(x, -x[:, 0]).coef_, before, atol=1e-7)
+    with pytest.raises(ValueError, match="standardize was False"):
+        model.set_params(standardize=True).partial_fit(x, x[:, 0])
+
+
+@both
+@pytest.mark.parametrize("learner", ["adagrad", "ogd", "coin", oco.FTRLProximal(1, l1=0.1, l2=1)])
+def test_edited_coefficients_last(make, learner, examples):
+    x, y = examples
+    model = make(learner).partial_fit(x, y)
+    model.coef_[..., 2] = 0
+    model.coef_ *= 2
+    model.intercept_ = model.intercept_ + 1
+    slopes, intercepts = model.coef_.copy(), np.copy(model.intercept_)
+    model = pickle.loads(pickle.dumps(model)).partial_fit(x, y, sample_weight=1e-18)
+    assert_allclose(model.coef_, slopes, atol=1e-9)
+    assert_allclose(model.intercept_, intercepts, atol=1e-9)
+
+
+def test_an_edit_that_cannot_last_is_refused(examples):
+    x, y = np.c_[examples[0], np.zeros(400)], examples[1]
+    model = OnlineRegressor().partial_fit(x, y)
+    model.coef_[8] = 7
+    with pytest.raises(ValueError, match="not yet varied"):
+        model.partial_fit(x, y)
+    assert model.coef_[8] == 7
+
+
+@pytest.mark.parametrize("learner", ["adagrad", "ftrl", "ogd", "coin"])
+def test_learning_mends_an_edit(learner, rng):
+    x = rng.normal(size=(2000, 3))
+    y = x @ [1, 2, 3] + rng.normal(0, 0.3, 2000)
+    model = OnlineRegressor().partial_fit(x[:200], y[:200]).set_params(learner=learner)
+    model.coef_ = [0, -2, 6]
+    assert_allclose(model.partial_fit(x, y).coef_, [1, 2, 3], atol=0.15)
+
+
+@both
+def test_a_fit_that_stops_far_short_warns(make, rng):
+    z = rng.normal(size=(3000, 3))
+    x, y = z[:, :1] + 0.01 * z, 1 * (z[:, 1] > z[:, 2])
+    with pytest.warns(ConvergenceWarning, match="max_iter") as seen:
+        make().fit(x, y)
+    assert seen[0].filename == __file__
+    make().fit(z, y)
+    make().fit(x, rng.permutation(y))
+
+
+@both
+def test_a_sparse_prediction_reads_only_its_own_columns(make, examples, monkeypatch):
+    x, y = sp.hstack([examples[0], sp.eye_array(400, 5000)], "csr"), examples[1]
+    model, read, weights_at = make().partial_fit(x, y), [], LinearModel.weights_at
+    monkeypatch.setattr(
+        LinearModel, "weights_at", lambda own, at: read.append(np.size(at)) or weights_at(own, at)
+    )
+    scores = getattr(model, "decision_function", model.predict)(x[:3])
+    assert sum(read) < 30
+    assert_allclose(scores, x[:3] @ model.coef_.T + model.intercept_)
+
+
+def test_too_many_classes_and_columns_are_refused():
+    with pytest.raises(ValueError, match="5,000 classes"):
+        OnlineClassifier().fit(sp.eye_array(15_000, 2**28, format="csr"), np.arange(15_000) // 3)
+
+
+def test_format_1_keeps_its_coefficients_after_a_stray_zero():
+    """That format took a zero in at its full distance: here the values are 0, 100, 102, ..."""
+    learner, values = oco.OGD(oco.Reals(2), 0.5), np.r_[0, np.tile([100, 102], 50)]
+    learner.update([0, -2])
+    moments = [[101, 1, 0, 101, 0, 0], [100, 102, 101 / 102, 100 / 102**2, 1, 0]]
+    saved = {"format": 1, "moments": moments, "progress": (101, 101, 101, [1])}
+    saved["parameters"] = "squared", [learner], True, True
+    slopes, intercepts = LinearModel.restored(saved, named=False).show()
+    assert_allclose([slopes[0, 0], intercepts[0]], np.array([1, -values.mean()]) / values.std())

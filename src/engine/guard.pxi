@@ -94,11 +94,11 @@ cdef class Guard:
             raise AttributeError(f"{name} is fixed: make a new {type(self).__name__} to change it")
         PyObject_GenericSetAttr(self, name, value)
 
-    def _read(self, function):
-        """Call function() while no other thread changes the learner."""
+    def _read(self, function, *arguments):
+        """Call function(*arguments) while no other thread changes the learner."""
         cdef bint entered = self.enter(False)
         try:
-            return function()
+            return function(*arguments)
         finally:
             if entered:
                 self.leave()

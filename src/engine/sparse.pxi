@@ -119,29 +119,33 @@ cdef class Sparse:
         return self.rounds, self.dim
 
 
-def named_row(dict x, dict columns, bint admit):
-    """A dictionary as a row. New names get the next `columns` if `admit`, and are else dropped."""
+def named_row(dict x, dict columns, list newcomers=None):
+    """A dictionary as a row, without its NaN and None.
+
+    A name that has no column is dropped, or else joins the `newcomers` and takes the next one.
+    """
     cdef Sparse row = Sparse.with_room(1, len(x))
-    cdef list newcomers = []
     cdef double value
     for name, given in x.items():
+        if given is None:
+            continue
         try:
             value = given
         except (TypeError, OverflowError):
+            if type(given).__name__ == "NAType":  # pandas' own mark of a missing value
+                continue
             raise TypeError(f"feature {name!r} must be a real number, not {given!r:.40}") from None
-        if value - value != 0:
-            raise ValueError(f"feature {name!r} must be finite, not {value}")
-        if value == 0:
+        if value != value:
             continue
+        if not isfinite(value):
+            raise ValueError(f"feature {name!r} must be finite, not {value}")
         row.reserve(1)
         column = columns.get(name)
         if column is not None:
             row.append(index_from(column), value)
-        elif admit:
+        elif value and newcomers is not None:
             row.append(len(columns) + len(newcomers), value)
             newcomers.append(name)
-    for name in newcomers:
-        columns[name] = len(columns)
     row.end_row()
     row.seal()
     return row
