@@ -71,23 +71,27 @@ def rates(value: Any, name: str, *, zero: bool = False, most: float = math.inf) 
 
 def number(value: Any, name: str, *, zero: bool = False, most: float = math.inf) -> float:
     """Like `rates`, for a parameter that cannot make a batch."""
-    result = rates(value, name, zero=zero, most=most)
-    if not isinstance(result, float):
-        raise ValueError(f"{name} must be one number, not an array of shape {result.shape}")
-    return result
+    if type(value) is not float and (shape := real_array(value, name).shape):
+        raise ValueError(f"{name} must be one number, not an array of shape {shape}")
+    return float(rates(value, name, zero=zero, most=most))
 
 
 def real_array(value: Any, name: str) -> NDArray[Any]:
     """`value` as an array of some real dtype, without a copy where NumPy needs none."""
     if type(value) is not np.ndarray:
-        if is_frame(value):
+        if is_frame(value := in_memory(value)):
             return _frame_values(value, name)
         _refuse_masked(value, name)
+        if isinstance(value, range):
+            fits_in_memory(5 * len(value), name)  # NumPy makes a list of it first
+        has_gaps = hasattr(value, "null_count")
         try:
             value = np.asarray(value)
         except ValueError as error:
             raise ValueError(f"{name} is not a rectangular array of numbers: {error}") from None
-    if value.dtype.kind in "fiub":
+        if has_gaps and value.dtype == object:  # Arrow and Polars give their nulls as None
+            value = np.where([item is None for item in value], math.nan, value)
+    if value.dtype.kind in "fiub" or np.can_cast(value.dtype, np.float64):  # such as bfloat16
         return value
     if value.dtype.kind != "O":
         held = {"c": "complex numbers", "M": "dates", "m": "durations", "V": "records"}
@@ -98,11 +102,34 @@ def real_array(value: Any, name: str) -> NDArray[Any]:
     return np.array([_real(item, name) for item in value.flat]).reshape(value.shape)
 
 
+def in_memory(value: Any) -> Any:
+    """A Dask frame or series, or an Arrow table that stores a pandas index, in pandas."""
+    kind = type(value)
+    if hasattr(kind, "iloc"):
+        return value.compute() if hasattr(kind, "compute") else value
+    if _is_arrow(value):
+        stored = (value.schema.pandas_metadata or {}).get("index_columns", ())
+        if any(column in value.column_names for column in stored):
+            return value.to_pandas()
+    return value
+
+
+def _is_arrow(value: Any) -> bool:
+    return hasattr(type(value), "column_names") and hasattr(type(value), "schema")
+
+
 def is_frame(value: Any) -> bool:
-    return hasattr(value, "columns") and hasattr(value, "shape")
+    return hasattr(value, "shape") and hasattr(value, "columns")
+
+
+def column_names(frame: Any) -> Any:
+    return frame.column_names if _is_arrow(frame) else frame.columns
 
 
 def _frame_values(frame: Any, name: str) -> NDArray[Any]:
+    fits_in_memory(math.prod(frame.shape), name)
+    if _is_arrow(frame):
+        return _by_columns(frame, frame.columns, name).reshape(frame.shape)
     dtypes = np.asarray(frame.dtypes, object).tolist()
     distinct = set(dtypes)
     if hasattr(frame, "iloc") and all(getattr(dtype, "kind", "O") in "fiub" for dtype in distinct):
@@ -110,12 +137,19 @@ def _frame_values(frame: Any, name: str) -> NDArray[Any]:
     for dtype in distinct:  # Polars would turn dates into numbers on their way to NumPy
         if getattr(dtype, "is_temporal", bool)() or getattr(dtype, "kind", "f") in "mM":
             label = frame.columns[dtypes.index(dtype)]
-            raise TypeError(f"{name} must hold real numbers, but column {label!r} is {dtype}")
+            raise TypeError(
+                f"{name} must hold real numbers, but column {label!r} is {dtype}: make it the "
+                "index, or sort by it and leave it out"
+            )
     values = np.asarray(frame)
     if values.dtype.kind != "O" or not values.size:
         return real_array(values, name)
-    columns = zip(frame.columns, values.T, strict=True)
-    return np.array([real_array(each, f"column {label!r} of {name}") for label, each in columns]).T
+    return _by_columns(frame, getattr(frame, "get_columns", lambda: values.T)(), name)
+
+
+def _by_columns(frame: Any, columns: Any, name: str) -> NDArray[Any]:
+    pairs = zip(column_names(frame), columns, strict=True)
+    return np.array([real_array(each, f"column {label!r} of {name}") for label, each in pairs]).T
 
 
 def _real(item: Any, name: str) -> float:
@@ -149,6 +183,7 @@ def floats(value: Any, name: str) -> Floats:
     array = real_array(value, name)
     if array.dtype == np.float64 and array.flags.c_contiguous and array.flags.aligned:
         return array
+    fits_in_memory(array.size, f"{name}, as float64,")
     with np.errstate(over="ignore"):  # a long double becomes infinite, which is refused later
         return array.astype(np.float64, order="C")
 
@@ -164,9 +199,10 @@ def finite_vector(value: Any, name: str, dim: int) -> Floats:
     """A copy of `dim` finite entries."""
     if (vector := finite_copy(value, dim)) is not None:
         return vector
-    vector = np.array(floats(value, name), ndmin=1)
-    if vector.shape != (dim,):
-        raise ValueError(f"{name} must have shape ({dim},), not {vector.shape}")
+    given = np.atleast_1d(real_array(value, name))
+    if given.shape != (dim,):
+        raise ValueError(f"{name} must have shape ({dim},), not {given.shape}")
+    vector = floats(given, name).copy()
     if not np.isfinite(vector).all():
         raise ValueError(f"{name} must be finite, but holds {vector[~np.isfinite(vector)][0]}")
     return vector

@@ -7,6 +7,7 @@ import numpy as np
 from ocofast import _checks, _sparse
 from ocofast._checks import Floats, is_frame
 from ocofast._compiled import engine
+from ocofast._labels import as_array
 
 BLOCK_ENTRIES = 2**20
 
@@ -43,7 +44,14 @@ def as_table(value: Any, name: str) -> Any:
         return _checks.real_array(value, name)
     if _sparse.is_sparse(value):
         return _sparse.as_rows(value, name)
-    return value if is_frame(value) else _checks.real_array(value, name)
+    value = _checks.in_memory(value)
+    return value if is_frame(value) else as_array(value, name)
+
+
+def require_numbers(table: Any, name: str) -> None:
+    """Name a column of dates or text. It is the likely cause if a frame has the wrong width."""
+    if is_frame(table):
+        _checks.real_array(slice_rows(table, slice(1)), name)
 
 
 def slice_rows(table: Any, rounds: slice) -> Any:

@@ -1,82 +1,114 @@
 """The labels of users' tables: matching them, and putting them back on results."""
 
-import datetime
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
-from ocofast._checks import Floats, is_frame
+import numpy as np
+from numpy.typing import NDArray
+
+from ocofast._checks import Floats, column_names, is_frame, real_array
+from ocofast._dates import same_index
 
 Names = tuple[Hashable, ...]
 
 
 def names_of(value: Any) -> Names | None:
-    """The labels of a data frame's columns, or of the entries of one row held in a Series."""
+    """The labels of a data frame's columns, or of the entries of one row held in a Series.
+
+    A list of those has the labels of its first.
+    """
     if hasattr(value, "iloc"):
-        return tuple(value.axes[-1].tolist())
-    return tuple(value.columns) if is_frame(value) else None
+        labels = value.axes[-1]
+        return as_names(labels) if labels.nlevels > 1 or labels.hasnans else tuple(labels.tolist())
+    if isinstance(value, list | tuple):
+        return names_of(value[0]) if value else None
+    return tuple(column_names(value)) if is_frame(value) else None
 
 
-def kept_names(known: Names | None, names: Names | None) -> Names | None:
-    """The first labels seen. Those that only count from 0 give way to real ones."""
-    if known is None or names is None:
-        return known or names
-    counted = known[0] == 0 and known == tuple(range(len(known))) and set(names) != set(known)
-    return names if counted else known
+def as_names(labels: Iterable[Any]) -> Names:
+    """A missing label becomes None, which unlike NaN is equal to itself."""
+
+    def name(label: Any) -> Hashable:
+        if isinstance(label, tuple):
+            return as_names(label)
+        return None if type(label).__name__ == "NAType" or label != label else label
+
+    return tuple(map(name, labels))
 
 
-def order_by_name(names: Names, known: Names, name: str) -> list[int] | None:
-    """Where each of the `known` names stands in `names`; None if no column has to move."""
-    if names is known or names == known:
-        return None
-    if tuple(range(len(known))) in (names, known) and set(names) != set(known):  # one is unlabelled
-        return None
-    places = {label: place for place, label in enumerate(names)}
-    unknown, missing = set(names) - set(known), set(known) - set(names)
+def match_names(
+    given: Names | None, known: Names | None, subject: str
+) -> tuple[Names | None, list[int] | None]:
+    """The names from now on, and where each stands in `given`: None if nothing has to move.
+
+    The first names seen set the order, but those that only count from 0 give way to real ones.
+    """
+    if given is None or known is None or given is known or given == known:
+        return known or given, None
+    unknown, missing = set(given) - set(known), set(known) - set(given)
     if unknown or missing:
+        if known == tuple(range(len(known))):
+            return given, None
+        if given == tuple(range(len(known))):
+            return known, None
         raise ValueError(
-            f"the columns of {name} are not those seen before: "
+            f"the columns of {subject} are not those seen before: "
             f"unknown {sorted(unknown, key=str)}, missing {sorted(missing, key=str)}"
         )
-    if len(places) != len(names):
-        raise ValueError(f"{name} repeats a column name, so its columns cannot be matched by name")
-    return [places[label] for label in known]
+    places = {label: place for place, label in enumerate(given)}
+    if not len(places) == len(given) == len(known):
+        raise ValueError(f"a column name is repeated, so {subject} cannot be matched by name")
+    return known, [places[label] for label in known]
+
+
+def by_name(value: Any, known: Names | None, subject: str) -> tuple[Names | None, Any]:
+    """The names from now on, and `value` with its last axis in their order."""
+    if value is None or type(value) is np.ndarray or (given := names_of(value)) is None:
+        return known, value
+    names, order = match_names(given, known, subject)
+    values = as_array(value, subject)
+    return names, values if order is None else values.take(order, axis=-1)
+
+
+def all_by_name(values: dict[str, Any]) -> tuple[Names | None, list[Any]]:
+    """Some arguments, in the order of the first that has names."""
+    names, matched = None, []
+    for subject, value in values.items():
+        names, value = by_name(value, names, subject)
+        matched.append(value)
+    return names, matched
+
+
+def as_array(value: Any, subject: str) -> NDArray[Any]:
+    """Like `real_array`, but the rows or tables in a list are matched with its first."""
+    if isinstance(value, list | tuple) and names_of(value) is not None:
+        value = all_by_name({f"{subject}[{k}]": part for k, part in enumerate(value)})[1]
+    return real_array(value, subject)
+
+
+def with_names_if_moved(
+    points: Floats, names: Names | None, *given: Names | None, index: Any = None
+) -> Any:
+    """If the inputs disagree on the order, a bare array would leave its own in doubt."""
+    if points.ndim > 2 or not any(match_names(each, names, "the input")[1] for each in given):
+        return points
+    rows = range(len(points)) if index is None else index
+    return labelled(points, names if points.ndim == 1 else rows, names)
 
 
 def require_same_index(first: Any, second: Any, names: str) -> None:
-    if hasattr(first, "iloc") and hasattr(second, "iloc") and not first.index.equals(second.index):
-        raise different_indexes(first.index, second.index, names)
+    indexes = index_of(first), index_of(second)
+    if indexes[0] is not None and indexes[1] is not None and not same_index(*indexes):
+        raise different_indexes(*indexes, names)
 
 
 def different_indexes(first: Any, second: Any, names: str) -> ValueError:
-    pairs = enumerate(zip(first, second, strict=False))
+    pairs = enumerate(zip(as_names(first), as_names(second), strict=False))
     example = next((f": {a!r} and {b!r} in row {t}" for t, (a, b) in pairs if a != b), "")
     return ValueError(
         f"{names} have different indexes{example}. Align them, or if their rows do belong "
         "together, pass arrays"
     )
-
-
-def is_date(label: Any) -> bool:
-    return isinstance(label, datetime.date) or hasattr(label, "to_timestamp")
-
-
-def date_of(row: Any) -> Any:
-    """That of one round in a pandas object, if any: its only label, or else its name."""
-    if not hasattr(row, "iloc"):
-        return None
-    labels = [*(row.index if len(row) == 1 else ()), getattr(row, "name", None)]
-    return next(filter(is_date, labels), None)
-
-
-def require_oldest_first(index: Any, name: str) -> None:
-    """Dates may repeat or step back, as they do when clocks change, but not run backwards."""
-    if index is None or len(index) < 2 or not is_date(index[0]):
-        return
-    if index.is_monotonic_decreasing and index[0] > index[-1]:
-        raise ValueError(
-            f"the dates of {name} run backwards, from {index[0]} to {index[-1]}, but rows are "
-            "played in their order: call sort_index() first"
-        )
 
 
 def index_of(table: Any) -> Any:

@@ -13,7 +13,6 @@ from ocofast._checks import Floats
 from ocofast._compiled import engine
 from ocofast._config import thread_count
 from ocofast._data import BLOCK_ENTRIES, Block, vertices
-from ocofast._labels import kept_names, order_by_name
 from ocofast.losses import Adversary, DataLosses, Function, Losses, require_finite
 
 if TYPE_CHECKING:
@@ -108,11 +107,8 @@ class Match:
 
     def matched(self, losses: Losses) -> Losses:
         """The losses with their columns in the order in which the learner first saw them."""
-        if not isinstance(losses, DataLosses) or losses._names is None:
-            return losses
-        self.names = kept_names(self.names, losses._names) or ()
-        matched = copy.copy(losses)
-        matched._order = order_by_name(losses._names, self.names, self.subject)
+        matched = losses._matched(self.names, self.subject)
+        self.names = matched._names or self.names
         return matched
 
     def play(self, losses: Losses) -> Sheet:
@@ -122,6 +118,7 @@ class Match:
             self._play_data(losses, sheet)
         elif isinstance(losses, Adversary):
             play_adversary(self, losses, sheet)
+            self.names = losses._names  # its answers may have been labelled
         elif isinstance(losses, Function):
             self.witness = play_function(self, losses, sheet)
         else:

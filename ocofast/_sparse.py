@@ -3,6 +3,7 @@
 SciPy's own conversions trust their indices, so each is checked before it is used.
 """
 
+import math
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -98,7 +99,9 @@ def sliced(matrix: Any, rounds: slice) -> Any:
 
 
 def dense(matrix: Any, start: int, stop: int) -> Floats:
-    return as_scipy(compressed(matrix, start, stop)).toarray()
+    rows = compressed(matrix, start, stop)
+    _checks.fits_in_memory(math.prod(rows.shape), "these sparse rows, once dense,")
+    return as_scipy(rows).toarray()
 
 
 def without_empty_columns(matrix: Any) -> tuple[Any, Any]:

@@ -20,8 +20,10 @@ class Curve:
 
     def __init__(self, checkpoints: ArrayLike, domain: Domain, members: int) -> None:
         if isinstance(checkpoints, range):
+            _require_room(len(checkpoints), members)
             checkpoints = np.arange(checkpoints.start, checkpoints.stop, checkpoints.step)
         lengths = _checks.real_array(checkpoints, "checkpoints")
+        _require_room(lengths.size, members)
         if lengths.ndim != 1:
             raise ValueError(f"checkpoints must be a list of rounds, not of shape {lengths.shape}")
         whole = (lengths >= 0) & (lengths < 2**62) & (lengths == np.floor(lengths))
@@ -32,7 +34,6 @@ class Curve:
         self.checkpoints = lengths.astype(np.intp)
         self.order = np.argsort(self.checkpoints, kind="stable")
         self.stops = self.checkpoints[self.order]
-        _checks.fits_in_memory(2 * members * len(lengths), "the curve at these checkpoints")
         self.learner_losses = np.zeros((members, len(lengths)))
         self.best_losses = np.zeros((members, len(lengths)))
         self._domain, self._rounds = domain, 0
@@ -76,3 +77,7 @@ class Curve:
             sums = engine.running_sums(added, np.ones(1, np.intp), self._carried_columns[0])
             best_losses.extend(least_linear_loss(self._domain, sums))
         return np.array(best_losses[:-1])
+
+
+def _require_room(checkpoints: int, members: int) -> None:
+    _checks.fits_in_memory((4 + 3 * members) * checkpoints, "the curve at these checkpoints")

@@ -12,6 +12,7 @@ from ocofast._checks import Floats
 from ocofast._compiled import engine
 from ocofast._config import thread_count
 from ocofast._data import BLOCK_ENTRIES
+from ocofast._labels import Names, all_by_name, by_name, index_of, names_of, with_names_if_moved
 from ocofast._summary import call_text
 
 __all__ = ["Ball", "Box", "ConvexSet", "Domain", "L1Ball", "Reals", "Simplex"]
@@ -23,6 +24,7 @@ class Domain:
     """A closed convex set of points with `dim` coordinates. Domains are immutable."""
 
     _projector: engine.Projector
+    _names: Names | None = None  # of the coordinates, if its bounds were labelled
 
     def __init__(self, dim: int) -> None:
         self._dim = _checks.count(dim, "dim", most=_checks.MAX_DIM)
@@ -38,12 +40,13 @@ class Domain:
         return math.inf
 
     def project(self, x: ArrayLike) -> Floats:
-        """The nearest point of the domain to `x`, or to each row of `x`.
+        """The nearest point of the domain to `x`, or to each point along the last axis of `x`.
 
         >>> Simplex(3).project([0.9, 0.6, -1.0]).round(12)
         array([0.65, 0.35, 0.  ])
         """
         points = self._points(x)
+        _checks.fits_in_memory(points.size * (1 + (points.ndim > 2)), "the projected points")
         projected = np.empty(points.shape)
         rows, out = points.reshape(-1, self._dim), projected.reshape(-1, self._dim)
         step = max(1, BLOCK_ENTRIES // self._dim)
@@ -52,22 +55,27 @@ class Domain:
             block = _checks.floats(rows[start : start + step], "x")
             if not self._projector.project(block, out[start : start + step], threads):
                 row = start + int(np.argmin(self._projectable(block)))
-                where = f" in row {row}" if points.ndim > 1 else ""
+                place = ", ".join(map(str, np.unravel_index(row, points.shape[:-1])))
+                where = f" in row {place}" if place else ""
                 raise ValueError(f"x must be finite, but{where} it is {rows[row]}")
-        return projected
+        if self._names is None:
+            return projected
+        return with_names_if_moved(projected, self._names, names_of(x), index=index_of(x))
 
     def contains(self, x: ArrayLike) -> Any:
-        """Whether `x` is in the domain, up to rounding at its scale. For rows, one answer each."""
+        """Whether `x` is in the domain, up to rounding at its scale. One answer a point."""
         points = np.atleast_1d(_checks.floats(self._points(x), "x"))
+        _checks.fits_in_memory(points.size, "testing these points")
+        rows = points.reshape(-1, self._dim) if points.ndim > 2 else points
         with np.errstate(over="ignore", invalid="ignore"):
-            inside = np.isfinite(points).all(axis=-1) & self._contains(points)
-        return inside if points.ndim > 1 else bool(inside)
+            inside = np.isfinite(rows).all(axis=-1) & self._contains(rows)
+        return inside.reshape(points.shape[:-1]) if points.ndim > 1 else bool(inside)
 
     def _points(self, x: ArrayLike) -> NDArray[Any]:
-        points = _checks.real_array(x, "x")
-        if points.ndim > 2 or (points.shape or (1,))[-1] != self._dim:
+        points = _checks.real_array(by_name(x, self._names, "x")[1], "x")
+        if (points.shape or (1,))[-1] != self._dim:
             raise ValueError(
-                f"x must have shape ({self._dim},) or (rows, {self._dim}), not {points.shape}"
+                f"x must have shape ({self._dim},) or (..., {self._dim}), not {points.shape}"
             )
         return points
 
@@ -90,7 +98,11 @@ class Domain:
         return {"dim": self._dim}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(self._parameters().values())
+        return (
+            type(self),
+            tuple(self._parameters().values()),
+            self._names and {"_names": self._names},
+        )
 
     def __repr__(self) -> str:
         return call_text(type(self).__name__, self._parameters())
@@ -98,6 +110,8 @@ class Domain:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Domain) or type(other) is not type(self):
             return NotImplemented
+        if self._names and other._names and self._names != other._names:
+            return False
         return all(map(np.array_equal, self._parameters().values(), other._parameters().values()))
 
     def __hash__(self) -> int:
@@ -195,10 +209,13 @@ class Box(Domain):
     """The points between `lower` and `upper` in every coordinate.
 
     Bounds may be infinite. A scalar bound is repeated; two scalars give an interval.
+    Bounds in a Series name the coordinates, and labelled points and losses are matched to them.
     """
 
     def __init__(self, lower: ArrayLike, upper: ArrayLike) -> None:
+        self._names, (lower, upper) = all_by_name({"lower": lower, "upper": upper})
         low, high = _checks.floats(lower, "lower"), _checks.floats(upper, "upper")
+        _checks.fits_in_memory(5 * max(low.size, high.size), "a Box of this dimension")
         if max(low.ndim, high.ndim) > 1 or (low.ndim == high.ndim and low.shape != high.shape):
             raise ValueError(
                 "lower and upper must be numbers or vectors of one length, "

@@ -22,7 +22,7 @@ from ocofast import _checks, _data, _sparse
 from ocofast._checks import Floats
 from ocofast._compiled import engine
 from ocofast._data import Block
-from ocofast._labels import names_of, order_by_name, require_same_index
+from ocofast._labels import Names, by_name, match_names, names_of, require_same_index
 
 __all__ = [
     "Absolute",
@@ -42,6 +42,8 @@ __all__ = [
 class Losses:
     """A sequence of losses. It has a length, and slices by rounds."""
 
+    _names: Names | None = None  # of the coordinates
+
     def __len__(self) -> int:
         raise NotImplementedError
 
@@ -60,6 +62,12 @@ class Losses:
     def _keep(self, rounds: slice) -> None:
         raise NotImplementedError
 
+    def _matched(self, known: Names | None, subject: str) -> Self:
+        """These losses in the order of the `known` names. Its own are the names from now on."""
+        matched = copy.copy(self)
+        matched._names = known
+        return matched
+
 
 class DataLosses(Losses):
     """Losses given by a table `x` with one row a round. A vector is one round."""
@@ -72,7 +80,8 @@ class DataLosses(Losses):
     _order: list[int] | None = None  # the columns of x, in the order of the learner's coordinates
 
     def __init__(self, x: ArrayLike) -> None:
-        self._names = None if type(x) is np.ndarray else names_of(x)
+        if type(x) is not np.ndarray:
+            self._names = names_of(x := _checks.in_memory(x))
         self.x = _data.as_table(x, "x")
         self._shape_given = self.x.shape
         if len(self.x.shape) < 2:
@@ -92,9 +101,7 @@ class DataLosses(Losses):
         return f"<{type(self).__name__}: {len(self):,} rounds of dimension {self.dim:,}>"
 
     def total(self, w: ArrayLike) -> Any:
-        point = _checks.point(w, "w", self.dim)
-        if self._names and (names := names_of(w)):
-            point = point[order_by_name(names, self._names, "w") or slice(None)]
+        point = _checks.point(by_name(w, self._names, "w")[1], "w", self.dim)
         total = np.zeros(self.x.shape[:-2])
         for start, block in self._blocks(_data.BLOCK_ENTRIES // self.dim, sparse_members=1):
             x = _sparse.as_scipy(block.x) if isinstance(block.x, engine.Sparse) else block.x
@@ -115,6 +122,13 @@ class DataLosses(Losses):
         if self.y is not None:
             self.y = self.y[rounds]
 
+    def _matched(self, known: Names | None, subject: str) -> Self:
+        if self._names is None:
+            return self
+        matched = copy.copy(self)
+        matched._names, matched._order = match_names(self._names, known, subject)
+        return matched
+
     def _as_column(self) -> None:
         self.x, self._names = self.x.reshape(-1, 1), None
 
@@ -126,6 +140,7 @@ class DataLosses(Losses):
             column = copy.copy(self)
             column._as_column()
             return column
+        _data.require_numbers(self.x, self._subject)
         hint = ": is it transposed?" if len(self) == dim else ""
         raise ValueError(
             f"losses have shape {self._shape_given}, but a domain of dimension {dim} "
@@ -210,6 +225,7 @@ class Supervised(DataLosses):
     """Losses that compare the prediction `p = w . x[t]` with an outcome `y[t]`."""
 
     def __init__(self, x: ArrayLike, y: ArrayLike) -> None:
+        x, y = _checks.in_memory(x), _checks.in_memory(y)
         super().__init__(x)
         outcomes = _checks.real_array(y, "y")
         if len(self._shape_given) == 1 and outcomes.size != 1:
@@ -313,7 +329,7 @@ class Function(_Callback):
     """
 
     def total(self, w: ArrayLike) -> float:
-        return self._sum(_checks.point(w, "w", np.size(w)))[0]
+        return self._matched(names_of(w), "w")._sum(_checks.point(w, "w", np.size(w)))[0]
 
     def _sum(self, w: Floats) -> tuple[float, Floats]:
         values, gradient = [], np.zeros(len(w))
@@ -324,17 +340,23 @@ class Function(_Callback):
         return math.fsum(values), gradient
 
     def _evaluate(self, t: int, w: Floats) -> tuple[float, Floats]:
-        return value_and_gradient(self.f(self._times[t], w.copy()), len(w), f"f in round {t}")
+        answer = self.f(self._times[t], w.copy())
+        return value_and_gradient(answer, len(w), f"f in round {t}", self._names)
 
 
-def value_and_gradient(answer: Any, dim: int, source: str) -> tuple[float, Floats]:
+def value_and_gradient(
+    answer: Any, dim: int, source: str, names: Names | None = None
+) -> tuple[float, Floats]:
     """Check what a user's function returned."""
     if not isinstance(answer, (tuple, list)) or len(answer) != 2:
         raise TypeError(f"{source} must return (value, gradient), not {answer!r:.60}")
     value, gradient = answer
     if not (isinstance(value, float) and math.isfinite(value)):
         value = _checks.finite_vector(value, f"the value of {source}", 1)[0]
-    return float(value), _checks.finite_vector(gradient, f"the gradient of {source}", dim)
+    subject = f"the gradient of {source}"
+    if names is not None:
+        gradient = by_name(gradient, names, subject)[1]
+    return float(value), _checks.finite_vector(gradient, subject, dim)
 
 
 class Adversary(_Callback):
@@ -353,7 +375,8 @@ class Adversary(_Callback):
     def _respond(self, t: int, w: Floats) -> Floats:
         """The losses of round t, in the shape of `w`, which `f` may keep."""
         name, shape = f"the result of f in round {t}", w.shape
-        answer = np.array(_checks.floats(self.f(self._times[t], w), name), ndmin=1)
+        self._names, answer = by_name(self.f(self._times[t], w), self._names, name)
+        answer = np.array(_checks.floats(answer, name), ndmin=1)
         if answer.shape not in (shape, shape[-1:]):
             raise ValueError(f"{name} must have shape {shape}, not {answer.shape}")
         return answer if answer.shape == shape else np.tile(answer, (shape[0], 1))
@@ -374,7 +397,9 @@ def is_stream(losses: Any) -> bool:
 def as_losses(losses: Any, dim: int | None) -> Losses:
     """A loss sequence for points of `dim` coordinates. A bare array stands for `Linear`."""
     if not isinstance(losses, Losses):
-        losses = Linear(_data.as_table(losses, "losses"))
+        given, losses = losses, Linear(_data.as_table(losses, "losses"))
+        if isinstance(given, list | tuple):
+            losses._names = names_of(given)
         shape, losses._subject = losses._shape_given, "losses"
         if shape == (0,):
             losses = Linear(np.empty((0, dim or 1)))

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ocofast import _checks
 from ocofast._checks import Floats
 from ocofast._compiled import engine
+from ocofast._labels import Names, by_name, match_names, names_of, with_names_if_moved
 from ocofast.domains import Domain, Reals, as_domain, norm
 from ocofast.hindsight import checked_blocks, summed
 from ocofast.losses import (
@@ -107,8 +108,11 @@ def gradient_descent(
     >>> gradient_descent(lambda w: (w @ w, 2 * w), [8.0], eta=0.25, steps=3).losses
     array([64., 16.,  4.,  1.])
     """
-    first = _checks.floats(start, "start")
-    space = Reals(max(first.size, 1)) if domain is None else as_domain(domain)
+    size = _checks.real_array(start, "start").size
+    space = Reals(max(size, 1)) if domain is None else as_domain(domain)
+    losses = None if callable(objective) else _single(as_losses(objective, space.dim))
+    given = None if losses is None else losses._names, names_of(start)
+    names, first = by_name(start, match_names(given[0], space._names, "objective")[0], "start")
     w = space.project(_checks.point(first, "start", space.dim))
     steps, decay = _checks.count(steps, "steps", least=0), _checks.number(decay, "decay", zero=True)
     if eta is not None:
@@ -116,10 +120,10 @@ def gradient_descent(
     elif decay:
         raise ValueError("decay needs an eta: without one, the step is chosen for you")
 
-    if callable(objective):
-        oracle: Oracle = lambda w: value_and_gradient(objective(w.copy()), len(w), "objective")  # noqa: E731
+    if losses is None:
+        oracle = _oracle_of_function(objective, names)
     else:
-        losses = _single(as_losses(objective, space.dim))
+        losses = losses._matched(names, "objective")
         oracle = _oracle_of(losses, space.dim)
         if eta is None and isinstance(losses, Squared | Logistic | SquaredDistance):
             eta = 1 / (curvature(losses).smoothness or 1.0)
@@ -141,13 +145,17 @@ def gradient_descent(
             values.append(value)
             if value <= least:
                 best, least = w, value
-    return Descent(best, least, np.array(values))
+    return Descent(with_names_if_moved(best, names, *given), least, np.array(values))
 
 
 def _single(losses: Losses) -> Losses:
     if isinstance(losses, Linear) and len(losses.x.shape) == 3:
         raise ValueError(f"losses must be one sequence, not a batch of shape {losses.x.shape}")
     return losses
+
+
+def _oracle_of_function(f: Any, names: Names | None) -> Oracle:
+    return lambda w: value_and_gradient(f(w.copy()), len(w), "objective", names)
 
 
 def _oracle_of(losses: Losses, dim: int) -> Oracle:

@@ -8,15 +8,8 @@ from numpy.typing import ArrayLike
 
 from ocofast import _checks, _data
 from ocofast._checks import Floats
-from ocofast._labels import (
-    Names,
-    index_of,
-    kept_names,
-    labelled,
-    names_of,
-    order_by_name,
-    require_oldest_first,
-)
+from ocofast._dates import require_time_order
+from ocofast._labels import Names, index_of, labelled, match_names, names_of
 from ocofast._playing import Ruin
 from ocofast._summary import figure, summary
 from ocofast.domains import Simplex
@@ -63,55 +56,71 @@ class Backtest:
     @cached_property
     def buy_and_hold(self) -> Any:
         """Buy equal amounts of all assets, and never trade again."""
-        logs = np.logaddexp.reduce(self._log_prices(), axis=1) - np.log(self._relatives.shape[1])
-        return self._baseline(logs + np.log1p(-self._fee / 2), "buy_and_hold")
+        return self._baseline("buy_and_hold")
 
     @cached_property
     def best_asset(self) -> Any:
         """Buy only the asset that ends highest."""
-        logs = self._log_prices()
-        best = logs[:, logs[-1].argmax() if len(logs) else 0]
-        return self._baseline(best + np.log1p(-self._fee / 2), "best_asset")
+        return self._baseline("best_asset")
 
     @cached_property
     def uniform(self) -> Any:
         """Rebalance to equal weights in every round."""
-        n = self._relatives.shape[1]
-        return self._rebalanced(np.full(n, 1 / n), "uniform")
+        return self._baseline("uniform")
 
     @cached_property
     def best_constant(self) -> Any:
         """Rebalance to `best_weights` in every round."""
-        return self._rebalanced(np.asarray(self.best_weights), "best_constant")
+        return self._baseline("best_constant")
 
     @cached_property
     def best_weights(self) -> Any:
         """The constant portfolio that would have ended richest, were there no fees."""
-        best = best_in_hindsight(self.learner.domain, LogWealth(self._relatives))
-        return labelled(best.point, None if self._index is None else self.names, name="weight")
+        names = None if self._index is None else self.names
+        return labelled(self._best_point.copy(), names, name="weight")
 
     @property
     def baselines(self) -> dict[str, Any]:
         """All four by name. `pandas.DataFrame` makes a table of them."""
-        return {name: getattr(self, name) for name in BASELINES}
+        return {name: self._baseline(name) for name in BASELINES}
 
-    def _log_prices(self) -> Floats:
+    # The caller may edit what it was handed, so nothing is worked out from that.
+
+    @cached_property
+    def _best_point(self) -> Floats:
+        return best_in_hindsight(self.learner.domain, LogWealth(self._relatives)).point
+
+    @cached_property
+    def _logs(self) -> dict[str, Floats]:
+        return {"wealth": self._log_wealth}
+
+    def _wealth_of(self, name: str) -> Floats:
+        if name not in self._logs:
+            self._logs[name] = self._log_baseline(name)
+        return _wealth(self._logs[name])
+
+    def _baseline(self, name: str) -> Any:
+        return labelled(self._wealth_of(name), self._index, name=name)
+
+    def _log_baseline(self, name: str) -> Floats:
+        count, n = self._relatives.shape
+        if name in ("uniform", "best_constant"):
+            point = np.full(n, 1 / n) if name == "uniform" else self._best_point
+            return _log_wealth(np.broadcast_to(point, (count, n)), self._relatives, self._fee)
         with np.errstate(divide="ignore"):
-            return np.log(self._relatives).cumsum(axis=0)
-
-    def _rebalanced(self, point: Floats, name: str) -> Any:
-        weights = np.broadcast_to(point, self._relatives.shape)
-        return self._baseline(_log_wealth(weights, self._relatives, self._fee), name)
-
-    def _baseline(self, log_wealth: Floats, name: str) -> Any:
-        return labelled(_wealth(log_wealth), self._index, name=name)
+            log_prices = np.log(self._relatives).cumsum(axis=0)
+        if name == "best_asset":
+            held = log_prices[:, log_prices[-1].argmax() if count else 0]
+        else:
+            held = np.logaddexp.reduce(log_prices, axis=1) - np.log(n)
+        return held + np.log1p(-self._fee / 2)
 
     def __repr__(self) -> str:
         count, n = self._relatives.shape
         rows = {}
         for name in ("wealth", *BASELINES):
             try:
-                rows[name] = figure(np.asarray(getattr(self, name))[..., -1] if count else 1.0)
+                rows[name] = figure(self._wealth_of(name)[..., -1] if count else 1.0)
             except ValueError:
                 rows[name] = "overflows"
         return summary(f"Backtest of {n:,} assets over {count:,} rounds, fee {self._fee:g}", rows)
@@ -144,15 +153,14 @@ def backtest(
     if (relatives is None) == (prices is None):
         raise ValueError("give either relatives or prices, and not both")
     fee, player = _checks.number(fee, "fee", zero=True, most=1), as_learner(learner).copy()
-    domain = player.domain
-    if not (isinstance(domain, Simplex) and domain.radius == 1):
-        raise ValueError(f"learner must play portfolios, on a unit Simplex, not on {domain!r}")
+    _require_portfolios(player)
     if player._feedback != "full":
         raise ValueError(f"learner must see every asset's return, but {player!r} is a bandit")
 
     table, subject = (relatives, "relatives") if prices is None else (prices, "prices")
-    x, names, index = _read(table, subject, domain.dim), names_of(table), index_of(table)
-    require_oldest_first(index, subject)
+    table = _checks.in_memory(table)
+    x, names, index = _read(table, subject, player), names_of(table), index_of(table)
+    require_time_order(index, subject)
     _require_valid(x, subject, names, index, zero=prices is None)
     if prices is not None:
         with np.errstate(over="ignore"):
@@ -160,10 +168,9 @@ def backtest(
         _require_valid(x, "the ratios of prices", names, index, zero=True)
     else:
         x = x.copy()  # the baselines read it later
-    if names is not None:
-        player._names = kept_names(player._names, names) or names
-        if order := order_by_name(names, player._names, subject):
-            x = x.take(order, axis=1)
+    player._names, order = match_names(names, player._names, subject)
+    if order:
+        x = x.take(order, axis=1)
     try:
         weights = run(player, LogWealth(x), record="weights").weights
     except Ruin as error:
@@ -171,13 +178,29 @@ def backtest(
     return Backtest(player, weights, x, fee, index)
 
 
-def _read(value: Any, name: str, assets: int) -> Floats:
-    table = _data.as_table(value, name)
+def _require_portfolios(learner: Learner) -> None:
+    """A learner that names no domain is given one by its first weights, so those come first."""
+    rule = "learner must play portfolios, whose weights are not negative and sum to 1"
+    domain, first = learner.domain, np.atleast_2d(learner.weights)[0]
+    if first.any() and not (first.min() >= 0 and abs(first.sum() - 1) < 1e-6):
+        raise ValueError(
+            f"{rule} as on a unit Simplex, but its weights sum to {first.sum():.7g} "
+            f"and the least is {first.min():.7g}"
+        )
+    if not (isinstance(domain, Simplex) and domain.radius == 1):
+        raise ValueError(f"{rule}: it needs a unit Simplex, not {domain!r}")
+
+
+def _read(value: Any, name: str, learner: Learner) -> Floats:
+    table, assets = _data.as_table(value, name), learner.domain.dim
     if len(table.shape) != 2 or table.shape[1] != assets:
+        _data.require_numbers(table, name)
         raise ValueError(
             f"{name} has shape {table.shape}, but a learner over {assets} assets needs shape "
             f"(dates, {assets})"
         )
+    entries = table.shape[0] * assets * (2 + (learner._batch or 1))
+    _checks.fits_in_memory(entries, "a backtest of this size")
     return _data.rows_of(table, 0, table.shape[0], name)
 
 

@@ -130,6 +130,7 @@ def simulate(
     learner, stream = as_learner(learner).copy(), streams.as_stream(stream)
     if getattr(stream, "dim", None) not in (None, learner.domain.dim):
         raise ValueError(f"{stream!r} does not have the dimension of {learner.domain!r}")
+    stream = streams.matched(stream, learner._names)
     if executor is not None and not hasattr(executor, "submit"):
         raise TypeError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
     rounds, replicas = _checks.count(rounds, "rounds", 0), _checks.count(replicas, "replicas")

@@ -1,8 +1,10 @@
 """Random linear losses, for `simulate`.
 
-Scalar parameters are repeated for every coordinate of the learner's domain.
+Scalar parameters are repeated for every coordinate of the learner's domain. Those in a Series are
+matched by name, with each other and with the learner's coordinates.
 """
 
+import copy
 import math
 from collections.abc import Iterable
 from typing import Any, Protocol
@@ -13,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from ocofast import _checks
 from ocofast._checks import Floats
 from ocofast._compiled import engine
+from ocofast._labels import Names, all_by_name, by_name, match_names
 from ocofast._summary import call_text
 
 __all__ = ["Bernoulli", "Gaussian", "Stream", "Switching", "Uniform"]
@@ -32,9 +35,13 @@ class Stream(Protocol):
 class _Independent:
     """The same distribution in every round, given by one number or vector for each parameter."""
 
+    _names: Names | None = None
+
     def __init__(self, **parameters: ArrayLike) -> None:
+        self._names, values = all_by_name(parameters)
         self._parameters = {
-            name: _checks.floats(value, name).copy() for name, value in parameters.items()
+            name: _checks.floats(value, name).copy()
+            for name, value in zip(parameters, values, strict=True)
         }
         shapes = {name: value.shape for name, value in self._parameters.items()}
         vectors = set(shapes.values()) - {()}
@@ -162,6 +169,46 @@ def as_stream(stream: Any) -> Stream:
             f"not {stream!r:.80}"
         )
     return stream
+
+
+class _ByName:
+    """A user's stream, whose draws and means are matched to some names if they have labels."""
+
+    def __init__(self, stream: Any, names: Names) -> None:
+        self._stream, self._names, self.dim = stream, names, getattr(stream, "dim", None)
+
+    def draw(self, rng: "np.random.Generator", start: int, shape: tuple[int, int]) -> Any:
+        return by_name(self._stream.draw(rng, start, shape), self._names, "what the stream drew")[1]
+
+    def expectation(self, start: int, shape: tuple[int, int]) -> Any:
+        means = getattr(self._stream, "expectation", lambda *_: None)(start, shape)
+        return by_name(means, self._names, "the stream's expectation")[1]
+
+
+def matched(stream: Stream, known: Names | None) -> Stream:
+    """The stream with its coordinates in the order of the `known` names, or of its own first."""
+    if (known := _names_with(stream, known)) is None:
+        return stream
+    if not isinstance(stream, Switching | _Independent):
+        return _ByName(stream, known)
+    twin = copy.copy(stream)
+    if isinstance(twin, Switching):
+        twin.streams = tuple(matched(each, known) for each in twin.streams)
+    elif order := match_names(twin._names, known, "stream")[1]:
+        twin._names = known
+        twin._parameters = {
+            name: value[order] if value.ndim else value for name, value in twin._parameters.items()
+        }
+        vars(twin).update(twin._parameters)
+    return twin
+
+
+def _names_with(stream: Stream, known: Names | None) -> Names | None:
+    if isinstance(stream, _Independent):
+        return match_names(stream._names, known, "stream")[0]
+    for each in stream.streams if isinstance(stream, Switching) else ():
+        known = _names_with(each, known)
+    return known
 
 
 def drawn(stream: Stream, rng: "np.random.Generator", start: int, shape: tuple[int, int]) -> Any:

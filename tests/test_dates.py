@@ -45,8 +45,8 @@ def test_dates_that_run_backwards_are_refused(table):
     assert oco.forecast.oracle(newest_first[["a", "b"]], newest_first["y"], "expert").mean_loss > 0
 
 
-def test_dates_may_repeat_or_step_back(table):
-    uneven = table.iloc[[0, 1, 2, 1, 2, 2, 3]]
+def test_dates_may_repeat(table):
+    uneven = table.iloc[[0, 1, 2, 2, 2, 3]]
     dated = Combiner().run(uneven[["a", "b"]], uneven["y"]).predictions
     values = np.asarray(uneven)
     assert_array_equal(dated, Combiner().run(values[:, :2], values[:, 2]).predictions)

@@ -9,14 +9,8 @@ from numpy.typing import ArrayLike
 
 from ocofast import _checks
 from ocofast._compiled import engine
-from ocofast._labels import (
-    Names,
-    date_of,
-    different_indexes,
-    index_of,
-    labelled,
-    require_oldest_first,
-)
+from ocofast._dates import date_of, require_time_order, same_index
+from ocofast._labels import Names, as_names, different_indexes, index_of, labelled
 from ocofast._playing import rounds_per_block
 from ocofast._saving import loading, sealed
 from ocofast._summary import call_text
@@ -136,9 +130,10 @@ class Combiner(engine.Guard):
 
     def _run(self, experts: Any, y: Any, awake: Any, with_weights: bool) -> Combination:
         table = self._admitted(Table(experts, y, awake, self._names))
-        require_oldest_first(table.index, "experts")
+        carried = 0 if self._unfinished is None else len(self._unfinished.y)
+        require_time_order(table.index, "experts", self._terms.block, carried)
         count, n = table.shape
-        _checks.fits_in_memory(count * (2 + n * with_weights), "the record of this run")
+        _checks.fits_in_memory(count * (3 + n * with_weights), "the record of this run")
         terms, step = self._terms._replace(with_weights=with_weights), self._rounds_at_a_time(n)
         source, self._awaited, self._awaited_labels = Source(table, step), None, None
         record = Forecasts.blank(1, table.shape, with_weights)
@@ -150,6 +145,7 @@ class Combiner(engine.Guard):
 
     def _predict(self, experts: Any, awake: Any) -> Any:
         table = self._admitted(Table(experts, None, awake, self._names, live=True))
+        require_time_order(table.index, "experts", block=table.shape[0])
         self._awaited = table.rows().copy()
         self._awaited_labels = None if table.index is None else list(table.index)
         self._awaited_date = date_of(experts) if table.is_row else None
@@ -167,7 +163,7 @@ class Combiner(engine.Guard):
         labels, index, date = self._awaited_labels, index_of(y), date_of(y)
         if date is not None and len(rounds.y) == 1:
             labels, index = labels or (self._awaited_date and [self._awaited_date]), [date]
-        if labels is not None and index is not None and list(index) != labels:
+        if labels is not None and index is not None and not same_index(index, labels):
             error = different_indexes(index, labels, "y and the experts last given to predict")
             error.add_note("For an outcome that comes late, call run on it and its forecasts.")
             raise error
@@ -201,12 +197,7 @@ class Combiner(engine.Guard):
         """The first table settles the number of experts, and the first with names their order."""
         if self._count is None:
             self._count, self._stack = table.shape[1], Stack.fresh(table.shape[1], self._convex)
-        if table.shape[1] != self._count:
-            hint = ": is it transposed?" if table.shape[0] == self._count else ""
-            raise ValueError(
-                f"experts has shape {table.shape}, but this combiner needs shape "
-                f"(rounds, {self._count}){hint}"
-            )
+        table.require_width(self._count)
         self._names, self._from_pandas = table.names, self._from_pandas or table.from_pandas
         return table
 
@@ -284,7 +275,8 @@ class Combiner(engine.Guard):
                 self._count = _checks.count(saved["count"], "count")
                 self._stack = Stack.fresh(self._count, self._convex)
                 self._stack.load(saved["default"])
-            self._names, self._from_pandas = saved["names"], saved["from_pandas"]
+            self._names = saved["names"] and as_names(saved["names"])
+            self._from_pandas = saved["from_pandas"]
             if self._names is not None and len(self._names) != self._count:
                 raise ValueError(f"{len(self._names)} names for {self._count} experts")
             self._unfinished, self._awaited = (

@@ -1,5 +1,6 @@
 """The best that could have been done with the outcomes known in advance."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 from ocofast import _checks, losses
 from ocofast._checks import Floats
 from ocofast._data import vertices
+from ocofast._dates import require_time_order
 from ocofast._labels import labelled
 from ocofast._summary import figure
 from ocofast.domains import Reals, Simplex
@@ -54,6 +56,9 @@ def oracle(
     if (kind == "shifting") != (switches is not None):
         raise ValueError("give switches with kind='shifting', and with no other kind")
     scoring, table = Loss.checked(loss, quantile), Table(experts, y, None)
+    if kind == "shifting":
+        require_time_order(table.index, "experts")
+    _checks.fits_in_memory(4 * math.prod(table.shape), "an oracle for so many forecasts")
     rounds = table.rows()
     rounds.refuse_infinity()
     asleep = np.isnan(rounds.x)

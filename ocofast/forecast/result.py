@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ocofast import _checks
 from ocofast._checks import Floats
 from ocofast._labels import labelled
 from ocofast._summary import figure, summary
@@ -109,7 +110,7 @@ class Combination:
     def __init__(self, record: Forecasts, source: Source, loss: Loss) -> None:
         self._source, self._loss, self._predictions = source, loss, record.predictions[0]
         index, self.names = source.table.index, source.table.names
-        self.predictions = labelled(self._predictions, index, name="prediction")
+        self.predictions = labelled(self._predictions.copy(), index, name="prediction")
         self.weights = None
         if record.weights is not None:
             self.weights = labelled(record.weights[0], index, self.names)
@@ -134,6 +135,7 @@ class Combination:
         Each is scored on the rounds in which it has a forecast. For the oracles, those are the
         rounds in which every expert has one.
         """
+        _checks.fits_in_memory(5 * math.prod(self._source.table.shape), "the summary of this run")
         rounds, loss = self._source.rounds(), self._loss
         degrees, scored = rounds.degrees(), ~np.isnan(self._losses)
         awake, x = (degrees > 0) & scored[:, None], np.where(degrees > 0, rounds.x, 0)

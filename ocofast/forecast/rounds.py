@@ -9,13 +9,8 @@ from ocofast import _checks, _data
 from ocofast._checks import Floats
 from ocofast._compiled import engine
 from ocofast._data import Block
-from ocofast._labels import (
-    Names,
-    index_of,
-    names_of,
-    order_by_name,
-    require_same_index,
-)
+from ocofast._dates import require_time_order
+from ocofast._labels import Names, index_of, match_names, names_of, require_same_index
 from ocofast.losses import check_quantile
 
 
@@ -133,6 +128,7 @@ class Table:
         self, experts: Any, y: Any, awake: Any, names: Names | None = None, *, live: bool = False
     ) -> None:
         """A `live` table may be a single row, and has no outcomes yet."""
+        experts, y, awake = map(_checks.in_memory, (experts, y, awake))
         self._x = _data.as_table(experts, "experts")
         self.is_row = live and len(self._x.shape) == 1
         if self.is_row:
@@ -140,21 +136,31 @@ class Table:
         self.shape: tuple[int, ...] = self._x.shape
         if len(self.shape) != 2 or not self.shape[1]:
             raise ValueError(f"experts must have shape (rounds, experts), not {self.shape}")
-        given = names_of(experts)
-        self.names = names or given
-        self._order = _order(given, self.names, "experts")
+        self.names, self._order = _match(names_of(experts), names, "experts")
         self.from_pandas = index_of(experts) is not None
         self.y = np.full(self.shape[0], np.nan) if live else outcomes(y, self.shape)
         require_same_index(experts, y, "experts and y")
         self.index = None if self.is_row else index_of(experts if self.from_pandas else y)
         self._awake = None if awake is None else self._checked_awake(awake, experts, y)
+        if self.index is None and not self.is_row and _checks.is_frame(awake):
+            require_time_order(index_of(awake), "awake")
+
+    def require_width(self, count: int) -> None:
+        if self.shape[1] != count:
+            _data.require_numbers(self._x, "experts")
+            hint = ": is it transposed?" if self.shape[0] == count else ""
+            raise ValueError(
+                f"experts has shape {self.shape}, but this combiner needs shape "
+                f"(rounds, {count}){hint}"
+            )
 
     def _checked_awake(self, awake: Any, experts: Any, y: Any) -> Any:
         table = _data.as_table(awake, "awake")
         if table.shape not in (self.shape, self.shape[1:]):
             raise ValueError(f"awake has shape {table.shape}, but experts has shape {self.shape}")
-        given = names_of(awake)
-        self._awake_order = _order(given, self.names, "awake") if given else self._order
+        self._awake_order = self._order
+        if given := names_of(awake):
+            self.names, self._awake_order = _match(given, self.names, "awake")
         if len(table.shape) == 1:
             return np.broadcast_to(table, self.shape)
         if not self.is_row:
@@ -175,11 +181,11 @@ class Table:
         return Rounds(x, self.y[start:stop], awake, numbers)
 
 
-def _order(given: Names | None, known: Names | None, name: str) -> list[int] | None:
-    if given is None or known is None:
-        return None
+def _match(
+    given: Names | None, known: Names | None, name: str
+) -> tuple[Names | None, list[int] | None]:
     try:
-        return order_by_name(given, known, name)
+        return match_names(given, known, name)
     except ValueError as error:
         error.add_note("Keep a column for each expert, of NaN while it has no forecast.")
         raise

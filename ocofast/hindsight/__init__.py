@@ -12,7 +12,7 @@ from ocofast import _checks, _sparse
 from ocofast._checks import Floats, PerMember
 from ocofast._compiled import engine
 from ocofast._data import BLOCK_ENTRIES, Block
-from ocofast._labels import order_by_name
+from ocofast._labels import with_names_if_moved
 from ocofast.domains import Ball, Box, ConvexSet, Domain, L1Ball, Reals, as_domain
 from ocofast.losses import (
     Adversary,
@@ -64,19 +64,19 @@ def best_in_hindsight(
     if isinstance(losses, Supervised) and _can_narrow(domain, as_losses(losses, dim)):
         point, loss, gap = best_of_prefixes(domain, losses, [len(losses)])
         return Best(point[0], np.asarray(loss).item(), np.asarray(gap).item())
+    _checks.fits_in_memory(8 * dim, "the best point in this dimension")
     chunks: Any = losses if is_stream(losses) else [losses]
     past, ledger, batch = Past.empty(dim), engine.Ledger(1, dim), None
-    rounds, names, curved = 0, None, False
+    rounds, names, given, curved = 0, domain._names, None, False
     for chunk in (as_losses(chunk, dim) for chunk in chunks):
-        if isinstance(chunk, DataLosses) and chunk._names is not None:
-            names = names or chunk._names
-            chunk = chunk[:]
-            chunk._order = order_by_name(chunk._names or (), names, "losses")
+        given, borrow = given or chunk._names, chunk is losses
+        chunk = chunk._matched(names, "losses")
+        names = chunk._names or names
         if isinstance(chunk, Linear):
             _add_columns(ledger, chunk, rounds)
             batch = chunk.x.shape[0] if len(chunk.x.shape) == 3 else batch
         else:
-            past, curved = _extended(past, chunk, rounds, borrow=chunk is losses), True
+            past, curved = _extended(past, chunk, rounds, borrow), True
         rounds += len(chunk)
     sums = ledger.column_sums if rounds or batch is None else np.zeros((batch, dim))
     if curved:
@@ -85,9 +85,9 @@ def best_in_hindsight(
         )
     else:
         found = best_linear(domain, sums)
-    if batch is not None:
-        return found
-    return Best(found.point[0], np.asarray(found.loss).item(), np.asarray(found.gap).item())
+    if batch is None:
+        found = Best(found.point[0], np.asarray(found.loss).item(), np.asarray(found.gap).item())
+    return found._replace(point=with_names_if_moved(found.point, domain._names, given))
 
 
 def least_linear_loss(domain: Domain, sums: Floats) -> Floats:

@@ -291,6 +291,7 @@ class BanditGD(Bandit):
 
 def _largest_ball(domain: Domain) -> tuple[Floats, float, int]:
     """Its centre, its radius and its dimension."""
+    _checks.fits_in_memory(5 * domain.dim, "a learner of this dimension")
     dim, free = domain.dim, np.ones(domain.dim, bool)
     centre = np.zeros(dim)
     if isinstance(domain, Simplex):

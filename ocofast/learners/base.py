@@ -13,7 +13,7 @@ from ocofast import _checks, _data, _sparse
 from ocofast._checks import Floats, PerMember
 from ocofast._compiled import engine
 from ocofast._data import Block
-from ocofast._labels import Names, names_of
+from ocofast._labels import Names, as_names, by_name, names_of
 from ocofast._playing import Match, Sheet
 from ocofast._saving import loading, saved_array, sealed
 from ocofast._summary import call_text
@@ -41,7 +41,11 @@ class Learner(engine.Guard):
     _feedback = "full"  # or what a bandit is told
     _action_shape: tuple[int, ...] = ()
     _takes_sparse = False  # its kernel plays sparse rows as they are
-    _names: Names | None = None  # of the coordinates, once labelled data has been seen
+
+    @functools.cached_property
+    def _names(self) -> Names | None:
+        """Those of the coordinates: the domain's, until labelled data has been seen."""
+        return self.domain._names
 
     @property
     def rounds(self) -> int:
@@ -76,20 +80,21 @@ class Learner(engine.Guard):
         match.play(match.matched(loss))
         self._names = match.names
 
-    def _name_by(self, point: Any) -> None:
-        """A first point in a labelled Series names the coordinates."""
-        if point is not None:
-            self._names = names_of(point)
+    def _named(self, point: Any, subject: str) -> Any:
+        """A first point in the domain's order. If only the point has labels, they set the order."""
+        self._names, point = by_name(point, self.domain._names, subject)
+        return point
 
     def _as_linear(self, gradient: Any) -> Linear:
         dim, values = self.domain.dim, _data.as_table(gradient, "gradient")
         if _sparse.is_sparse(values) and values.shape == (1, dim):
             return Linear(values)
-        if values.shape == (self._batch, dim):
-            return Linear(_checks.real_array(values, "gradient")[:, None])
-        if values.shape == (dim,) or (values.shape, dim) == ((), 1):
-            loss = Linear(values)
-            loss._names = names_of(gradient)
+        each_its_own = values.shape == (self._batch, dim)
+        if each_its_own or values.shape == (dim,) or (values.shape, dim) == ((), 1):
+            loss = Linear(
+                _checks.real_array(values, "gradient")[:, None] if each_its_own else values
+            )
+            loss._names = names_of(values) or names_of(gradient)
             return loss
         shapes = f"({dim},)" + (f" or ({self._batch}, {dim})" if self._batch else "")
         raise ValueError(f"gradient must have shape {shapes}, not {values.shape}")
@@ -193,7 +198,7 @@ class Learner(engine.Guard):
             self._rounds = _checks.count(saved["rounds"], "rounds", least=0)
             if (names := saved["names"]) is not None and len(names) != self.domain.dim:
                 raise ValueError(f"{len(names)} names for {self.domain.dim} coordinates")
-            self._names = names
+            self._names = names and as_names(names)
 
     def copy(self) -> Self:
         """An independent learner that continues as this one would."""
@@ -235,6 +240,8 @@ class KernelLearner(engine.Core, Learner):
         return self._play_kernel(block, sheet, match, "sampled", match.noise(block))
 
     def _repeated(self, copies: int) -> Self | None:
+        entries = sum(self._field(name).size for name in self._field_names)
+        _checks.fits_in_memory(copies * entries, f"{copies} replicas of this learner at a time")
         batch = type(self).__new__(type(self))
         batch.__dict__.update(self.__dict__, _batch=copies * (self._batch or 1))
         batch._repeat(self, copies)

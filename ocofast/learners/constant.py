@@ -21,15 +21,15 @@ class Constant(KernelLearner):
 
     def __init__(self, weights: ArrayLike, domain: Domain | None = None) -> None:
         dim = _checks.count(_checks.real_array(weights, "weights").size, "the number of weights")
-        self._point = _checks.point(weights, "weights", dim)
         if domain is None:
+            point = _checks.point(weights, "weights", dim)
             # Weights that were normalized in single precision are still a distribution.
-            is_mix = self._point.min() >= 0 and abs(self._point.sum() - 1) < 1e-6
+            is_mix = point.min() >= 0 and abs(point.sum() - 1) < 1e-6
             domain = Simplex(dim) if is_mix else Reals(dim)
         elif as_domain(domain).dim != dim:
             raise ValueError(f"there are {dim} weights, but the domain is {domain!r}")
         self.domain = domain
-        self._name_by(weights)
+        self._point = _checks.point(self._named(weights, "weights"), "weights", dim)
         self._start("constant", point=self._point)
 
     def _parameters(self) -> dict[str, object]:

@@ -13,7 +13,7 @@ from ocofast import _checks
 from ocofast._checks import Floats
 from ocofast._compiled import engine
 from ocofast._data import Block
-from ocofast._labels import Names
+from ocofast._labels import Names, match_names, names_of
 from ocofast._playing import Match, Sheet
 from ocofast.domains import as_domain
 from ocofast.learners.base import Learner
@@ -47,7 +47,10 @@ class Adopted(Learner):
         self.learner, self._rounds = learner, 0
         domain = getattr(learner, "domain", None)
         self.domain = Constant(learner.weights).domain if domain is None else _adopted(domain)
-        self._names = _NAMES_SEEN.get(id(learner))
+        known, subject = _NAMES_SEEN.get(id(learner), self.domain._names), f"{self._title}.weights"
+        self._names, order = match_names(names_of(learner.weights), known, subject)
+        if order:  # its gradients are arrays, which it would read in its own order
+            raise ValueError(f"{subject} must have its labels in the order {known}")
 
     def _commit(self) -> None:
         """The next call adopts the learner anew, so the names are kept beside it while it lives."""

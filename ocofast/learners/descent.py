@@ -44,8 +44,8 @@ class OGD(KernelLearner):
         self.eta = None if eta is None else _checks.rates(eta, "eta")
         self.decay = _checks.rates(decay, "decay", zero=True)
         self._decays = self.decay > 0 if isinstance(self.decay, float) else self.decay.any()
+        start = self._named(start, "start")
         self.start = None if start is None else _checks.point(start, "start", domain.dim)
-        self._name_by(start)
         numbers: dict[str, Any]
         if self.eta is not None:
             rule, numbers = "ogd", {"eta": self.eta, "decay": self.decay}

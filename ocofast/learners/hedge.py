@@ -71,8 +71,8 @@ class Hedge(ExpertLearner):
         super().__init__(n)
         self.eta = None if eta is None else _checks.rates(eta, "eta")
         self.horizon = None if horizon is None else _checks.count(horizon, "horizon")
+        prior = self._named(prior, "prior")
         self.prior = None if prior is None else check_prior(prior, "prior", self.n)
-        self._name_by(prior)
         self._rate = self.eta
         if self.horizon is not None:
             self._rate = math.sqrt(2 * math.log(max(self.n, 2)) / self.horizon)

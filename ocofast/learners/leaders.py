@@ -102,8 +102,8 @@ class FTRL(Leader):
         self.regularizer = _checks.choice(regularizer, "regularizer", ("euclidean", "entropy"))
         self.eta = None if eta is None else _checks.rates(eta, "eta")
         check_start = _checks.point if regularizer == "euclidean" else hedge.check_prior
+        start = self._named(start, "start")
         self.start = None if start is None else check_start(start, "start", domain.dim)
-        self._name_by(start)
         self.exact = self._exact = _checks.flag(exact, "exact")
         if regularizer == "euclidean":
             self._start_leader("ftrl", {} if self.start is None else {"start": self.start})

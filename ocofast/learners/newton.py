@@ -53,8 +53,8 @@ class ONS(KernelLearner):
             domain.dim, "the dimension of ONS, which keeps dim x dim matrices,", 1, MAX_DIM
         )
         self.eta = None if eta is None else _checks.rates(eta, "eta")
+        start = self._named(start, "start")
         self.start = None if start is None else _checks.point(start, "start", domain.dim)
-        self._name_by(start)
         diameter = bounded_diameter(domain, "ONS") if self.eta is None else domain.diameter
         zeros: dict[str, Any] = dict.fromkeys(
             ("metric", "inverse", "sums", "summed_loss", "summed_ranges", "unit", "rate_floor"), 0.0
