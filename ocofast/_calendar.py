@@ -14,7 +14,7 @@ CLOCK_UNITS = {"hour": "h", "minute": "m", "second": "s"}
 
 ISO_DATE = re.compile(r"\d{4}-\d\d(?!\d)|(19|20)\d{6}(?!\d)")
 PART_OF_YEAR = r"^(\d{4})[- ]?[MQW](\d\d?)$|^Q(\d)[- ](\d{4})$"  # 2024W07, 2024-Q3, Q3 2024
-DAY_AND_CLOCK = re.compile(r"(.*?)(\d\d?:\d\d.*)?", re.DOTALL)
+CLOCK = re.compile(r"\d\d?:\d\d.*")
 # The fields of a day as `strptime` calls them, in the orders in which people write them.
 DAY_LAYOUTS = "Ymd mdY dmY mdy dmy ymd bdY dbY dby Ybd abdY adbY Ym mY Yb bY by"
 CLOCK_FORMATS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
@@ -29,7 +29,7 @@ class Times(NamedTuple):
 
 
 def readings(level: Any) -> list[Times]:
-    """None if the labels are not times, and several for text such as 01/02/2024."""
+    """There are none if the labels are not times, and several for text such as 01/02/2024."""
     import pandas as pd
 
     if isinstance(level, pd.DatetimeIndex):
@@ -52,9 +52,10 @@ def readings(level: Any) -> list[Times]:
     if isinstance(first, pd.Period):
         return readings(level.map(lambda period: getattr(period, "start_time", pd.NaT)))
     if level.dtype.kind in "iuf":
-        spells_days = known.min() > 1900_00_00 and known.max() < 2100_00_00
-        if spells_days and pd.to_datetime(known, format="%Y%m%d", errors="coerce").notna().all():
-            return readings(pd.to_datetime(level, format="%Y%m%d"))
+        if known.min() > 1900_00_00 and known.max() < 2100_00_00:
+            days = pd.to_datetime(level.astype(str).str[:8], format="%Y%m%d", errors="coerce")
+            if days.notna().sum() == len(known):
+                return readings(days)
         if str(level.name).lower() in COUNTED_TIMES:
             return [Times(level.to_numpy(float, na_value=np.nan))]
     return []
@@ -82,7 +83,8 @@ def _from_text(text: Any, first: str) -> list[Times]:
     if re.match(PART_OF_YEAR, first):
         parts = text.str.extract(PART_OF_YEAR).astype(float).to_numpy()
         return [Times(np.fmax(parts[:, :2] @ [100, 1], parts[:, 2:] @ [1, 100]))]
-    day, clock = DAY_AND_CLOCK.findall(first)[0]
+    day = CLOCK.sub("", first)
+    clock = first[len(day) :]
     formats = ["ISO8601"] if ISO_DATE.match(first) else []
     if days := _fitting(day, _day_formats(day)):
         clocks = ["".join(pair) for pair in itertools.product(CLOCK_FORMATS, ZONE_FORMATS)]

@@ -190,6 +190,7 @@ def floats(value: Any, name: str) -> Floats:
 
 def point(value: Any, name: str, dim: int) -> Floats:
     """A finite vector of `dim` entries, as a read-only copy."""
+    fits_in_memory(2 * dim, name)
     vector = finite_vector(value, name, dim)
     vector.flags.writeable = False
     return vector

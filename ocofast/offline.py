@@ -110,10 +110,11 @@ def gradient_descent(
     """
     size = _checks.real_array(start, "start").size
     space = Reals(max(size, 1)) if domain is None else as_domain(domain)
+    _checks.point(start, "start", space.dim)
     losses = None if callable(objective) else _single(as_losses(objective, space.dim))
     given = None if losses is None else losses._names, names_of(start)
     names, first = by_name(start, match_names(given[0], space._names, "objective")[0], "start")
-    w = space.project(_checks.point(first, "start", space.dim))
+    w = space.project(np.atleast_1d(first))
     steps, decay = _checks.count(steps, "steps", least=0), _checks.number(decay, "decay", zero=True)
     if eta is not None:
         eta = _checks.number(eta, "eta")

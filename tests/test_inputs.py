@@ -1,12 +1,16 @@
 """Data as users hold it gives the result of a clean array, by the short ways and by the long."""
 
+import dask.dataframe as dd
+import ml_dtypes
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ocofast as oco
+from ocofast.forecast import Combiner
 
 FORMS = {
     "list": lambda x: x.tolist(),
@@ -15,6 +19,7 @@ FORMS = {
     "float32": lambda x: x.astype(np.float32),
     "big-endian": lambda x: x.astype(">f8"),
     "long double": lambda x: x.astype(np.longdouble),
+    "bfloat16": lambda x: x.astype(ml_dtypes.bfloat16),
     "int8": lambda x: x.astype(np.int8),
     "strided": lambda x: x.repeat(2, axis=-1)[..., ::2],
 }
@@ -87,3 +92,63 @@ def test_a_bad_column_is_named(library, bad):
     for call in (lambda: oco.run(oco.Hedge(2), frame), lambda: oco.Ball(2).project(frame)):
         with pytest.raises(TypeError, match="column 'odd'"):
             call()
+
+
+TABLES = {
+    "Arrow": pa.Table.from_pandas,
+    "Arrow with an index": lambda frame: pa.Table.from_pandas(frame, preserve_index=True),
+    "record batch": pa.RecordBatch.from_pandas,
+    "Dask": lambda frame: dd.from_pandas(frame, 2),
+}
+
+
+@pytest.mark.parametrize("form", TABLES.values(), ids=TABLES)
+def test_other_tables_are_ordinary_input(form, rng):
+    frame = pd.DataFrame({"a": 1 + rng.random(40), "b": rng.integers(1, 3, 40), "c": True})
+    for call in (
+        lambda x: oco.run(oco.Hedge(3), x).losses,
+        lambda x: oco.run(oco.Hedge(3), x).names,
+        lambda x: oco.run(oco.OGD(oco.Ball(3)), oco.losses.Squared(x, frame["a"])[5:]).regret,
+        lambda x: Combiner().run(x, frame["a"]).predictions,
+        lambda x: oco.portfolio.backtest(oco.Hedge(3), prices=x).wealth,
+        oco.Simplex(3).project,
+    ):
+        assert_array_equal(call(form(frame)), call(frame))
+
+
+@pytest.mark.parametrize("column", [pl.Series, pa.array, lambda items: pa.chunked_array([items])])
+def test_a_null_is_a_gap(column):
+    result = Combiner().run([[1.0, 3.0]] * 2, column([None, True]))
+    assert_array_equal(result.losses, [np.nan, 1])
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("days", [["2025-01-01"] * 2, np.zeros(2, "M8[ms]")])
+def test_a_column_of_dates_is_named_before_the_width(table, days):
+    x = table({"When": days, "a": [1.0, 2.0], "b": [1.0, 1.0]})
+    for call in (oco.run, oco.portfolio.backtest, lambda rule, x: Combiner(rule).run(x, [1, 2])):
+        with pytest.raises(TypeError, match="column 'When'"):
+            call(oco.Hedge(2), x)
+
+
+@pytest.mark.parametrize(
+    "domain", [oco.Simplex(3), oco.Box(0, [1, 1, 2]), oco.ConvexSet(lambda x: x.clip(0), 3)]
+)
+def test_points_may_be_stacked(domain, rng):
+    x = rng.normal(size=(2, 4, 5, 3)).swapaxes(0, 2)
+    assert_array_equal(domain.project(x), np.apply_along_axis(domain.project, -1, x))
+    assert_array_equal(domain.contains(x), np.apply_along_axis(domain.contains, -1, x))
+    x[4, 1, 0, 2] = np.nan
+    with pytest.raises(ValueError, match="in row 4, 1, 0"):
+        domain.project(x)
+
+
+@pytest.mark.parametrize("domain", [None, oco.Simplex(2)])
+def test_weights_that_are_no_portfolio_are_refused_by_their_sum(domain):
+    with pytest.raises(ValueError, match=r"weights sum to 0\.98"):
+        oco.portfolio.backtest(oco.Constant([0.49, 0.49], domain), np.ones((2, 2)))
+
+
+def test_one_number_is_not_offered_a_list():
+    with pytest.raises(ValueError, match="radius must be one number"):
+        oco.Ball(2, np.eye(2))

@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+import subprocess
+import sys
 import types
 
 import pytest
@@ -82,3 +84,45 @@ def test_windows_is_asked_for_its_memory(root, monkeypatch):
     monkeypatch.delattr(os, "sysconf", raising=False)
     monkeypatch.setattr(ctypes, "windll", types.SimpleNamespace(kernel32=kernel32), raising=False)
     assert _limits.usable_memory() == GIB
+
+
+TOO_LARGE = """
+import resource
+import numpy as np, scipy.sparse as sp, ocofast as oco
+resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))
+def repeated(*shape): return np.broadcast_to(1.0, shape)
+for call in [
+    "oco.Hedge(10**8)",
+    "oco.BanditGD(oco.Simplex(10**9))",
+    "oco.FTL(oco.Reals(10**9))",
+    "oco.Box(0, repeated(10**9))",
+    "oco.Constant(repeated(10**9))",
+    "oco.Ball(10).project(repeated(10**8, 10))",
+    "oco.Ball(10).contains(repeated(10**8, 10))",
+    "oco.streams.Bernoulli(repeated(10**9))",
+    "oco.run(oco.Hedge(2), repeated(10**9, 2))",
+    "oco.run(oco.Hedge(2), np.eye(2), checkpoints=range(10**9))",
+    "oco.best_in_hindsight(oco.Ball(10**9), sp.eye_array(1, 10**9, format='csr'))",
+    "oco.curvature(oco.losses.Squared(sp.eye_array(10**5, format='csr'), np.ones(10**5)))",
+    "oco.gradient_descent(lambda w: (0, w), repeated(10**9))",
+    "oco.portfolio.backtest(oco.Hedge(100), repeated(10**6, 100))",
+    "oco.forecast.Combiner().run(repeated(10**6, 1000), np.ones(10**6))",
+    "oco.forecast.Combiner().run(repeated(15 * 10**7, 2), repeated(15 * 10**7))",
+    "oco.forecast.Combiner().predict(repeated(10**6, 1000))",
+    "oco.forecast.oracle(repeated(10**6, 100), np.ones(10**6), 'expert')",
+    "oco.simulate(oco.Hedge(2**16, [1] * 400), oco.streams.Uniform(), rounds=1, replicas=8)",
+]:
+    try:
+        print(call, "gave", type(eval(call)))
+    except (ValueError, MemoryError) as error:
+        if "GiB of memory" not in str(error):
+            print(call, "raised", repr(error))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="others do not enforce the limit")
+def test_too_much_is_refused_before_it_is_allocated():
+    environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
+    command, home = [sys.executable, "-c", TOO_LARGE], os.path.dirname(oco.__path__[0])
+    done = subprocess.run(command, cwd=home, env=environment, capture_output=True, text=True)
+    assert done.stdout + done.stderr == ""

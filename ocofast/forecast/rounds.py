@@ -108,6 +108,7 @@ def outcomes(y: Any, shape: tuple[int, ...]) -> Floats:
     """A copy of `y`, as the outcomes for forecasts of this shape."""
     if isinstance(y, float) and shape[0] == 1 and not math.isinf(y):
         return np.array([y])
+    _checks.fits_in_memory(2 * shape[0], "the outcomes of so many rounds")
     values = _checks.floats(_data.as_table(y, "y"), "y")
     if values.shape not in ((shape[0],), (shape[0], 1)) and (values.ndim or shape[0] != 1):
         raise ValueError(

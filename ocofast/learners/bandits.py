@@ -10,6 +10,7 @@ from ocofast import _checks
 from ocofast._checks import Floats, PerMember
 from ocofast._compiled import engine
 from ocofast._data import Block
+from ocofast._labels import by_name
 from ocofast._playing import Match, Sheet
 from ocofast.domains import Ball, Box, Domain, L1Ball, Reals, Simplex, as_domain
 from ocofast.learners.actions import Arm, Arms, Probe
@@ -37,6 +38,8 @@ class Bandit(KernelLearner):
         if loss is None:
             raise TypeError(f"{type(self).__name__} sees no gradient: call update(action, loss)")
         losses = self._each_member(loss, "loss", ())
+        if self._action_shape:
+            action = by_name(action, self._names, "action")[1]
         actions = self._each_member(action, "action", self._action_shape)
         if not engine.learn_from_actions(self, actions, losses, draw):
             low, high = self.loss_range
