@@ -89,7 +89,7 @@ def test_windows_is_asked_for_its_memory(root, monkeypatch):
 TOO_LARGE = """
 import resource
 import numpy as np, scipy.sparse as sp, ocofast as oco
-resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))
+resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
 def repeated(*shape): return np.broadcast_to(1.0, shape)
 for call in [
     "oco.Hedge(10**8)",
@@ -110,7 +110,8 @@ for call in [
     "oco.forecast.Combiner().run(repeated(15 * 10**7, 2), repeated(15 * 10**7))",
     "oco.forecast.Combiner().predict(repeated(10**6, 1000))",
     "oco.forecast.oracle(repeated(10**6, 100), np.ones(10**6), 'expert')",
-    "oco.simulate(oco.Hedge(2**16, [1] * 400), oco.streams.Uniform(), rounds=1, replicas=8)",
+    "oco.simulate(oco.Hedge(2**16, [1] * 100), oco.streams.Uniform(), rounds=1, replicas=8)",
+    "oco.Hedge(2**16, [1] * 300).copy()",
 ]:
     try:
         print(call, "gave", type(eval(call)))

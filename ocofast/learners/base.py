@@ -240,14 +240,18 @@ class KernelLearner(engine.Core, Learner):
         return self._play_kernel(block, sheet, match, "sampled", match.noise(block))
 
     def _repeated(self, copies: int) -> Self | None:
-        entries = sum(self._field(name).size for name in self._field_names)
-        _checks.fits_in_memory(copies * entries, f"{copies} replicas of this learner at a time")
+        self._require_room(copies, f"{copies} replicas of this learner at a time")
         batch = type(self).__new__(type(self))
         batch.__dict__.update(self.__dict__, _batch=copies * (self._batch or 1))
         batch._repeat(self, copies)
         return batch
 
+    def _require_room(self, copies: int, what: str) -> None:
+        entries = sum(self._field(name).size for name in self._field_names)
+        _checks.fits_in_memory(copies * entries, what)
+
     def _state(self) -> dict[str, Any]:
+        self._require_room(2, "copying or saving this learner")
         return {name: self._field(name).copy() for name in self._field_names}
 
     def _load(self, state: dict[str, Any]) -> None:
