@@ -32,6 +32,7 @@ class Curve:
                 f"checkpoints must be whole numbers of rounds, not {lengths[whole.argmin()]}"
             )
         self.checkpoints = lengths.astype(np.intp)
+        self.checkpoints.flags.writeable = False  # a result hands them out, and reads them later
         self.order = np.argsort(self.checkpoints, kind="stable")
         self.stops = self.checkpoints[self.order]
         self.learner_losses = np.zeros((members, len(lengths)))

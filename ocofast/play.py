@@ -65,7 +65,10 @@ def run(
     learner = as_learner(learner)
     domain, draws = learner.domain, sample or learner._feedback != "full"
     if _checks.flag(sample, "sample") and not (isinstance(domain, Simplex) and domain.radius == 1):
-        raise ValueError(f"sample=True draws experts, so it needs a unit Simplex, not {domain!r}")
+        raise ValueError(
+            "sample=True draws experts, so it needs weights that sum to 1, on a unit Simplex, "
+            f"not {domain!r}"
+        )
     options = {
         "record": _checks.choice(record, "record", RECORDS),
         "rngs": [_checks.generator(rng)] if draws else (),

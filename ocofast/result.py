@@ -18,6 +18,13 @@ from ocofast.learners.base import Bound, Learner
 from ocofast.losses import Adversary, DataLosses, Function, Linear, Losses
 
 
+def _read_only(values: Any) -> Any:
+    """What the regret and the bound are worked out from must not be edited."""
+    if isinstance(values, np.ndarray):
+        values.setflags(write=False)
+    return values
+
+
 class History:
     """What is left of the data after a run, to find the best point from.
 
@@ -101,7 +108,8 @@ class Result:
             self.rates = learner._rates()
         if curve:
             self.checkpoints, self._settings = curve.checkpoints, settings(learner)
-        self.total_loss: PerMember = history.ledger.losses if batch else history.ledger.first_loss
+        ledger = history.ledger
+        self.total_loss: PerMember = _read_only(ledger.losses) if batch else ledger.first_loss
         for name, values in recorded.items():
             if values is not None:
                 if name == "actions" and values.ndim == 2:
@@ -116,7 +124,8 @@ class Result:
     def _for_each_member(self, shared: Any) -> Any:
         """Show an array whose leading axis is over the members, or 1 if they share it."""
         members = self._batch or 1
-        return self._shown(shared if len(shared) == members else shared.repeat(members, axis=0))
+        each = shared if len(shared) == members else shared.repeat(members, axis=0)
+        return self._shown(_read_only(each))
 
     @cached_property
     def best(self) -> Best:
@@ -172,6 +181,8 @@ class Result:
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        for values in (state["total_loss"], state.get("bound"), *state.get("best", ())):
+            _read_only(values)
         vars(self).update(state, _curve=None, _bound=None)
         self._history = History(Reals(1), engine.Ledger(1, 1), streamed=True)
         self._history.linear, self._history.why_not = False, state.get("_why_not", "")
