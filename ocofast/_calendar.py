@@ -13,6 +13,8 @@ COUNTED_TIMES = ("date", "ds", "timestamp", "year")
 CLOCK_UNITS = {"hour": "h", "minute": "m", "second": "s"}
 
 ISO_DATE = re.compile(r"\d{4}-\d\d(?!\d)|(19|20)\d{6}(?!\d)")
+YEAR = r"(?:19|20)\d\d"
+SPAN_OF_DAYS = r"\d{4}-\d\d-\d\d/\d{4}-\d\d-\d\d"  # as pandas writes a week
 PART_OF_YEAR = r"^(\d{4})[- ]?[MQW](\d\d?)$|^Q(\d)[- ](\d{4})$"  # 2024W07, 2024-Q3, Q3 2024
 CLOCK = re.compile(r"\d\d?:\d\d.*")
 # The fields of a day as `strptime` calls them, in the orders in which people write them.
@@ -45,7 +47,8 @@ def readings(level: Any) -> list[Times]:
         return []
     first = known[0]
     if isinstance(first, str):
-        return _from_text(level.astype(str).str.strip(), first.strip())
+        text, middle = level.astype(str).str.strip(), str(known[len(known) // 2])
+        return _from_text(text, first.strip()) or _from_text(text, middle.strip())
     if isinstance(first, datetime.date | np.datetime64):
         instants = pd.to_datetime(level.astype(object), utc=True, errors="coerce")
         return [readings(instants)[0]._replace(zoned=getattr(first, "tzinfo", None) is not None)]
@@ -76,16 +79,20 @@ def durations(level: Any) -> NDArray[Any] | None:
     return None
 
 
-def _from_text(text: Any, first: str) -> list[Times]:
-    """The formats that fit the first label, and of those the ones that fit the most labels."""
+def _from_text(text: Any, sample: str) -> list[Times]:
+    """The formats that fit one label, and of those the ones that fit the most labels."""
     import pandas as pd
 
-    if re.match(PART_OF_YEAR, first):
+    if re.fullmatch(YEAR, sample) and text.dropna().str.fullmatch(YEAR).all():
+        return [Times(text.astype(float).to_numpy())]
+    if re.fullmatch(SPAN_OF_DAYS, sample):
+        return _from_text(text.str[:10], sample[:10])
+    if re.match(PART_OF_YEAR, sample):
         parts = text.str.extract(PART_OF_YEAR).astype(float).to_numpy()
         return [Times(np.fmax(parts[:, :2] @ [100, 1], parts[:, 2:] @ [1, 100]))]
-    day = CLOCK.sub("", first)
-    clock = first[len(day) :]
-    formats = ["ISO8601"] if ISO_DATE.match(first) else []
+    day = CLOCK.sub("", sample)
+    clock = sample[len(day) :]
+    formats = ["ISO8601"] if ISO_DATE.match(sample) else []
     if days := _fitting(day, _day_formats(day)):
         clocks = ["".join(pair) for pair in itertools.product(CLOCK_FORMATS, ZONE_FORMATS)]
         formats += map("".join, itertools.product(days, _fitting(clock, clocks) if clock else [""]))

@@ -84,12 +84,12 @@ def real_array(value: Any, name: str) -> NDArray[Any]:
         _refuse_masked(value, name)
         if isinstance(value, range):
             fits_in_memory(5 * len(value), name)  # NumPy makes a list of it first
-        has_gaps = hasattr(value, "null_count")
+        has_gaps = hasattr(value, "null_count")  # a column of Arrow or Polars
         try:
             value = np.asarray(value)
         except ValueError as error:
             raise ValueError(f"{name} is not a rectangular array of numbers: {error}") from None
-        if has_gaps and value.dtype == object:  # Arrow and Polars give their nulls as None
+        if has_gaps and value.dtype == object and value.ndim == 1:  # its nulls have become None
             value = np.where([item is None for item in value], math.nan, value)
     if value.dtype.kind in "fiub" or np.can_cast(value.dtype, np.float64):  # such as bfloat16
         return value

@@ -11,8 +11,10 @@ from ocofast._calendar import Times, durations, readings
 
 HOUR = np.timedelta64(1, "h")
 HALF_A_YEAR = np.timedelta64(180, "D")
-# A level of numbers with such a name, or with none, divides a date and does not name a series.
-FINER_TIME = re.compile("^none$|month|quarter|week|day|hour|minute|time|period|interval|slot|step")
+# A level with such a name divides a date, and does not name a series.
+FINER_TIME = re.compile(
+    r"(^|[ _])(quarter|month|week|day|hour|minute|time|period|interval|slot|step)$"
+)
 
 
 def is_date(label: Any) -> bool:
@@ -60,20 +62,30 @@ def require_time_order(index: Any, subject: str, block: int = 1, carried: int = 
     """
     if index is None or len(index) < 2:
         return
-    timelines, series = _sorted_out(_levels(index))
+    timelines, finer, series = _sorted_out(_levels(index))
+    if not timelines:
+        return
+
+    def backwards(before: int, row: int) -> ValueError:
+        remedy = "give each series a call of its own" if series else "sort the rows by date"
+        return ValueError(
+            f"the dates of {subject} run backwards in row {row}, from {index[before]} to "
+            f"{index[row]}, but rows are played in their order: {remedy}"
+        )
+
     for possible in timelines:
-        rows = [_first_step_back(times) for times in possible]
-        if None not in rows:
-            before, row = max(filter(None, rows))
-            remedy = "give each series a call of its own" if series else "sort the rows by date"
-            raise ValueError(
-                f"the dates of {subject} run backwards in row {row}, from {index[before]} to "
-                f"{index[row]}, but rows are played in their order: {remedy}"
-            )
-    if not (timelines and series):
+        if all(steps := [_first_step_back(times) for times in possible]):
+            raise backwards(*max(filter(None, steps)))
+    if not (finer or series):
         return
     at_once = np.all([_is_simultaneous(possible[0]) for possible in timelines], axis=0)
-    another = np.any([np.diff(level.factorize()[0]) for level in series], axis=0)
+    for level in finer:
+        is_number = level.dtype.kind in "iuf"
+        moves = np.diff(level.to_numpy(float, na_value=np.nan) if is_number else _codes(level))
+        if is_number and (back := at_once & (moves < 0)).any():
+            raise backwards(int(back.argmax()), int(back.argmax()) + 1)
+        at_once &= moves == 0
+    another = np.any([np.diff(_codes(level)) for level in series], axis=0)
     starts_block = (carried + np.arange(1, len(index))) % block == 0
     if (leaks := at_once & another & starts_block).any():
         row = int(leaks.argmax()) + 1
@@ -83,22 +95,30 @@ def require_time_order(index: Any, subject: str, block: int = 1, carried: int = 
         )
 
 
-def _sorted_out(levels: list[Any]) -> tuple[list[list[Times]], list[Any]]:
-    """The possible readings of each level that tells the time, and the levels that name series."""
+def _codes(level: Any) -> NDArray[np.intp]:
+    return level.factorize()[0]
+
+
+def _sorted_out(levels: list[Any]) -> tuple[list[list[Times]], list[Any], list[Any]]:
+    """The readings of each level of times, the levels that divide those, and those of series."""
     timelines: list[list[Times]] = []
-    clocks, series = [], []
+    finer: list[Any] = []
+    series = []
     for level in levels:
+        is_dated = bool(timelines) and timelines[-1][0].values.dtype.kind == "M" and not finer
         if possible := readings(level):
             timelines.append(possible)
-        elif (clock := durations(level)) is not None:
-            clocks.append(clock)
-        elif not (level.dtype.kind in "iuf" and FINER_TIME.search(str(level.name).lower())):
+        elif is_dated and (clock := durations(level)) is not None:
+            timelines[-1] = [each._replace(values=each.values + clock) for each in timelines[-1]]
+        elif len(levels) == 1 and level.dtype.kind == "m":
+            timelines.append([Times(level.to_numpy())])
+        elif FINER_TIME.search(str(level.name).lower()) or (
+            timelines and level.name is None and level.dtype.kind in "iuf"
+        ):
+            finer.append(level)
+        else:
             series.append(level)
-    if clocks and timelines and timelines[0][0].values.dtype.kind == "M":
-        timelines[0] = [each._replace(values=sum(clocks, each.values)) for each in timelines[0]]
-    elif clocks and len(levels) == 1 and levels[0].dtype.kind == "m":
-        timelines.append([Times(clocks[0])])
-    return timelines, series
+    return timelines, finer, series
 
 
 def _first_step_back(times: Times) -> tuple[int, int] | None:

@@ -76,6 +76,12 @@ FORMS = {
     "quarters": lambda days: pd.period_range("2001", periods=30, freq="Q").astype(str)[
         (days - DAYS[0]).days
     ],
+    "weeks": lambda days: pd.period_range("2001", periods=30, freq="W").astype(str),
+    "years": lambda days: pd.period_range("1990", periods=30, freq="Y").astype(str),
+    "a stray label": lambda days: days.astype(str)[1:].insert(0, "opening"),
+    "month level": lambda days: pd.MultiIndex.from_product(
+        [[2020, 2021, 2022], range(1, 13)], names=["year", "month"]
+    )[:30],
     "second level": lambda days: pd.MultiIndex.from_arrays([["tea"] * len(days), days]),
     "text level": lambda days: pd.MultiIndex.from_arrays([days.astype(str), [7] * len(days)]),
     "hour level": lambda days: pd.MultiIndex.from_arrays(
@@ -115,6 +121,12 @@ def test_every_call_that_plays_in_order_checks_it(call):
     assert len(call(over(DAYS))) == 30
     with pytest.raises(ValueError, match="run backwards in row 29,"):
         call(over(DAYS[np.r_[1:30, 0]]))
+
+
+def test_numbers_before_the_date_name_series_and_after_it_divide_it():
+    assert len(CALLS["run"](over(pd.MultiIndex.from_product([DAYS, [1, 2]])))) == 60
+    with pytest.raises(ValueError, match="several series: row 1,"):
+        CALLS["run"](over(pd.MultiIndex.from_product([[1, 2], DAYS])).sort_index(level=1))
 
 
 def test_an_arrow_table_keeps_the_dates_that_it_stores():
