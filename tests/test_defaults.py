@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import ocofast as oco
 from ocofast import reference
 from ocofast.losses import Absolute, Function, Linear, Pinball, Squared
+from ocofast.reference.domains import twin
 
 ADAPTIVE = {
     "OGD": lambda lib, domain: lib.OGD(domain),
@@ -91,11 +92,20 @@ def test_ons_projects_exactly_in_an_ill_conditioned_metric(domain, dim, rng):
         x -= x.mean(axis=1, keepdims=True)
     points = oco.run(oco.ONS(space, eta=2.0), x, record="weights").weights
     assert space.contains(points).all()
-    metric, plain = 4 * x[0] @ x[0] * np.eye(dim), reference.domains.twin(space)
+    metric, plain = 4 * x[0] @ x[0] * np.eye(dim), twin(space)
     for g, w, after in zip(x, points, points[1:], strict=False):
         metric += np.outer(g, g)
         slope = 2.0 * g + metric @ (after - w)
-        assert slope @ (after - plain.leader(slope.tolist())) < 1e-7  # no point is better
+        rounding = 1e-14 * (np.linalg.cond(metric) * np.linalg.norm(g) + metric.trace())
+        assert slope @ (after - plain.leader(slope.tolist())) < rounding  # no point is better
+
+
+@pytest.mark.parametrize("domain", ["simplex", "ball", "l1_ball", "box"])
+@pytest.mark.parametrize("eta", [1e14, 1e20, 1e200])
+def test_ons_at_a_vast_rate_follows_the_last_gradient(domain, eta, rng):
+    x, space = rng.normal(size=(30, 3)), DOMAINS[domain](3)
+    points = oco.run(oco.ONS(space, eta), x, record="weights").weights
+    assert_allclose(points[1:], [twin(space).leader(g.tolist()) for g in x[:-1]], atol=1e-9)
 
 
 def test_ons_bounds_its_work_on_a_set_of_the_users(rng):
@@ -115,12 +125,12 @@ def test_ons_bounds_its_work_on_a_set_of_the_users(rng):
 
 def test_the_reference_ons_solves_an_ill_conditioned_round():
     x = np.array([[0.0, 2e-3], [1.0, -2.0]])
-    twin, metric, expected = reference.ONS(oco.Reals(2), 0.1), 16e-6 * np.eye(2), np.zeros(2)
+    plain, metric, expected = reference.ONS(oco.Reals(2), 0.1), 16e-6 * np.eye(2), np.zeros(2)
     for g in x:
-        twin.update(g)
+        plain.update(g)
         metric += np.outer(g, g)
         expected -= 0.1 * np.linalg.solve(metric, g)
-    assert_allclose(twin.weights, expected, rtol=1e-8)
+    assert_allclose(plain.weights, expected, rtol=1e-8)
 
 
 @pytest.mark.parametrize("size", [3e-2, 1e-3, 1e-8, 1e-100])
@@ -164,9 +174,9 @@ def test_lowered_stakes_are_the_same_by_every_route(dim, rng):
 
 def test_halved_stakes_are_the_same_by_every_route(rng):
     x = rng.normal(size=(600, 4)) * (rng.random((600, 4)) < 0.7)
-    y, twin = 1e-8 * x.sum(axis=1), reference.CoinBetting(4)
-    expected = reference.run(twin, reference.losses.Absolute(x, y)).losses
-    assert twin.scale < 1e-3
+    y, plain = 1e-8 * x.sum(axis=1), reference.CoinBetting(4)
+    expected = reference.run(plain, reference.losses.Absolute(x, y)).losses
+    assert plain.scale < 1e-3
     for rows in (x, sp.csr_array(x)):
         chunks = (Absolute(rows[t : t + 3], y[t : t + 3]) for t in range(0, 600, 3))
         assert_allclose(oco.run(oco.CoinBetting(4), chunks).losses, expected, rtol=1e-6)

@@ -186,7 +186,7 @@ cdef double aim_within_face(
 ) noexcept nogil:
     """Write the step to the face's best point, walls aside. Returns the radius's multiplier."""
     cdef double* normal = <double*>spare_point(shape, pack, NORMAL_ROW)
-    cdef double room, multiplier = 0
+    cdef double room = 0, multiplier = 0, outwards = 0
     cdef Py_ssize_t k
     for k in range(face.count):
         step[k], normal[k] = -pull[face.indices[k]], face.signs[face.indices[k]]
@@ -200,6 +200,12 @@ cdef double aim_within_face(
         for k in range(face.count):
             step[k] -= multiplier * normal[k]
     solve_upper(face, step)
+    if multiplier or pack.domain.kind == SIMPLEX:  # rounding may dwarf the room, if the goal is far
+        for k in range(face.count):
+            normal[k] = face.signs[face.indices[k]]
+            outwards += normal[k] * step[k]
+        for k in range(face.count):
+            step[k] = (step[k] - normal[k] * outwards / face.count) + normal[k] * room / face.count
     return multiplier
 
 

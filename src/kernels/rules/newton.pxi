@@ -74,11 +74,10 @@ cdef void newton_step(Shape shape, Pack* pack, Round round) noexcept nogil:
     cdef vec* g = spare_point(shape, pack, PULL_ROW)
     cdef vec* goal = spare_point(shape, pack, GOAL_ROW)
     cdef Py_ssize_t i
+    for i in range(shape.size):
+        g[i] = gradient(shape, round, i)
     if pack.domain.kind == SIMPLEX:
-        centre_gradient(shape, round, g)
-    else:
-        for i in range(shape.size):
-            g[i] = gradient(shape, round, i)
+        centre(shape, g, g)
     cdef vec norm = careful_norm(shape, g)
     if not any_lane(less(splat(1e-300), norm)):
         return

@@ -82,7 +82,8 @@ cdef inline void match_regrets(Shape shape, Pack* pack, Round round) noexcept no
         pack.point[i] = positive_part(pack.regrets[i] + pack.previous[i])
         add(shape, &masses, pack.point[i])
     normalize_or_spread(shape, pack, total(shape, masses))
-    grow_gradient_norm(shape, pack, pack.spare, splat(1), dot(shape, pack.spare, pack.spare))
+    cdef vec square = dot(shape, pack.spare, pack.spare)
+    grow_gradient_norm(shape, pack, pack.spare, splat(1), square, centred=False)
 
 
 cdef struct Polynomial:
