@@ -22,7 +22,7 @@ class Witness:
 
     def __init__(self, function: Function) -> None:
         self.function, self._spacing = function, 1
-        self._answers: list[tuple[int, Floats, float]] = []
+        self.answers: list[tuple[int, Floats, float]] = []
 
     def ask(self, t: int, points: Floats) -> tuple[list[float], list[Floats]]:
         """The value and the gradient at one point, or at each row."""
@@ -32,15 +32,15 @@ class Witness:
             values.append(value)
             gradients.append(gradient)
         if t % self._spacing == 0:
-            self._answers.append((t, w, value))
-            if len(self._answers) > self.MOST:
-                self._answers, self._spacing = self._answers[::2], 2 * self._spacing
+            self.answers.append((t, w, value))
+            if len(self.answers) > self.MOST:
+                self.answers, self._spacing = self.answers[::2], 2 * self._spacing
         return values, gradients
 
     def confirms(self) -> bool:
         return all(
             math.isclose(self.function._evaluate(t, w)[0], value, rel_tol=1e-12)
-            for t, w, value in self._answers
+            for t, w, value in self.answers
         )
 
 
@@ -57,7 +57,7 @@ def play_function(match: "Match", function: Function, sheet: "Sheet") -> Witness
         turn = sheet[t : t + 1]
         match.settle_values(play(tangents, witness, t, turn), turn)
     match.ledger.add_evidence(tangents.ledger.evidence)
-    match.inner = tangents.inner
+    match.inner, match.stray = tangents.inner, match.stray or tangents.stray
     return witness
 
 

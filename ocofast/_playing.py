@@ -76,6 +76,7 @@ class Match:
     function: Function | None = None  # the round whose tangent is played, for an exact learner
     witness: Witness  # of the last Function that was played
     feedback = "full"  # or one of the kernel's ways of combining forecasts
+    stray: str | None = None  # how a user's learner has left its domain
     inner: Sequence["Match"] = ()  # those of the learners inside this one
 
     def __init__(

@@ -13,7 +13,7 @@ from ocofast._labels import Names, index_of, labelled, match_names, names_of
 from ocofast._playing import Ruin
 from ocofast._summary import figure, summary
 from ocofast.domains import Simplex
-from ocofast.hindsight import best_in_hindsight
+from ocofast.hindsight import proven_point
 from ocofast.learners.base import Learner
 from ocofast.learners.custom import AnyLearner, as_learner
 from ocofast.losses import LogWealth
@@ -88,7 +88,7 @@ class Backtest:
 
     @cached_property
     def _best_point(self) -> Floats:
-        return best_in_hindsight(self.learner.domain, LogWealth(self._relatives)).point
+        return proven_point(self.learner.domain, LogWealth(self._relatives))
 
     @cached_property
     def _logs(self) -> dict[str, Floats]:

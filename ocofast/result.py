@@ -13,9 +13,18 @@ from ocofast._playing import Match
 from ocofast._summary import by_member, figure, settings, summary
 from ocofast.curves import Curve
 from ocofast.domains import ConvexSet, Domain, Reals
-from ocofast.hindsight import Best, Unbounded, best_linear, best_of_prefixes
+from ocofast.hindsight import (
+    Best,
+    Found,
+    Unbounded,
+    best_linear,
+    best_of_prefixes,
+    evidence,
+    require_least,
+)
 from ocofast.learners.base import Bound, Learner
 from ocofast.losses import Adversary, DataLosses, Function, Linear, Losses
+from ocofast.solvers.problem import Unsolved
 
 
 def _read_only(values: Any) -> Any:
@@ -36,12 +45,15 @@ class History:
         "the best point needs a second look at losses that are not linear, but they came from "
         "an iterator, which is spent: pass one sequence, memory-mapped if it is large"
     )
+    stray: str | None = None  # how a user's learner left its domain
+    last_points: Floats | None = None  # of each member, on a ConvexSet
     _losses: Losses | None = None
 
     def __init__(self, domain: Domain, ledger: engine.Ledger, streamed: bool) -> None:
         self.domain, self.ledger, self._streamed = domain, ledger, streamed
 
     def add(self, losses: Losses, match: Match) -> None:
+        self.stray = match.stray
         if not isinstance(losses, Linear | Adversary):
             self.linear = False
             self._losses, self._blocks = None if self._streamed else losses, match.blocks
@@ -64,6 +76,40 @@ class History:
                 "be found: read result.regret before you overwrite it"
             )
         return self._losses
+
+    def best(self, rounds: int) -> Found:
+        """For all the rounds: one point, or one for each sequence of linear losses."""
+        if not self.linear:
+            return self.best_of_prefixes([rounds])
+        sums = self.ledger.column_sums
+        found = best_linear(self.domain, sums)
+        if self.last_points is not None:
+            for row, loss, gap in zip(sums, found.loss, found.gap, strict=True):
+                size = np.abs(row) @ np.abs(self.last_points).max(axis=0)
+                evidence.require_none_lower(row.dot, loss - gap, size, self._rivals([]))
+        return found
+
+    def best_of_prefixes(self, lengths: Any) -> Found:
+        losses = self.losses()
+        found = best_of_prefixes(self.domain, losses, lengths)
+        answers = self._witness.answers if isinstance(losses, Function) else []
+        for length, point, loss, gap in zip(
+            lengths, found.point, found.loss, found.gap, strict=True
+        ):
+            played = [answer for answer in answers if answer[0] < length]
+            if isinstance(losses, Function):
+                evidence.require_tangents_below(losses, point, played)
+            if length == max(lengths):
+                size = length * max((abs(value) for _, _, value in played), default=0.0)
+                rivals = self._rivals([w for _, w, _ in played])
+                evidence.require_none_lower(losses[:length].total, loss - gap, size, rivals)
+        return found
+
+    def _rivals(self, played: list[Floats]) -> list[Floats]:
+        """A few points that the run suggests are good."""
+        points = [played[-1], np.mean(played, axis=0)] if played else []
+        points += [] if self.last_points is None else list(self.last_points[:8])
+        return [self.domain.project(w) for w in points]
 
 
 class Result:
@@ -91,6 +137,7 @@ class Result:
     checkpoints: Any = None
     rates: dict[str, Floats] | None = None
     _settings: dict[str, str] | None = None
+    _failure: str | None = None  # of the solver. It is known once `best` is
 
     def __init__(
         self,
@@ -103,6 +150,8 @@ class Result:
     ) -> None:
         self._history, self._curve, self._bound = history, curve, bound
         self._batch = batch = learner._batch
+        if isinstance(history.domain, ConvexSet):
+            history.last_points = np.atleast_2d(learner.weights)
         self.learner_name, self.rounds, self.names = learner._title, rounds, learner._names
         if batch:
             self.rates = learner._rates()
@@ -130,17 +179,25 @@ class Result:
     @cached_property
     def best(self) -> Best:
         """The best fixed point in hindsight, found on first use."""
-        history = self._history
-        if history.linear:
-            found = best_linear(history.domain, history.ledger.column_sums)
-        else:
-            found = best_of_prefixes(history.domain, history.losses(), [self.rounds])
-        return Best(*map(self._for_each_member, found))
+        found = self._history.best(self.rounds)
+        self._failure = found.failure(self.total_loss)
+        return Best(*map(self._for_each_member, found.best))
+
+    def _proven_best(self) -> Best:
+        best = self.best
+        if self._failure:
+            raise Unsolved(f"{self._failure}: result.best has its point, loss and gap")
+        return best
+
+    def _require_inside(self) -> None:
+        if self._history.stray:
+            raise ValueError(self._history.stray)
 
     @property
     def regret(self) -> PerMember:
-        """`total_loss - best.loss`, on the true losses."""
-        return self.total_loss - self.best.loss
+        """`total_loss - best.loss`, on the true losses. If the solver has failed, this raises."""
+        self._require_inside()
+        return self.total_loss - self._proven_best().loss
 
     @cached_property
     def regret_curve(self) -> Recorded:
@@ -148,12 +205,22 @@ class Result:
         history, curve = self._history, self._curve
         if self.checkpoints is None:
             return None
-        losses = None if history.linear else history.losses()
-        assert curve is not None
-        if losses is not None:
-            best_losses = best_of_prefixes(history.domain, losses, curve.checkpoints).loss
-        elif np.isinf(best_losses := curve.best_losses).any():
-            raise Unbounded(history.domain)
+        self._require_inside()
+        if curve is None:  # in a copy
+            raise ValueError(history.why_not)
+        if history.linear:
+            require_least(history.domain, best_losses := curve.best_losses)
+            if isinstance(history.domain, ConvexSet):
+                with suppress(Unbounded):
+                    history.best(self.rounds)  # evidence against it tells against the curve too
+        else:
+            found = history.best_of_prefixes(curve.checkpoints)
+            if failure := found.failure(curve.learner_losses):
+                raise Unsolved(
+                    f"at a checkpoint, {failure}: best_in_hindsight(domain, losses[:t]) has the "
+                    "point, loss and gap of each"
+                )
+            best_losses = found.loss
         return self._shown(curve.learner_losses - best_losses)
 
     @cached_property
@@ -162,8 +229,8 @@ class Result:
         bound = self._bound
         if callable(bound):
             try:
-                bound = bound(lambda: self.best.point)
-            except Unbounded:
+                bound = bound(lambda: self._proven_best().point)
+            except (Unbounded, Unsolved):
                 return None
         if bound is None or not math.isfinite(sum((each := np.array(bound, ndmin=1)).tolist())):
             return None
@@ -178,6 +245,8 @@ class Result:
                 state[name] = getattr(self, name)
             except ValueError as error:
                 state["_why_not"] = str(error)
+        refusals = {"_failure": self._failure, "_stray": self._history.stray}
+        state |= {name: reason for name, reason in refusals.items() if reason}
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -186,15 +255,21 @@ class Result:
         vars(self).update(state, _curve=None, _bound=None)
         self._history = History(Reals(1), engine.Ledger(1, 1), streamed=True)
         self._history.linear, self._history.why_not = False, state.get("_why_not", "")
+        self._history.stray = state.get("_stray")
 
     def __repr__(self) -> str:
         """Regret and the bound are shown if they are known, or cost next to nothing to find."""
         fields = {"total_loss": self.total_loss}
         cheap = self._history.linear and not isinstance(self._history.domain, ConvexSet)
         known = cheap or "best" in vars(self)
+        note = None if known else "The regret needs a solver: read .regret to find it."
         if known:
-            with suppress(Unbounded):
+            try:
                 fields["regret"] = self.regret
+            except Unbounded:
+                pass
+            except ValueError as error:
+                note = f"There is no regret: {error}."
         if ("regret" in fields or not callable(self._bound)) and self.bound is not None:
             fields["bound"] = self.bound
         title = f"Result of {self.rounds:,} rounds"
@@ -204,4 +279,4 @@ class Result:
             )
         else:
             text = summary(title, {name: figure(value) for name, value in fields.items()})
-        return text if known else f"{text}\n  The regret needs a solver: read .regret to find it."
+        return f"{text}\n  {note}" if note else text

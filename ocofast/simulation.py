@@ -19,7 +19,7 @@ from ocofast._reseeding import reseeded
 from ocofast._summary import by_member, estimate, settings, summary
 from ocofast.curves import Curve
 from ocofast.domains import Domain
-from ocofast.hindsight import Unbounded, least_linear_loss
+from ocofast.hindsight import least_linear_loss, require_least
 from ocofast.learners.base import Learner
 from ocofast.learners.custom import AnyLearner, as_learner
 
@@ -59,8 +59,7 @@ class Simulation:
         if (curve and self.checkpoints is None) or np.isnan(regrets).any():
             return None
         shown = regrets[..., :-1] if curve else regrets[..., -1]
-        if np.isinf(shown).any():
-            raise Unbounded(self._domain)
+        require_least(self._domain, -shown)  # a regret is infinite only by its least loss
         return shown.copy()
 
     @property
@@ -256,6 +255,8 @@ class Plan:
             if stop and stop.is_set():
                 break
 
+        if match.stray:
+            raise ValueError(match.stray)
         best = least_linear_loss(domain, match.ledger.column_sums)
         actual.learner_losses[:, -1] = match.ledger.losses
         actual.best_losses[:, -1] = np.repeat(best, members // len(best))

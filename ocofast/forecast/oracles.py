@@ -14,7 +14,7 @@ from ocofast._labels import labelled
 from ocofast._summary import figure
 from ocofast.domains import Reals, Simplex
 from ocofast.forecast.rounds import Loss, Table
-from ocofast.hindsight import best_in_hindsight
+from ocofast.hindsight import proven_point
 
 
 class Oracle(NamedTuple):
@@ -97,8 +97,8 @@ def best_fixed(x: Floats, y: Floats, kind: str, loss: Loss) -> Oracle:
         sequence = losses.Pinball(x, y, loss.quantile)
     else:
         sequence = losses.Squared(x, y) if loss.kind == "squared" else losses.Absolute(x, y)
-    best = best_in_hindsight(Simplex(n) if kind == "convex" else Reals(n), sequence)
-    return Oracle(sequence.total(best.point) / len(y), best.point)
+    best = proven_point(Simplex(n) if kind == "convex" else Reals(n), sequence)
+    return Oracle(sequence.total(best) / len(y), best)
 
 
 def _best_path(x: Floats, y: Floats, loss: Loss, switches: int) -> tuple[float, Any]:

@@ -25,9 +25,8 @@ from ocofast.losses import (
     is_stream,
     require_finite,
 )
-from ocofast.solvers.linear import minimize_linear
-from ocofast.solvers.past import Past
-from ocofast.solvers.problem import Solution, Unbounded
+from ocofast.solvers.past import Gathering, Past
+from ocofast.solvers.problem import ACCEPTABLE, Solution, Unbounded, Unsolved
 
 __all__ = ["Best", "Unbounded", "best_in_hindsight"]
 
@@ -38,6 +37,29 @@ class Best(NamedTuple):
     point: Floats
     loss: PerMember
     gap: PerMember
+
+
+class Found(NamedTuple):
+    """Several best points, and whether the solver proved each. Each field has one entry a point."""
+
+    point: Floats
+    loss: Floats
+    gap: Floats
+    solved: Any = True
+
+    @property
+    def best(self) -> Best:
+        return Best(self.point, self.loss, self.gap)
+
+    def failure(self, totals: Floats | float = 0.0) -> str | None:
+        """The first bracket that is too wide to use, even beside these `totals` of a learner."""
+        if self.solved is True:
+            return None
+        failed = ~self.solved & ~(self.gap <= ACCEPTABLE * np.abs(totals))
+        if not failed.any():
+            return None
+        loss, gap = (np.broadcast_to(each, failed.shape)[failed][0] for each in self[1:3])
+        return f"the solver proved only that the least loss lies in [{loss - gap:.9g}, {loss:.9g}]"
 
 
 def best_in_hindsight(
@@ -62,11 +84,11 @@ def best_in_hindsight(
     """
     dim = as_domain(domain).dim
     if isinstance(losses, Supervised) and _can_narrow(domain, as_losses(losses, dim)):
-        point, loss, gap = best_of_prefixes(domain, losses, [len(losses)])
+        point, loss, gap, _ = best_of_prefixes(domain, losses, [len(losses)])
         return Best(point[0], np.asarray(loss).item(), np.asarray(gap).item())
     _checks.fits_in_memory(8 * dim, "the best point in this dimension")
     chunks: Any = losses if is_stream(losses) else [losses]
-    past, ledger, batch = Past.empty(dim), engine.Ledger(1, dim), None
+    gathered, ledger, batch = Gathering(domain), engine.Ledger(1, dim), None
     rounds, names, given, curved = 0, domain._names, None, False
     for chunk in (as_losses(chunk, dim) for chunk in chunks):
         given, borrow = given or chunk._names, chunk is losses
@@ -76,43 +98,71 @@ def best_in_hindsight(
             _add_columns(ledger, chunk, rounds)
             batch = chunk.x.shape[0] if len(chunk.x.shape) == 3 else batch
         else:
-            past, curved = _extended(past, chunk, rounds, borrow), True
+            _gather(gathered, chunk, rounds, borrow)
+            curved = True
         rounds += len(chunk)
     sums = ledger.column_sums if rounds or batch is None else np.zeros((batch, dim))
     if curved:
-        found = _stacked(
-            [_best(past.plus(Block("linear", row[None])), domain) for row in sums], dim
-        )
+        found = _best_with_each(gathered.past(), domain, sums).best
     else:
-        found = best_linear(domain, sums)
+        found = best_linear(domain, sums).best
     if batch is None:
         found = Best(found.point[0], np.asarray(found.loss).item(), np.asarray(found.gap).item())
     return found._replace(point=with_names_if_moved(found.point, domain._names, given))
 
 
 def least_linear_loss(domain: Domain, sums: Floats) -> Floats:
-    """The least value of `row . w` on the domain, for each row; -inf where there is none."""
+    """The least value of `row . w` on the domain, for each row; -inf where there is none.
+
+    It is +inf where the solver fails, so that a run goes on and only its regret is refused.
+    """
     if not isinstance(domain, ConvexSet):
         return domain._minimize(sums)[0]
     try:
-        return np.array([minimize_linear(domain, row).loss for row in sums])
+        found = best_linear(domain, sums)
     except Unbounded:
         return np.full(len(sums), -np.inf)
+    return np.where(found.solved, found.loss, np.inf)
 
 
-def best_linear(domain: Domain, sums: Floats) -> Best:
+def require_least(domain: Domain, least: Floats) -> None:
+    """Raise for what `least_linear_loss` could not find."""
+    if np.isneginf(least).any():
+        raise Unbounded(domain)
+    if np.isposinf(least).any():
+        raise Unsolved(
+            f"the solver could not prove the best point of {domain!r}: best_in_hindsight "
+            "gives the bracket, from loss - gap to loss"
+        )
+
+
+def proven_point(domain: Domain, losses: Losses) -> Floats:
+    """The best point, for callers that have no place for a gap."""
+    found = best_of_prefixes(domain, losses, [len(losses)])
+    if failure := found.failure():
+        raise Unsolved(failure)
+    point: Floats = found.point[0]
+    return point
+
+
+def best_linear(domain: Domain, sums: Floats) -> Found:
     """The best point for each row of summed linear losses. Each field has one entry a row."""
     if isinstance(domain, ConvexSet):
-        return _stacked([minimize_linear(domain, row) for row in sums], domain.dim)
+        return _best_with_each(Past.empty(domain.dim), domain, sums)
     losses, points = domain._minimize(sums, with_points=True)
     if not all(map(math.isfinite, losses.tolist())):
         if np.isinf(points).any():
             raise Unbounded(domain)
         _require_finite_loss(losses)
-    return Best(points, losses, np.zeros(len(sums)))
+    return Found(points, losses, np.zeros(len(sums)))
 
 
-def best_of_prefixes(domain: Domain, losses: Losses, lengths: ArrayLike) -> Best:
+def _best_with_each(past: Past, domain: Domain, sums: Floats) -> Found:
+    pasts = (past.plus(Block("linear", row[None])) for row in sums)
+    return _stacked([_best(each, domain) for each in pasts], domain.dim)
+
+
+def best_of_prefixes(domain: Domain, losses: Losses, lengths: ArrayLike) -> Found:
     """The best point for each prefix of the losses. Each field has one entry a prefix.
 
     The data is read once, and each prefix starts from the point of the one before.
@@ -143,20 +193,21 @@ def _narrowed(domain: Domain, columns: Any) -> Domain:
     return Reals(len(columns))
 
 
-def _best_of_prefixes(domain: Domain, losses: Losses, lengths: ArrayLike) -> Best:
+def _best_of_prefixes(domain: Domain, losses: Losses, lengths: ArrayLike) -> Found:
     stops, places = np.unique(np.asarray(lengths, np.intp), return_inverse=True)
-    past, start = Past.empty(domain.dim), 0
+    gathered, start = Gathering(domain), 0
     found: list[Solution] = []
     for stop in stops:
-        past = _extended(past, losses[start:stop], start, borrow=True)
-        found.append(_best(past, domain, found[-1].point if start else None))
+        _gather(gathered, losses[start:stop], start, borrow=True)
+        found.append(_best(gathered.past(), domain, found[-1].point if start else None))
         start = stop
-    return Best(*(np.asarray(field)[places] for field in _stacked(found, domain.dim)))
+    return Found(*(field[places] for field in _stacked(found, domain.dim)))
 
 
 def summed(losses: Losses, dim: int) -> Past:
     """The sum of one sequence, whose memory it may share."""
-    return _extended(Past.empty(dim), losses, 0, borrow=True)
+    _gather(gathered := Gathering(Reals(dim)), losses, 0, borrow=True)
+    return gathered.past()
 
 
 def _add_columns(ledger: engine.Ledger, losses: Linear, first_round: int) -> None:
@@ -168,20 +219,20 @@ def _add_columns(ledger: engine.Ledger, losses: Linear, first_round: int) -> Non
             raise ValueError("the sum of the losses overflows")
 
 
-def _extended(past: Past, losses: Losses, first_round: int, borrow: bool) -> Past:
-    """`past` plus these losses. Unless it may `borrow` their memory, it copies what it keeps."""
+def _gather(gathered: Gathering, losses: Losses, first_round: int, borrow: bool) -> None:
+    """Add these losses. What is kept is copied, unless it may `borrow` their memory."""
     if isinstance(losses, Adversary):
         raise ValueError(
             "an Adversary chooses its losses as a learner plays, so it has no best point of its "
             "own: use run(learner, adversary).best"
         )
     if isinstance(losses, Function):
-        return past.plus_function(losses) if len(losses) else past
+        gathered.add_function(losses, watch=not borrow)
+        return
     if not isinstance(losses, DataLosses):
         raise TypeError(f"{type(losses).__name__} is not a loss that can be minimized")
     for block in checked_blocks(losses, first_round):
-        past = past.plus(block if borrow else block.copy())
-    return past
+        gathered.add(block if borrow else block.copy())
 
 
 def checked_blocks(losses: DataLosses, first_round: int = 0) -> Iterator[Block]:
@@ -212,6 +263,7 @@ def _require_finite_loss(loss: float | Floats) -> None:
         raise ValueError("the summed loss overflows, even at the best point: rescale the data")
 
 
-def _stacked(found: list[Solution], dim: int) -> Best:
+def _stacked(found: list[Solution], dim: int) -> Found:
     points = np.array([one.point for one in found]).reshape(-1, dim)
-    return Best(points, np.array([one.loss for one in found]), np.array([one.gap for one in found]))
+    losses, gaps = np.array([one.loss for one in found]), np.array([one.gap for one in found])
+    return Found(points, losses, gaps, np.array([one.solved for one in found], bool))

@@ -16,6 +16,7 @@ from ocofast._data import Block
 from ocofast._labels import Names, match_names, names_of
 from ocofast._playing import Match, Sheet
 from ocofast.domains import as_domain
+from ocofast.hindsight.evidence import Fence
 from ocofast.learners.base import Learner
 from ocofast.learners.constant import Constant
 
@@ -47,6 +48,7 @@ class Adopted(Learner):
         self.learner, self._rounds = learner, 0
         domain = getattr(learner, "domain", None)
         self.domain = Constant(learner.weights).domain if domain is None else _adopted(domain)
+        self._fence = Fence(self.domain)
         known, subject = _NAMES_SEEN.get(id(learner), self.domain._names), f"{self._title}.weights"
         self._names, order = match_names(names_of(learner.weights), known, subject)
         if order:  # its gradients are arrays, which it would read in its own order
@@ -78,6 +80,12 @@ class Adopted(Learner):
             self.learner.update(gradient)  # its own, to keep or to overwrite
             point = self._point(f" after round {match.rounds + t}")
         self._rounds += block.rounds
+        if not match.stray and (outside := self._fence.first_outside(points)) is not None:
+            match.stray = (
+                f"the weights of {self._title} in round {match.rounds + outside} lie outside "
+                f"{self.domain!r}, where the best point is sought: keep them in it, or give the "
+                "learner a `domain` that holds them"
+            )
         return match.settle(block, sheet, points[None])
 
     def _snapshot(self) -> Any:

@@ -97,6 +97,7 @@ class Ensemble(Learner):
         mix = np.empty((1, block.rounds, count))
         master.play_block(Block("linear", engine.by_rows(losses.T, 1)), Sheet(weights=mix))
         self._rounds += block.rounds
+        match.stray = next((inner.stray for inner in match.inner if inner.stray), None)
         return match.settle(block, sheet, np.vecmat(mix[0], points.swapaxes(0, 1))[None])
 
     def _work(self) -> int:

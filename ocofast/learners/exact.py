@@ -17,8 +17,9 @@ from ocofast.learners import regression
 from ocofast.learners.base import KernelLearner
 from ocofast.learners.regression import Regression
 from ocofast.losses import Function
-from ocofast.solvers.past import Past
-from ocofast.solvers.problem import Problem, Unbounded
+from ocofast.solvers.geometry import origin
+from ocofast.solvers.past import Answer, Past
+from ocofast.solvers.problem import Problem, Unbounded, Unsolved
 from ocofast.solvers.structured import rises_for_ever
 from ocofast.solvers.terms import Margins
 
@@ -105,7 +106,8 @@ class Trail:
     def follow_function(self, function: Function) -> tuple[Self, Stretch]:
         trail = self._without_fit()
         loss, gradient = function._evaluate(0, self.point)
-        trail = trail._led(trail.past.plus_function(function), gradient)
+        answers = Answer.at(function, [self.point, origin(self.domain)])
+        trail = trail._led(trail.past.plus_functions([function], answers), gradient)
         evidence = loss - function._evaluate(0, trail.point)[0]
         return trail, Stretch(np.array([loss]), evidence, None, self.point[None])
 
@@ -186,6 +188,8 @@ class Trail:
             raise NoLeader(UNBOUNDED) from None
         if not (problem.pull or problem.entropy or past.functions):
             _require_attained(problem, self.domain, found.gap)
+        if not found.solved:
+            raise LeaderNotFound(f"its point may lose {found.gap:.3g} more than the best")
         return replace(trail, point=past.least_norm(problem, self.domain, found))
 
 
@@ -198,6 +202,10 @@ class NoLeader(Exception):
     """No point minimizes the losses so far."""
 
     round = 0
+
+
+class LeaderNotFound(NoLeader):
+    """The solver has failed."""
 
 
 def _require_attained(problem: Problem, domain: Domain, gap: float) -> None:
@@ -253,6 +261,11 @@ class Leader(KernelLearner):
         try:
             with np.errstate(all="ignore"):
                 return self._follow(block, sheet, match)
+        except LeaderNotFound as error:
+            raise Unsolved(
+                f"the solver could not prove a leader after round {match.rounds + error.round}: "
+                f"{error}. Use FTRL on gradients, which needs no solver"
+            ) from None
         except NoLeader as error:
             raise self._no_leader(match.rounds + error.round, str(error)) from None
 

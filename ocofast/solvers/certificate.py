@@ -24,8 +24,19 @@ def certify(problem: Problem, domain: Domain, w: Floats, slopes: Sequence[Floats
     )
     value, gradient = problem.value(w), problem.gradient(w, slopes)
     noise = RESOLUTION * problem.gradient_scale(w, slopes)
-    floor = value - slack(problem, w, slopes) - descent(domain, w, gradient, noise, problem.pull)
-    return proven(problem, w, value, floor, slopes)
+    fall = descent(domain, w, gradient, noise, problem.pull)
+    if problem.prior is not None and problem.entropy:
+        fall = min(fall, _entropic_descent(problem.prior, problem.entropy, w, gradient))
+    return proven(problem, w, value, value - slack(problem, w, slopes) - fall, slopes)
+
+
+def _entropic_descent(prior: Floats, entropy: float, w: Floats, gradient: Floats) -> float:
+    """As `descent` on a simplex, where `entropy` times the divergence from `w` holds it back."""
+    from scipy.special import logsumexp
+
+    mass = w.sum()
+    excess, shares = gradient - gradient @ w / mass, np.where(w > 0, w, prior) / mass
+    return max(entropy * mass * float(logsumexp(-excess / entropy, b=shares)), 0.0)
 
 
 def proven(

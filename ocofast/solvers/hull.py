@@ -7,19 +7,20 @@ next gradient. So kinks and unscaled columns are left to the solver for simplice
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from ocofast._checks import Floats
-from ocofast.domains import ConvexSet, Domain, Simplex, norm
+from ocofast.domains import ConvexSet, Domain, Reals, Simplex, norm
 from ocofast.solvers.certificate import proven, slack
 from ocofast.solvers.geometry import origin
-from ocofast.solvers.linear import probe
+from ocofast.solvers.probes import Support, probe, proposal, slide
 from ocofast.solvers.problem import FAR, Problem, Solution, Unbounded
 from ocofast.solvers.terms import Kinks, Squares
 
 MAX_STEPS = 300
-REACHES = (1e-3, 0.1, 3.0, 1e3, 1e7)  # of the probes, in units of the hull's size
+REACHES = (1e-3, 0.1, 8.0, 1e3, 1e7)  # of the steps beside the probe, in units of the hull's size
 
 Minimize = Callable[[Problem, Domain, Floats | None], Solution]
 
@@ -41,7 +42,8 @@ def minimize_on_hull(
         if (size := max(size, float(norm(w)))) > limit and not problem.non_negative:
             raise Unbounded(domain)
         distance = min(domain.diameter, spread(value))
-        found, fall = _explore(problem, domain, w, gradient, size, distance)
+        reaches = REACHES[: 3 + step // 3 + stalls]  # far steps only if near ones are slow
+        found, fall = _explore(problem, domain, w, gradient, size, distance, reaches)
         floor = value - slack(problem, w, slopes) - fall
         previous = best
         best = best.merged(proven(problem, w, value, floor, slopes))
@@ -55,32 +57,62 @@ def minimize_on_hull(
         # Points without weight still shape the slopes at a kink, so the latest are kept too.
         heaviest = np.argsort(-inner.point)[: 2 * problem.dim + 2]
         kept = np.isin(np.arange(len(points)), heaviest[inner.point[heaviest] > 1e-12])
-        kept[-(len(REACHES) if problem.smooth else min(6 * problem.dim + 10, 100)) :] = True
+        kept[-(len(REACHES) + 2 if problem.smooth else min(6 * problem.dim + 10, 100)) :] = True
         points = np.concatenate([[w], points[kept], found])
         weights = np.eye(1, len(points))[0]
+    if not best.within() and gradient.any():
+        best = best.merged(_behind_a_plane(problem, domain, w, gradient, size, minimize))
     return best
 
 
+def _behind_a_plane(
+    problem: Problem, domain: Domain, w: Floats, gradient: Floats, size: float, minimize: Minimize
+) -> Solution:
+    """A floor that needs no diameter: the Lagrangian's, for the plane that supports the set."""
+    length, unproven = float(norm(gradient)), Solution(w, problem.value(w))
+    plane = Support.beside(domain, w, gradient / length, size)
+    force = length * plane.normal
+    try:
+        found = minimize(replace(problem, linear=problem.linear + force), Reals(len(w)), w)
+    except Unbounded:
+        return unproven
+    return unproven._replace(floor=found.floor - found.rounding - float(force @ plane.point))
+
+
 def _explore(
-    problem: Problem, domain: Domain, w: Floats, gradient: Floats, size: float, distance: float
+    problem: Problem,
+    domain: Domain,
+    w: Floats,
+    gradient: Floats,
+    size: float,
+    distance: float,
+    reaches: tuple[float, ...],
 ) -> tuple[Floats, float]:
     """New points of the set, and the most that the loss can fall below its tangent's value."""
     if not (length := float(norm(gradient))):
         return np.empty((0, len(w))), 0.0
-    probes = [probe(domain, w, gradient / length, reach * size, distance) for reach in REACHES]
-    points, fall = [point for point, _ in probes], length * min(fall for _, fall in probes)
-    if problem.pull:
-        points.append(domain.project(w - gradient / problem.pull))
-        move = points[-1] - w
-        fall = min(fall, -float((gradient + problem.pull / 2 * move) @ move))
+    direction, bend = gradient / length, problem.pull / length
+    onward, fall = probe(domain, w, direction, size, distance, bend)
+    points = [onward, slide(domain, w, onward, direction, size)]
+    steps = [reach * size * direction for reach in reaches]
+    farthest = steps[-1]  # on an open side, its point would swamp the others
+    if bend:
+        steps.append(direction / bend)
     # Gradient steps move only the coordinates of large columns. These move all alike.
     scales = np.where(problem.column_norms > 0, problem.column_norms, math.inf)
     if (evened := gradient / scales).any():
         reach = norm(problem.column_norms * w) + max(term.y_norm for term in problem.terms)
         step = evened / norm(evened) * reach / scales
-        points += [domain.project(w - share * step) for share in (1e-3, 1.0)]
-    near = [point for point, _ in probes if norm(point - w) <= 1e4 * size] + points[len(probes) :]
-    return domain.project(near), fall
+        steps += [1e-3 * step, step]
+    for step in steps:
+        point = proposal(domain, w - step, size)
+        if point is not None and (norm(point - w) <= 1e4 * size or step is not farthest):
+            points.append(point)
+    # The lowest point is often a vertex, where the plane that supports the set needs no tilt.
+    lowest = min(points, key=lambda point: direction @ point)
+    beyond = probe(domain, lowest, direction, size, distance + norm(lowest - w))[1]
+    fall = min(fall, max(float(direction @ (w - lowest)) + beyond, 0.0))
+    return np.array(points), length * fall
 
 
 def _spread(problem: Problem) -> Callable[[float], float]:

@@ -16,7 +16,7 @@ from ocofast.solvers.certificate import certify
 from ocofast.solvers.geometry import bounds, restored, room
 from ocofast.solvers.problem import EPSILON, Expansion, Problem, Solution
 from ocofast.solvers.systems import Mask, Rows, Solve, ball_steps, flat_steps
-from ocofast.solvers.terms import Cuts, Kinks
+from ocofast.solvers.terms import LONG, Cuts, Kinks
 
 MAX_STEPS = 200
 
@@ -113,6 +113,8 @@ class KinkPairs(Pairs):
     def __init__(self, term: Kinks, w: Floats) -> None:
         self.term, errors = term, term.x @ w - term.y
         margin = max(np.abs(errors).mean(), 0.01 * self._sizes(w).mean()) or 1.0
+        if term.excess is not None:  # a path that starts with less slack than it ends with jams
+            margin = max(margin, LONG * term.excess.max() * np.abs(term.shortened.y).mean())
         self.slack = np.maximum([errors, -errors], 0) + margin
         self.price = np.full(self.slack.shape, (term.right - term.left) / 2)
 
@@ -142,7 +144,8 @@ class KinkPairs(Pairs):
     def _sizes(self, w: Floats) -> Floats:
         """Of what cancels in each error."""
         term = self.term
-        return np.abs(term.y) + term.column_norms @ np.abs(w) / math.sqrt(len(term.y))
+        usual = term.shortened.column_norms @ np.abs(w) / math.sqrt(len(term.y))
+        return np.abs(term.y) + (usual if term.excess is None else usual * term.excess)
 
 
 class CutPairs(Pairs):

@@ -7,7 +7,10 @@ import numpy as np
 from ocofast._checks import Floats
 from ocofast.domains import ConvexSet, Domain, norm
 from ocofast.solvers.geometry import origin
-from ocofast.solvers.problem import EPSILON, Solution, Unbounded
+from ocofast.solvers.probes import probe, proposal, size_at, slide
+from ocofast.solvers.problem import EPSILON, FAR, Solution, Unbounded
+
+MAX_STEPS = 400
 
 
 def minimize_linear(domain: Domain, gradient: Floats) -> Solution:
@@ -20,34 +23,43 @@ def minimize_linear(domain: Domain, gradient: Floats) -> Solution:
 
 
 def _by_projection(domain: ConvexSet, gradient: Floats) -> Solution:
-    """The projection of `-t gradient` tends to the best point of least norm as `t` grows."""
-    point, length = origin(domain), float(norm(gradient))
-    if not length:
-        return Solution(point, 0.0, 0.0)
-    direction = gradient / length
-    reach = 16 * (norm(point) + np.nan_to_num(domain.diameter, posinf=0) or 1.0)
-    while reach < 1e150 or math.isfinite(domain.diameter):
-        # The second projection removes the rounding of the first, which grows with the reach.
-        point = domain.project(domain.project(-reach * direction))
-        _, fall = probe(domain, point, direction, reach, domain.diameter)
-        loss, size = float(gradient @ point), float(norm(point))
-        if fall <= 16 * EPSILON * size or reach > 1e16 * (size + domain.diameter):
-            return Solution(point, loss, loss - length * fall, EPSILON * length * size)
-        reach *= 16
-    raise Unbounded(domain)
+    """Projected gradient steps. They grow only where short ones stall, as on a level edge."""
+    start, length = origin(domain), float(norm(gradient))
+    if not length or not domain.diameter:
+        return Solution(start, float(gradient @ start), float(gradient @ start))
+    direction, unit = gradient / length, size_at(domain, start)
 
+    def judged(w: Floats) -> tuple[Solution, Floats]:
+        """The proof at `w`, and a point farther down."""
+        size, loss = size_at(domain, w, unit), float(gradient @ w)
+        onward, fall = probe(domain, w, direction, size, domain.diameter)
+        rounding = 8 * EPSILON * length * (size + float(norm(w)))
+        return Solution(w, loss, loss - length * fall, rounding, negligible=1e6 * rounding), onward
 
-def probe(
-    domain: Domain, w: Floats, direction: Floats, reach: float, distance: float
-) -> tuple[Floats, float]:
-    """Project `w - reach * direction`, for a unit direction.
-
-    Returns that point, and the most that `direction . (u - w)` can fall below 0 for points `u` of
-    the domain within `distance` of it. For the domain lies behind the projection's own normal.
-    """
-    point = domain.project(w - reach * direction)
-    moved = float(norm(point - w))
-    if moved <= 8 * EPSILON * reach and reach >= norm(w):
-        return point, 0.0  # `w` is best for a direction that differs by rounding alone
-    fall = float(direction @ (w - point)) + (moved / reach + EPSILON) * (distance + moved)
-    return point, max(fall, 0.0)
+    (best, w), stretch, last_move, failures = judged(start), 16.0, math.inf, 0
+    for _ in range(MAX_STEPS):
+        found, onward = judged(w)
+        best, move, size = best.merged(found), float(norm(onward - w)), size_at(domain, w, unit)
+        if best.within(16 * EPSILON):
+            break
+        if norm(w) > FAR * unit and math.isinf(domain.diameter):
+            raise Unbounded(domain)
+        far = proposal(domain, w - stretch * size * direction, size)
+        if far is None or gradient @ (far - onward) > found.rounding or stretch > 1e12:
+            stretch, failures = max(stretch / 16, 1.0), failures + 1  # too far to be exact
+            if failures > (2 if best.within() else 40):
+                break
+        else:
+            stretch *= 16 if move > last_move / 4 else 1
+            onward = far
+        if move > last_move / 4:
+            onward = slide(domain, w, onward, direction, size)
+        w, last_move = onward, move
+    # For a long enough step, the projection of `-step gradient` is the best point of least norm.
+    size = size_at(domain, best.point, unit)
+    nearest = proposal(domain, -16 * size * direction, size)
+    return (
+        best
+        if nearest is None
+        else best.merged(Solution(nearest, float(gradient @ nearest), rounding=best.rounding))
+    )

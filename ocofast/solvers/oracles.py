@@ -8,19 +8,30 @@ value of their maximum is the proof.
 import math
 from collections import deque
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ocofast._checks import Floats
-from ocofast.domains import ConvexSet, Domain, Reals, Simplex, norm
+from ocofast.domains import Box, ConvexSet, Domain, Reals, Simplex, norm
 from ocofast.solvers.geometry import inner_point, origin
-from ocofast.solvers.problem import EPSILON, FAR, Oracle, Problem, Solution, Unbounded
+from ocofast.solvers.probes import proposal, size_at
+from ocofast.solvers.problem import EPSILON, FAR, TOLERANCE, Oracle, Problem, Solution, Unbounded
 from ocofast.solvers.structured import minimize
 from ocofast.solvers.terms import Cuts, Squares
 
 MAX_DENSE_DIM = 200  # beyond it, curvature is one number and not a matrix
+MAX_SURROUNDED_DIM = 1000  # beyond it, tangents on all sides of a point are too many
 MAX_SMOOTH_STEPS = 3000
 MAX_BUNDLE_STEPS = 600
+
+
+class Tangent(NamedTuple):
+    """`gradient . w - offset`, which touches the function at `point`."""
+
+    gradient: Floats
+    offset: float
+    point: Floats
 
 
 class Search:
@@ -28,7 +39,8 @@ class Search:
 
     def __init__(self, oracle: Oracle, problem: Problem, domain: Domain, start: Floats) -> None:
         self.oracle, self.problem, self.domain = oracle, problem, domain
-        self.tangents: deque[tuple[Floats, float]] = deque(maxlen=min(60 + 10 * len(start), 400))
+        room = max(min(60 + 10 * len(start), 400), 2 * min(len(start), MAX_SURROUNDED_DIM) + 2)
+        self.tangents: deque[Tangent] = deque(maxlen=room)
         self.best = Solution(start, math.inf)
         self.limit = FAR * (1 + float(norm(start)))
         self.first_loss = self._record(start, *oracle(start))
@@ -38,6 +50,15 @@ class Search:
     @property
     def size(self) -> float:
         return float(norm(self.best.point)) or min(self.domain.diameter, 1.0)
+
+    def answer(self) -> Solution:
+        """The best point, with the gap that is negligible beside the loss's own changes."""
+        best, change = self.best, 1e-12 * abs(self.first_loss - self.best.loss)
+        if not best.within():
+            shifted = best.point * (1 + 1e-11 * np.cos(np.arange(len(best.point))))
+            rise = self.visit(self.domain.project(shifted))[0] - best.loss
+            change = max(change, rise if rise < math.inf else 0.0)
+        return self.best._replace(negligible=change)
 
     def visit(self, w: Floats) -> tuple[float, Floats]:
         """The loss and the oracle's gradient. A point that the oracle refuses loses infinitely."""
@@ -49,6 +70,8 @@ class Search:
 
     def visit_near(self, target: Floats) -> float:
         """Visit the projection. Its tangent may be tilted any way that is downhill into the set."""
+        if self.space is not self.domain:
+            target = self._brought_near(target)
         w = self.domain.project(target)
         loss, gradient = self.visit(w)
         distance = float(norm(target - w))
@@ -59,17 +82,30 @@ class Search:
             )
             # A normal is known only as well as the difference that gave it.
             doubt = norm(tilt) * EPSILON * norm(w) / distance * norm(w - self.best.point)
-            self.tangents.append((gradient + tilt, self.tangents[-1][1] + tilt @ w + doubt))
+            self.tangents.append(
+                Tangent(gradient + tilt, self.tangents[-1].offset + tilt @ w + doubt, w)
+            )
         return loss
 
+    def _brought_near(self, target: Floats) -> Floats:
+        """A target with the same projection, where even an iterative one is accurate."""
+        size = size_at(self.domain, self.best.point)
+        if norm(target - self.best.point) <= size:
+            return target
+        w = proposal(self.domain, target, size)
+        w = self.best.point if w is None else w
+        reach = size_at(self.domain, w)
+        return w + (target - w) * (reach / max(norm(target - w), reach))
+
     def _record(self, w: Floats, value: float, gradient: Floats) -> float:
-        self.tangents.append((gradient, float(gradient @ w) - value))
+        self.tangents.append(Tangent(gradient, float(gradient @ w) - value, w))
         loss = value + self.problem.value(w)
         if loss < self.best.loss + self.best.rounding:
             if norm(w) > self.limit and math.isinf(self.domain.diameter):
                 raise Unbounded(self.domain)
             rounding = 8 * EPSILON * (abs(value) + abs(loss) + float(np.abs(gradient) @ np.abs(w)))
-            self.best = Solution(w, loss, self.best.floor, rounding)
+            earlier, self.best = self.best, Solution(w, loss, rounding=rounding)
+            self._raise_floor(earlier.floor)
             self.gradient, self.tangent = gradient, self.tangents[-1]
         return loss
 
@@ -115,7 +151,7 @@ class Search:
                 return
 
     def prove_by_tangent(self) -> None:
-        gradient, offset = self.tangent
+        gradient, offset, _ = self.tangent
         try:
             found = minimize(
                 replace(self.problem, linear=self.problem.linear + gradient), self.domain
@@ -132,8 +168,11 @@ class Search:
             self.visit_near(w - step)
 
     def prove_by_cuts(self) -> Solution | None:
+        w, space, diameter = self.best.point, self.space, self.domain.diameter
+        if space is not self.domain and math.isfinite(diameter):
+            space = Box(w - diameter, w + diameter)
         try:
-            found = minimize(self._model(), self.space, self.best.point)
+            found = minimize(self._model(), space, w)
         except Unbounded:
             return None
         self._raise_floor(found.floor - found.rounding)
@@ -162,12 +201,24 @@ class Search:
         return self.visit(w)[0] if self.space is self.domain else self.visit_near(w)
 
     def _model(self) -> Problem:
-        gradients, offsets = zip(self.tangent, *self.tangents, strict=True)
-        cuts = Cuts(np.array(gradients), np.array(offsets))
+        """The tangents, each lowered by the rounding that it brings from where it was taken.
+
+        A value's rounding follows the parts of its gradient, which may cancel in their sum. The
+        tangents nearer the best point show how large those parts are.
+        """
+        gradients, offsets, points = map(np.array, zip(self.tangent, *self.tangents, strict=True))
+        moves = np.abs(points - self.best.point)
+        outward = np.argsort(norm(moves))
+        parts = np.empty_like(gradients)
+        parts[outward] = np.maximum.accumulate(np.abs(gradients[outward]))
+        cuts = Cuts(gradients, offsets + 8 * EPSILON * (parts * moves).sum(axis=1))
         return replace(self.problem, terms=(*self.problem.terms, cuts))
 
     def _raise_floor(self, floor: float) -> None:
-        self.best = self.best._replace(floor=max(self.best.floor, floor))
+        """Unless the best point lies below it, as wrong gradients or rounding can make it."""
+        raised = self.best._replace(floor=max(self.best.floor, floor))
+        if not self.best.refutes(raised):
+            self.best = raised
 
 
 def _updated_root(root: Floats | None, step: Floats, change: Floats) -> Floats:
@@ -188,18 +239,27 @@ def minimize_oracle(
     search = _begin(oracle, problem, domain, start)
     if domain.diameter == 0:
         return search.best._replace(floor=search.best.loss)
+    _finish(search)
+    return search.answer()
+
+
+def _finish(search: Search) -> None:
+    """Try methods from the cheapest on, until one proves its answer."""
+    dim = search.domain.dim
     search.descend()
     search.look_outward()
     search.prove_by_tangent()
-    if domain.dim > MAX_DENSE_DIM and search.best.within(1e-6):
-        return search.best
-    for share in (1e-7, 1e-5) if domain.dim < MAX_DENSE_DIM else ():
+    if dim > MAX_DENSE_DIM and search.best.within(1e-6):
+        return
+    for share in (1e-7, 1e-5) if dim <= MAX_SURROUNDED_DIM else ():
         if not search.best.within():
             search.surround(share)
             search.prove_by_cuts()
-    if not search.best.within():
+    found = search.answer()
+    if not (
+        found.within(1e-6 if dim > MAX_DENSE_DIM else TOLERANCE) or found.gap <= found.negligible
+    ):
         search.bundle()
-    return search.best
 
 
 def _begin(oracle: Oracle, problem: Problem, domain: Domain, start: Floats | None) -> Search:

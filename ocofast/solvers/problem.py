@@ -10,13 +10,14 @@ import numpy as np
 
 from ocofast._checks import Floats
 from ocofast.domains import Domain, norm
+from ocofast.solvers.terms import EPSILON as EPSILON
 from ocofast.solvers.terms import Smooth, Squares, Term
 
-EPSILON = float(np.finfo(float).eps)
 # A column is taken to be known to this part of its norm. Columns that are closer than that to
 # collinear are collinear, and a gradient that such a change would cancel is zero.
 RESOLUTION = 2.0**-44
 TOLERANCE = 1e-9  # a solver whose gap is this part of the loss need not be followed by another
+ACCEPTABLE = 1e-5  # a solve whose gap is a larger part of the loss has failed
 FAR = 1e60  # a loss that still falls this many times farther out than the start is unbounded
 
 Oracle: TypeAlias = Callable[[Floats], tuple[float, Floats]]  # a value and a gradient
@@ -33,12 +34,17 @@ class Unbounded(ValueError):
         return type(self), (self.domain,)
 
 
+class Unsolved(ValueError):
+    """A solver could not prove that its point is the best."""
+
+
 class Solution(NamedTuple):
     point: Floats
     loss: float
     floor: float = -math.inf  # no point of the domain has a lower loss
     rounding: float = 0.0  # how far rounding may have moved `loss` and `floor`
     slopes: tuple[Floats, ...] = ()  # for each term, those of the tangent that proves the floor
+    negligible: float = 0.0  # a gap that is no failure, though the loss be zero
 
     @property
     def gap(self) -> float:
@@ -47,12 +53,24 @@ class Solution(NamedTuple):
     def within(self, tolerance: float = TOLERANCE) -> bool:
         return self.loss - self.floor <= tolerance * abs(self.loss) + self.rounding < math.inf
 
+    @property
+    def solved(self) -> bool:
+        return self.within(ACCEPTABLE) or self.gap <= self.negligible
+
+    def refutes(self, other: "Solution") -> bool:
+        """Whether this point lies below the other's floor."""
+        doubt = self.rounding + other.rounding + TOLERANCE * abs(self.loss)
+        return self.loss + doubt < other.floor
+
     def merged(self, other: "Solution") -> "Solution":
         """The better point of the two, with the better proof. The later point wins a tie."""
         best = other if other.loss <= self.loss + min(self.rounding, other.rounding) else self
         proof = other if other.floor - other.rounding >= self.floor - self.rounding else self
+        if best.refutes(proof):
+            proof = best
         rounding = max(best.rounding, proof.rounding)
-        return Solution(best.point, best.loss, proof.floor, rounding, proof.slopes)
+        slopes = proof.slopes or other.slopes or self.slopes
+        return Solution(best.point, best.loss, proof.floor, rounding, slopes, best.negligible)
 
 
 class Expansion(NamedTuple):
@@ -113,20 +131,27 @@ class Problem:
 
     @cached_property
     def column_norms(self) -> Floats:
-        return np.hypot.reduce([np.zeros(self.dim), *(term.column_norms for term in self.terms)])
+        """With marked rows shortened: these set the units, which one row must not do alone."""
+        norms = (term.shortened.column_norms for term in self.terms)
+        return np.hypot.reduce([np.zeros(self.dim), *norms])
 
     def natural_sizes(self, beside: Floats | None = None) -> Floats:
         """How large each coordinate has to be to matter beside `y`, and the predictions of a point.
 
         It is infinite for a coordinate that never does.
         """
-        reach = math.hypot(*(term.y_norm for term in self.terms))
+        reach = math.hypot(*(term.shortened.y_norm for term in self.terms))
         if beside is not None:
             reach += float(norm(self.column_norms * beside))
         sizes = np.full(self.dim, math.inf)
         return np.divide(
             reach, self.column_norms, out=sizes, where=self.column_norms > 0 if reach else False
         )
+
+    def marked(self) -> Self | None:
+        """With its long rows marked, if it has any."""
+        terms = tuple(term.marked() for term in self.terms)
+        return replace(self, terms=terms) if any(t.excess is not None for t in terms) else None
 
     def pulled(self, pull: float, centre: Floats) -> Self:
         """With `pull / 2 norm(w - centre)^2` added, up to a constant."""
@@ -144,6 +169,11 @@ class Problem:
         """The gradient at `w`, were these the slopes of the terms."""
         pairs = zip(slopes, self.terms, strict=True)
         return sum((slope @ term.x for slope, term in pairs), self._regularizer(w)[1])
+
+    def oracle(self, w: Floats) -> tuple[float, Floats]:
+        """The value and a gradient."""
+        slopes = tuple(term.slopes(term.x @ w) for term in self.terms)
+        return self.value(w), self.gradient(w, slopes)
 
     def expand(self, w: Floats) -> Expansion:
         value, gradient, diagonal = self._regularizer(w)
@@ -178,7 +208,14 @@ class Problem:
 
     def rounding(self, w: Floats, value: float, slopes: tuple[Floats, ...] | list[Floats]) -> float:
         """About the most that rounding changes the value at `w`."""
-        return 4 * EPSILON * (abs(value) + float(self.gradient_scale(w, slopes) @ np.abs(w)))
+        size = abs(value) + float(self.gradient_scale(w, slopes) @ np.abs(w))
+        return 4 * EPSILON * size + sum(term.rounding(w) for term in self.terms)
+
+    def misfit(self, w: Floats, precision: float) -> float:
+        """What an exact fit loses by rounding. It has no slope, so `rounding` leaves this out."""
+        terms = [term.shortened for term in self.terms if term.degree]
+        errors = [precision * (term.y_norm + term.column_norms @ np.abs(w)) for term in terms]
+        return float(np.power(errors, [term.degree for term in terms]).sum())
 
     def mapped(self, basis: Floats, *, orthonormal: bool = False) -> "Problem":
         """The problem in `v`, where `w = basis @ v`. An orthonormal basis must span the centre."""

@@ -7,14 +7,15 @@ import numpy as np
 
 from ocofast._checks import Floats
 from ocofast.domains import Ball, Box, ConvexSet, Domain, L1Ball, Reals, Simplex, norm
-from ocofast.solvers.certificate import certify
+from ocofast.solvers.certificate import certify, proven
 from ocofast.solvers.geometry import bounds, inner_point, origin, restored, shrunk
 from ocofast.solvers.hull import minimize_on_hull
 from ocofast.solvers.interior import interior
 from ocofast.solvers.linear import minimize_linear
 from ocofast.solvers.newton import newton
-from ocofast.solvers.problem import RESOLUTION, Problem, Solution, Unbounded
-from ocofast.solvers.terms import Growth, Kinks, Margins, Term, triangular
+from ocofast.solvers.probes import probe, proposal, size_at
+from ocofast.solvers.problem import ACCEPTABLE, RESOLUTION, Problem, Solution, Unbounded
+from ocofast.solvers.terms import Cuts, Growth, Kinks, Margins, Term, triangular
 
 
 @np.errstate(all="ignore")  # trial points may overflow; they lose to any that does not
@@ -23,7 +24,10 @@ def minimize(problem: Problem, domain: Domain, start: Floats | None = None) -> S
     if not problem.terms and not problem.entropy:
         if not problem.pull:
             return minimize_linear(domain, problem.linear)
-        w = domain.project(problem.centre - problem.linear / problem.pull)
+        target = problem.centre - problem.linear / problem.pull
+        if isinstance(domain, ConvexSet):
+            return _nearest(problem, domain, target)
+        w = domain.project(target)
         return Solution(w, problem.value(w), problem.value(w))
     if isinstance(domain, Box) and np.isinf(bounds(domain)).all():
         domain = Reals(domain.dim)
@@ -37,7 +41,29 @@ def minimize(problem: Problem, domain: Domain, start: Floats | None = None) -> S
     if domain.diameter == 0:
         w = _feasible(problem, domain, origin(domain))
         return Solution(w, problem.value(w), problem.value(w))
-    return _in_plain_units(problem, domain, start)
+    found = _in_plain_units(problem, domain, start)
+    marked = problem.marked()
+    return found if marked is None else _minding_long_rows(marked, domain, found)
+
+
+def _minding_long_rows(problem: Problem, domain: Domain, found: Solution) -> Solution:
+    """A long row sets the columns' norms, beside which the other rows pass for rounding.
+
+    So the proof is checked entry by entry, and if it fails the solve is repeated in the units of
+    the usual rows. That comes second because tiny entries can make usual rows seem long.
+    """
+    longest = max(term.excess.max() for term in problem.terms if term.excess is not None)
+    if found.within() and longest < 1e3:
+        return found
+    strict = certify(problem, domain, found.point, found.slopes) if found.slopes else None
+    if strict and strict.within() and strict.gap <= ACCEPTABLE * abs(strict.loss):
+        return strict
+    again = _in_plain_units(problem, domain, None)
+    if again.refutes(found) or (
+        again.within() and again.gap < found.gap and not found.refutes(again)
+    ):
+        return again
+    return found if found.within() else found.merged(again)
 
 
 def rises_for_ever(term: Term, domain: Domain) -> bool:
@@ -58,11 +84,29 @@ def rises_for_ever(term: Term, domain: Domain) -> bool:
     return bool(answer.fun < -1e-6)
 
 
+def _projected(domain: ConvexSet, target: Floats) -> Floats:
+    """The projection, or any point of the set if it fails."""
+    fallback = origin(domain)  # first, so that the diameter can expose a wild answer
+    point = proposal(domain, target, size_at(domain, fallback))
+    return fallback if point is None else point
+
+
+def _nearest(problem: Problem, domain: ConvexSet, target: Floats) -> Solution:
+    """A linear loss with a pull is a distance from `target`, which may be too far to project."""
+    w = _projected(domain, target)
+    value, size, distance = problem.value(w), size_at(domain, w), float(norm(w - target))
+    if distance <= RESOLUTION * norm(w) or not size:
+        return Solution(w, value, value)
+    _, fall = probe(domain, w, (w - target) / distance, size, domain.diameter, 1 / distance)
+    found = proven(problem, w, value, value - problem.pull * distance * fall, ())
+    return found if found.within() else found.merged(minimize_on_hull(problem, domain, w, minimize))
+
+
 def _on_convex_set(problem: Problem, domain: ConvexSet, start: Floats | None) -> Solution:
     relaxed = None
     if not any(isinstance(term, Growth) for term in problem.terms):
         relaxed = minimize(problem, Reals(domain.dim), start)
-        nearest = domain.project(relaxed.point)
+        nearest = _projected(domain, relaxed.point)
         relaxed = relaxed._replace(point=nearest, loss=problem.value(nearest))
         if relaxed.within():
             return relaxed
@@ -115,7 +159,7 @@ def row_space(tables: list[Floats], norms: Floats) -> tuple[Floats, Floats, Floa
 
 def _in_plain_coordinates(problem: Problem, domain: Domain, start: Floats | None) -> Solution:
     """Where the domain allows it, drop the directions that no row sees."""
-    tables = [term.x for term in problem.terms]
+    tables = [term.shortened.x for term in problem.terms]
     if isinstance(domain, Reals) and not problem.pull and not problem.linear.any():
         scales, values, directions = row_space(tables, problem.column_norms)
         basis = directions / values / scales[:, None]  # makes the columns orthonormal
@@ -160,10 +204,35 @@ def _solve(problem: Problem, domain: Domain, start: Floats | None) -> Solution:
         return best
     if not best.within():
         best = best.merged(attempt(careful=True))
+    summed = not any(isinstance(term, Cuts) for term in problem.terms)
+    if not best.within() and summed and any(term.excess is not None for term in problem.terms):
+        best = _with_shorter_rows(problem, domain, best)
     if not best.within() and has_faces:  # nearly collinear columns put the best point far out
         best = best.merged(attempt(careful=True, beside=100 * best.point))
     if not best.within() and by_newton and any(isinstance(t, Margins) for t in problem.terms):
         best = best.merged(_from_afar(problem, domain))
+    return best
+
+
+def _with_shorter_rows(problem: Problem, domain: Domain, best: Solution) -> Solution:
+    """Solve with the long rows scaled down, by less and less.
+
+    A long row acts as a constraint, which a far shorter one enforces as well. The slopes that
+    prove the easier problem, scaled down alike, are slopes of this one.
+    """
+    for length in (1.0, 1e3, 1e6):
+        factors = [
+            np.ones(len(t.x)) if t.excess is None else np.maximum(t.excess / length, 1)
+            for t in problem.terms
+        ]
+        terms = (term.divided(each) for term, each in zip(problem.terms, factors, strict=True))
+        found = _solve(replace(problem, terms=tuple(terms)), domain, None)
+        slopes = [slope / each for slope, each in zip(found.slopes, factors, strict=True)]
+        best = best.merged(certify(problem, domain, found.point, slopes))
+        if problem.smooth and not best.within():
+            best = best.merged(newton(problem, domain, found.point, 50, careful=True))
+        if best.within():
+            break
     return best
 
 

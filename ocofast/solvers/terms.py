@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from ocofast._compiled import engine
 from ocofast._data import Block
 from ocofast.domains import norm
 
+EPSILON = float(np.finfo(float).eps)
 CACHED_ENTRIES = 2**16
+LONG = 256.0  # a row is long if an entry is this many times what is usual in its column
 
 
 def row_ranges(rows: int, dim: int) -> Iterator[slice]:
@@ -33,15 +35,43 @@ def triangular(tables: Iterable[Floats], dim: int) -> Floats:
     return factor
 
 
+def _pivoted(table: Floats) -> Floats:
+    """As `triangular`, but accurate in every row however uneven they are (Cox and Higham)."""
+    from scipy.linalg import qr
+
+    longest_first = np.argsort(-np.abs(table).max(axis=1))
+    factor, columns = qr(table[longest_first], mode="r", pivoting=True, check_finite=False)
+    return factor[: table.shape[1], np.argsort(columns)]
+
+
+def excess_lengths(x: Floats) -> Floats | None:
+    """The factor by which each row is too long to be usual, at least 1. None if no row is long."""
+    if len(x) < 2:
+        return None
+    sample = np.sort(np.abs(x[:: len(x) // 128 + 1]), axis=0)
+    quartiles = len(sample) - 1 - 3 * (sample > 0).sum(axis=0) // 4  # of the entries but zeros
+    usual = sample[quartiles, np.arange(x.shape[1])]
+    limits = LONG * np.where(usual > 0, usual, math.inf)
+    if max(x.max(initial=0), -x.min(initial=0)) <= limits.min(initial=math.inf):
+        return None
+    parts = [(np.abs(x[rows]) / limits).max(axis=1) for rows in row_ranges(*x.shape)]
+    excess = np.clip(np.concatenate(parts), 1, 1e300)
+    return excess if excess.max() > 1 else None
+
+
 @dataclass(frozen=True, eq=False)
 class Term:
     x: Floats
     y: Floats
+    excess: Floats | None = field(default=None, kw_only=True)  # if long rows have been marked
 
     non_negative: ClassVar[bool] = True
     degree: ClassVar[int] = 0  # scaling x and y scales the value by this power; 0 if by none
 
     def value(self, p: Floats) -> float:
+        raise NotImplementedError
+
+    def slopes(self, p: Floats) -> Floats:
         raise NotImplementedError
 
     def slack(self, p: Floats, slopes: Floats) -> float:
@@ -50,16 +80,46 @@ class Term:
 
     def gradient_scale(self, slopes: Floats) -> Floats:
         """A bound on `abs(slopes) @ abs(x)`."""
-        return math.sqrt(slopes @ slopes) * self.column_norms
+        if self.excess is None:
+            return math.sqrt(slopes @ slopes) * self.column_norms
+        parts = (np.abs(slopes[rows]) @ np.abs(self.x[rows]) for rows in row_ranges(*self.x.shape))
+        return sum(parts, np.zeros(self.x.shape[1]))
+
+    def rounding(self, w: Floats) -> float:
+        """What rounding a long row's prediction costs, beyond what its slope accounts for."""
+        if self.excess is None:
+            return 0.0
+        long = replace(self, x=self.x[self.excess > 1], y=self.y[self.excess > 1])
+        p, error = long.x @ w, 4 * EPSILON * (np.abs(long.x) @ np.abs(w))
+        return abs(long.value(p + error) + long.value(p - error) - 2 * long.value(p))
 
     def rescaled(self, unit: float, size: float) -> Self:
         """The term for points counted in `unit`, and divided by `size` squared."""
         divisor = size ** (2 // self.degree) if self.degree else 1.0
         return replace(self, x=self.x * (unit / divisor), y=self.y / divisor)
 
-    def joined(self, other: Self) -> Self:
-        x, y = np.concatenate([self.x, other.x]), np.concatenate([self.y, other.y])
+    def divided(self, factors: Floats) -> Self:
+        """With each row divided by its factor. None is marked as long."""
+        y = self.y / factors if self.degree else self.y  # without a degree, it is a label
+        return replace(self, x=self.x / factors[:, None], y=y, excess=None)
+
+    def marked(self) -> Self:
+        return replace(self, excess=excess_lengths(self.x))
+
+    def joined(self, *others: Self) -> Self:
+        x = np.concatenate([term.x for term in (self, *others)])
+        y = np.concatenate([term.y for term in (self, *others)])
         return replace(self, x=x, y=y)
+
+    @property
+    def shortened(self) -> Self:
+        """With its long rows scaled down, so that they do not hide the others."""
+        return self if self.excess is None else self._shortened
+
+    @cached_property
+    def _shortened(self) -> Self:
+        assert self.excess is not None
+        return self.divided(self.excess)
 
     @cached_property
     def column_norms(self) -> Floats:
@@ -83,6 +143,9 @@ class Smooth(Term):
     def value(self, p: Floats) -> float:
         return float(self.charge(p)[0].sum())
 
+    def slopes(self, p: Floats) -> Floats:
+        return self.charge(p)[1]
+
     def curvatures(self, slopes: Floats) -> Floats:
         raise NotImplementedError
 
@@ -100,16 +163,28 @@ class Squares(Smooth):
     def slack(self, p: Floats, slopes: Floats) -> float:
         return float(np.square(self.charge(p)[1] - slopes).sum()) / 4
 
-    def joined(self, other: Self) -> Self:
-        return super().joined(other).compressed()
+    def joined(self, *others: Self) -> Self:
+        return super().joined(*others).compressed()
+
+    def _table(self, rows: Any) -> Floats:
+        return np.column_stack([self.x[rows], self.y[rows]])
 
     def compressed(self) -> Self:
         """The same function in at most dim + 1 rows."""
         rows, dim = self.x.shape
         if rows <= dim + 1:
             return self
-        tables = (np.column_stack([self.x[part], self.y[part]]) for part in row_ranges(rows, dim))
+        # A reflection would spread a long row's rounding over the others, so those come last.
+        excess = excess_lengths(self.x)
+        long = np.zeros(rows, bool) if excess is None else excess > 1e3
+        long &= long.sum() <= max(rows // 16, 1000)  # or they are the usual ones
+        tables = (
+            self._table(part)[~long[part]] if long[part].any() else self._table(part)
+            for part in row_ranges(rows, dim)
+        )
         factor = triangular(tables, dim + 1)
+        if long.any():
+            factor = _pivoted(np.vstack([self._table(long), factor]))
         return replace(self, x=factor[:, :-1].copy(), y=factor[:, -1].copy())
 
 
@@ -148,6 +223,9 @@ class Growth(Smooth):
     def value(self, p: Floats) -> float:
         return super().value(p) + self.constant if (p > 0).all() else math.inf
 
+    def marked(self) -> Self:
+        return self  # its rows are scaled already
+
     def curvatures(self, slopes: Floats) -> Floats:
         return slopes * slopes
 
@@ -158,8 +236,9 @@ class Growth(Smooth):
     def rescaled(self, unit: float, size: float) -> Self:
         return replace(self, constant=self.constant - len(self.x) * math.log(unit))
 
-    def joined(self, other: Self) -> Self:
-        return replace(super().joined(other), constant=self.constant + other.constant)
+    def joined(self, *others: Self) -> Self:
+        constant = sum((other.constant for other in others), self.constant)
+        return replace(super().joined(*others), constant=constant)
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,6 +252,9 @@ class Kinks(Term):
 
     def value(self, p: Floats) -> float:
         return float(np.maximum(self.left * (p - self.y), self.right * (p - self.y)).sum())
+
+    def slopes(self, p: Floats) -> Floats:
+        return np.where(p < self.y, self.left, self.right)
 
     def slack(self, p: Floats, slopes: Floats) -> float:
         return self.value(p) - float(slopes @ (p - self.y))
@@ -188,6 +270,9 @@ class Cuts(Term):
 
     def slack(self, p: Floats, slopes: Floats) -> float:
         return float(slopes @ (self.value(p) - (p - self.y)))
+
+    def rounding(self, w: Floats) -> float:
+        return 0.0  # a steep tangent counts only where it is the highest, and then has a slope
 
     def gradient_scale(self, slopes: Floats) -> Floats:
         """Steep tangents from far away must not make a small gradient look like rounding."""

@@ -23,10 +23,12 @@ def least_norm(problem: Problem, domain: Domain, found: Solution) -> Floats:
     if problem.pull or problem.entropy or not problem.terms or not size or domain.diameter == 0:
         return w
 
-    # An exact fit has no slope, so the rounding of its predictions is counted apart.
-    misfits = ((t, 1e-12 * (t.y_norm + float(t.column_norms @ np.abs(w)))) for t in problem.terms)
-    ceiling = found.loss + 1e-10 * abs(found.loss) + 4 * found.rounding
-    ceiling += sum(misfit**term.degree for term, misfit in misfits if term.degree)
+    ceiling = (
+        found.loss
+        + 1e-10 * abs(found.loss)
+        + 4 * found.rounding
+        + (problem.marked() or problem).misfit(w, 1e-12)
+    )
 
     def as_good(other: Floats) -> bool:
         return bool(domain.contains(other) and problem.value(other) <= ceiling)
@@ -48,7 +50,8 @@ def least_norm(problem: Problem, domain: Domain, found: Solution) -> Floats:
         if unique and norm(vertex - w) <= 1e-6 * size and as_good(vertex):
             return vertex
 
-    steepness = max((float(norm(t.column_norms)) / len(t.x) ** 0.5 for t in kinks), default=1.0)
+    usual = (term.marked().shortened for term in kinks)
+    steepness = max((float(norm(t.column_norms)) / len(t.x) ** 0.5 for t in usual), default=1.0)
     terms = (*kinks, Kinks(held * steepness, held @ w * steepness, -1, 1)) if len(held) else kinks
     flat = Problem(terms, problem.linear * bool(kinks), np.zeros(len(w)))
     allowed = flat.value(w) + 1e-10 * steepness * size
