@@ -121,3 +121,26 @@ def test_chunks_are_joined_once(rng, monkeypatch):
     whole = best_in_hindsight(oco.Ball(3), Logistic(x, y))
     assert best_in_hindsight(oco.Ball(3), chunks).loss == whole.loss
     assert copied == [200]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_functions_whose_tangents_repeat_or_dwarf_their_set(seed):
+    rng = np.random.default_rng(seed)
+    x, y = rng.normal(size=(4, 6)), rng.normal(size=4)
+    hinge = Function(lambda t, w: (max(1 - x[t] @ w, 0.0), -x[t] * (x[t] @ w < 1)), 4)
+    steep = Function(
+        lambda t, w: (abs(1e4 * x[t] @ w - y[t]), 1e4 * np.sign(1e4 * x[t] @ w - y[t]) * x[t]), 4
+    )
+    simplex = oco.ConvexSet(oco.Simplex(6).project, 6, 2)
+    for best, exact in [
+        (
+            best_in_hindsight(oco.Ball(6), hinge),
+            best_in_hindsight(oco.Ball(6), Hinge(x, np.ones(4))),
+        ),
+        (
+            best_in_hindsight(simplex, steep),
+            best_in_hindsight(oco.Simplex(6), Absolute(1e4 * x, y)),
+        ),
+    ]:
+        assert best.loss - best.gap <= exact.loss + exact.gap
+        assert best.gap <= 1e-7 * (1 + best.loss)

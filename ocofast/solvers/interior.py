@@ -151,10 +151,12 @@ class KinkPairs(Pairs):
 class CutPairs(Pairs):
     """Slacks are the heights of a ceiling above each cut. The prices sum to 1."""
 
-    def __init__(self, term: Cuts, w: Floats) -> None:
+    def __init__(self, term: Cuts, w: Floats, careful: bool) -> None:
         self.term, heights = term, term.x @ w - term.y
         depths = heights.max() - heights
-        self.slack = depths + (np.median(depths) or depths.max() or 1.0)
+        # The median ignores steep cuts, but where most cuts coincide it leaves no room to move.
+        margin = max(np.median(depths), careful * np.median(np.abs(term.x @ w) + np.abs(term.y)))
+        self.slack = depths + (margin or depths.max() or 1.0)
         self.price = 1 / self.slack / (1 / self.slack).sum()
 
     @property
@@ -180,7 +182,7 @@ class Path:
     def __init__(self, problem: Problem, domain: Domain, w: Floats, careful: bool) -> None:
         self.problem, self.domain, self.w, self.careful = problem, domain, w, careful
         self.of_terms = {
-            term: KinkPairs(term, w) if isinstance(term, Kinks) else CutPairs(term, w)
+            term: KinkPairs(term, w) if isinstance(term, Kinks) else CutPairs(term, w, careful)
             for term in problem.terms
             if isinstance(term, Kinks | Cuts)
         }

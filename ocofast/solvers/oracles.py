@@ -15,7 +15,7 @@ import numpy as np
 from ocofast._checks import Floats
 from ocofast.domains import Box, ConvexSet, Domain, Reals, Simplex, norm
 from ocofast.solvers.geometry import inner_point, origin
-from ocofast.solvers.probes import proposal, size_at
+from ocofast.solvers.probes import Support, proposal, size_at
 from ocofast.solvers.problem import EPSILON, FAR, TOLERANCE, Oracle, Problem, Solution, Unbounded
 from ocofast.solvers.structured import minimize
 from ocofast.solvers.terms import Cuts, Squares
@@ -76,15 +76,12 @@ class Search:
         loss, gradient = self.visit(w)
         distance = float(norm(target - w))
         if self.space is not self.domain and distance > 1e-9 * norm(w) and loss < math.inf:
+            # A short step gives a rough normal, which a step of the set's own size makes exact.
+            plane = Support.beside(self.domain, w, (w - target) / distance, size_at(self.domain, w))
             force = self.problem.expand(w).gradient
-            tilt = (
-                2 * (norm(gradient) + norm(self.gradient) + norm(force)) * (target - w) / distance
-            )
-            # A normal is known only as well as the difference that gave it.
-            doubt = norm(tilt) * EPSILON * norm(w) / distance * norm(w - self.best.point)
-            self.tangents.append(
-                Tangent(gradient + tilt, self.tangents[-1].offset + tilt @ w + doubt, w)
-            )
+            tilt = 2 * (norm(gradient) + norm(self.gradient) + norm(force)) * plane.normal
+            offset = self.tangents[-1].offset + tilt @ plane.point
+            self.tangents.append(Tangent(gradient + tilt, offset, w))
         return loss
 
     def _brought_near(self, target: Floats) -> Floats:
@@ -168,11 +165,15 @@ class Search:
             self.visit_near(w - step)
 
     def prove_by_cuts(self) -> Solution | None:
-        w, space, diameter = self.best.point, self.space, self.domain.diameter
-        if space is not self.domain and math.isfinite(diameter):
-            space = Box(w - diameter, w + diameter)
+        w, diameter = self.best.point, self.domain.diameter
+        found = self._least_of_cuts(self.space)
+        if self.space is not self.domain and diameter < math.inf and not (found and found.within()):
+            return self._least_of_cuts(Box(w - diameter, w + diameter))  # it holds the set
+        return found
+
+    def _least_of_cuts(self, space: Domain) -> Solution | None:
         try:
-            found = minimize(self._model(), space, w)
+            found = minimize(self._model(), space, self.best.point)
         except Unbounded:
             return None
         self._raise_floor(found.floor - found.rounding)
