@@ -147,8 +147,8 @@ class Search:
             if not self.visit_near(1e3 * self.best.point) < loss - 1e-9 * (self.first_loss - loss):
                 return
 
-    def prove_by_tangent(self) -> None:
-        gradient, offset, _ = self.tangent
+    def prove_by_tangent(self, tangent: Tangent) -> None:
+        gradient, offset, _ = tangent
         try:
             found = minimize(
                 replace(self.problem, linear=self.problem.linear + gradient), self.domain
@@ -249,7 +249,7 @@ def _finish(search: Search) -> None:
     dim = search.domain.dim
     search.descend()
     search.look_outward()
-    search.prove_by_tangent()
+    search.prove_by_tangent(search.tangent)
     if dim > MAX_DENSE_DIM and search.best.within(1e-6):
         return
     for share in (1e-7, 1e-5) if dim <= MAX_SURROUNDED_DIM else ():
@@ -261,6 +261,8 @@ def _finish(search: Search) -> None:
         found.within(1e-6 if dim > MAX_DENSE_DIM else TOLERANCE) or found.gap <= found.negligible
     ):
         search.bundle()
+    if level := next((t for t in search.tangents if not t.gradient.any()), None):
+        search.prove_by_tangent(level)  # steep tangents can hide it among the cuts
 
 
 def _begin(oracle: Oracle, problem: Problem, domain: Domain, start: Floats | None) -> Search:
