@@ -30,8 +30,6 @@ __pyx_capi__ = engine.__pyx_capi__  # where Cython and ocofast.h look for the fu
 API_VERSION: Final = engine.API_VERSION
 OK, BAD_ARGUMENT, BAD_DATA, WRONG_FEEDBACK, NO_MEMORY, PYTHON_ERROR = range(6)
 
-WAITING_ENTRIES = 2**22  # about so many numbers are kept of actions that await their losses
-
 _ERRORS = {
     BAD_ARGUMENT: (ValueError, "an array is absent or of the wrong size, or the domain is invalid"),
     BAD_DATA: (ValueError, "the data is not finite, is out of range, or overflows"),
@@ -58,7 +56,7 @@ class Handle(engine.Link):
         self._attach(played, math.prod(played._action_shape))
         self._learner, self._rng = played, generator
         size = self._members * math.prod(played._action_shape)
-        self._actions = Waiting(max(1000, WAITING_ENTRIES // (size + 32)))
+        self._actions = Waiting(max(1000, 2**22 // (size + 32)))  # about 32 MiB of them
         self._lock = threading.Lock()
 
     @property
