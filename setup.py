@@ -5,6 +5,7 @@ OCOFAST_BUILD_ISAS lists the sets to build, and OCOFAST_CFLAGS adds flags after 
 
 import os
 import shlex
+import shutil
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -64,14 +65,13 @@ class Build(build_ext):
 def kernels(isa: str) -> Extension:
     # A module takes its name from its file, so each instruction set needs a file of its own.
     source = GENERATED / f"{isa}.pyx"
-    if not source.exists():
-        GENERATED.mkdir(parents=True, exist_ok=True)
-        source.write_text('include "kernels.pxi"\n')
+    GENERATED.mkdir(parents=True, exist_ok=True)
+    shutil.copy2("src/kernels/registry.pyx", source)
     return Extension(
         f"ocofast._compiled.{isa}",
         [source.as_posix()],
         include_dirs=["src", "src/kernels"],
-        depends=["src/processor.h", "src/kernels/entry.h", "src/kernels/vector.h"],
+        depends=["src/processor.h", "src/kernels/entry.h", "src/kernels/simd/vector.h"],
         define_macros=[("CYTHON_INLINE", "inline __attribute__((always_inline))")],
         extra_compile_args=KERNEL_FLAGS + ISA_FLAGS[isa],
     )
@@ -90,7 +90,7 @@ setup(
     ext_modules=cythonize(
         [*map(kernels, ISA_FLAGS), engine],
         build_dir="build/c",
-        include_path=[".", "src", "src/kernels"],
+        include_path=[".", "src"],
         compiler_directives={
             "language_level": 3,
             "boundscheck": False,

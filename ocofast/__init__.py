@@ -15,6 +15,7 @@ from ocofast.learners.bandits import BanditGD, Exp3, TsallisINF
 from ocofast.learners.base import Learner
 from ocofast.learners.constant import Constant
 from ocofast.learners.coordinates import AdaGrad, CoinBetting, FTRLProximal
+from ocofast.learners.delayed import Delayed
 from ocofast.learners.descent import OGD
 from ocofast.learners.ensemble import Ensemble
 from ocofast.learners.experts import BOA, FixedShare, MLPoly, OptimisticHedge, RegretMatching
@@ -76,6 +77,7 @@ __all__ = [
     "CoinBetting",
     "Constant",
     "ConvexSet",
+    "Delayed",
     "Domain",
     "Ensemble",
     "Equilibrium",

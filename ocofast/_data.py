@@ -1,5 +1,6 @@
 """Users' tables, read one clean block at a time."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from ocofast._compiled import engine
 from ocofast._labels import as_array
 
 BLOCK_ENTRIES = 2**20
+BLOCK_WORK = 2**25  # about so many nanoseconds. Ctrl-C is noticed between blocks
 
 
 class Block(NamedTuple):
@@ -19,9 +21,8 @@ class Block(NamedTuple):
     x: Any  # rounds x dim, sequences x rounds x dim, or an `engine.Sparse`
     y: Floats | None = None
     quantile: float = 0.0
-    awake: Floats | None = None  # for forecasts: rounds x dim
-    importances: Floats | None = None  # for forecasts: a factor on each round's regrets
     means: Floats | None = None  # in a simulation: what x is on average, rounds x dim
+    function: Callable[[Floats], tuple[float, Floats]] | None = None  # in place of the data
 
     @property
     def rounds(self) -> int:
@@ -30,12 +31,15 @@ class Block(NamedTuple):
     def part(self, rounds: Any) -> "Block":
         return self._replace(x=self.x[..., rounds, :], y=None if self.y is None else self.y[rounds])
 
-    def for_each(self, members: int) -> list["Block"]:
-        """The one sequence that each member of a batch plays."""
-        return [self._replace(x=x) for x in self.x] if self.x.ndim == 3 else [self] * members
-
     def copy(self) -> "Block":
         return self._replace(x=self.x.copy(), y=None if self.y is None else self.y.copy())
+
+
+def rounds_per_block(dim: int, sequences: int = 1, work: int = 1) -> int:
+    """Few enough that a converted block is small and quickly played; enough to share out."""
+    entries = dim * sequences
+    by_memory = max(BLOCK_ENTRIES // max(entries, 3), min(64, 4 * BLOCK_ENTRIES // entries))
+    return max(1, min(by_memory, BLOCK_WORK // work))
 
 
 def as_table(value: Any, name: str) -> Any:

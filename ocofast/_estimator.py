@@ -9,22 +9,7 @@ from ocofast._linear import LinearModel, Options
 
 
 class Lock(engine.Guard):
-    """An estimator's lock. A `_change` that fails calls the functions in `_undo`, last first."""
-
-    _undo: list[Callable[[], object]]
-    _keep: list[Callable[[], object]]
-
-    def _snapshot(self) -> None:
-        self._undo, self._keep = [], []
-
-    def _restore(self, snapshot: None) -> None:
-        while self._undo:
-            self._undo.pop()()
-
-    def _commit(self) -> None:
-        self._undo = []
-        while self._keep:
-            self._keep.pop()()
+    """An estimator's guard. The estimator is none itself, since its parameters may be set."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Lock, ()
@@ -58,16 +43,14 @@ class Estimator:
 
         def undoably() -> None:
             attributes = dict(vars(self))
-            self._lock._undo.append(lambda: setattr(self, "__dict__", attributes))
+            self._lock._on_failure(lambda: setattr(self, "__dict__", attributes))
             function(*arguments)
 
         self._lock._change(undoably)
 
     def _journal(self, columns: Any) -> None:
         """Within `_change`, before the model learns from rows that have these features alone."""
-        undo, keep = self._model.journal(columns)
-        self._lock._undo.append(undo)
-        self._lock._keep.append(keep)
+        self._lock._on_failure(self._model.checkpoint(columns))
 
     def __getstate__(self) -> dict[str, Any]:
         return self._lock._read(self._saved)

@@ -9,10 +9,9 @@ from ocofast import _checks, _sparse
 from ocofast._checks import Floats
 from ocofast._compiled import engine
 from ocofast._data import Block
-from ocofast._playing import Match, Sheet
 from ocofast._saving import loading, saved_array, sealed
 from ocofast.domains import Reals
-from ocofast.learners.base import KernelLearner
+from ocofast.learners.base import Learner
 from ocofast.learners.coordinates import AdaGrad, CoinBetting, FTRLProximal
 from ocofast.learners.descent import OGD
 
@@ -20,7 +19,7 @@ FORMAT_VERSION = 2
 MOMENTS = 12  # numbers for each column
 
 # Rates for standardized rows. Logits travel farther than targets, and most among many classes.
-LEARNERS: dict[str, Callable[[bool, int], KernelLearner]] = {
+LEARNERS: dict[str, Callable[[bool, int], Learner]] = {
     "adagrad": lambda logistic, outputs: (
         AdaGrad(Reals(1), min(outputs, 2), eps=0.1) if logistic else AdaGrad(Reals(1), 0.5, eps=1)
     ),
@@ -32,7 +31,7 @@ LEARNERS: dict[str, Callable[[bool, int], KernelLearner]] = {
 }
 
 
-def template_of(learner: Any, loss: str, outputs: int) -> KernelLearner:
+def template_of(learner: Any, loss: str, outputs: int) -> Learner:
     """The learner whose parameters an estimator's own learners take."""
     if isinstance(learner, str):
         return LEARNERS[_checks.choice(learner, "learner", tuple(LEARNERS))](
@@ -49,15 +48,13 @@ def template_of(learner: Any, loss: str, outputs: int) -> KernelLearner:
     return learner
 
 
-def rates_of(learner: KernelLearner) -> dict[str, Any]:
+def rates_of(learner: Learner) -> dict[str, Any]:
     """The parameters that an estimator takes over from a learner."""
     parameters = learner._parameters()
     return {name: parameters[name] for name in parameters if name not in ("dim", "domain", "start")}
 
 
-def fresh_like(
-    learner: KernelLearner, dim: int, rates: Mapping[str, Any] | None = None
-) -> KernelLearner:
+def fresh_like(learner: Learner, dim: int, rates: Mapping[str, Any] | None = None) -> Learner:
     parameters, known = learner._parameters(), rates_of(learner)
     for name, value in (rates or {}).items():
         if name not in known:
@@ -70,77 +67,76 @@ def fresh_like(
     return type(learner)(**parameters)
 
 
-def continued(learner: KernelLearner, template: KernelLearner, dim: int) -> KernelLearner:
+def continued(learner: Learner, template: Learner, dim: int) -> Learner:
     """A learner with the template's rates that goes on from this one, which is of the same class.
 
     It is as if any further coordinates had always had zero gradients.
     """
     successor, rates = fresh_like(template, dim), rates_of(template)
-    for name in learner._field_names:
+    for name in learner._tree.names:
         if name not in rates or rates[name] == rates_of(learner)[name]:
-            field = learner._field(name)
-            successor._field(name)[tuple(map(slice, field.shape))] = field
-    successor._rounds = learner._rounds
+            field = learner._tree[name]
+            successor._tree[name][tuple(map(slice, field.shape))] = field
+    successor._tree["age"][...] = learner.rounds
     return successor
 
 
-def retuned(learner: KernelLearner, template: KernelLearner) -> KernelLearner:
+def retuned(learner: Learner, template: Learner) -> Learner:
     """A learner like the template, that goes on from this one's weights."""
     dim, weights = learner.domain.dim, learner.weights
     if type(template) is not type(learner):
         successor = fresh_like(template, dim)
-        successor._rounds = learner._rounds
+        successor._tree["age"][...] = learner.rounds
         return moved(successor, weights)
     successor = continued(learner, template, dim)
     if isinstance(learner, FTRLProximal):
         # Its weights follow from its sums. New rates must not move them, though new penalties do.
-        successor._field("sums")[0] -= weights * (
+        successor._tree["sums"][0] -= weights * (
             _inverse_rates(successor) - _inverse_rates(learner)
         )
         successor.update(np.zeros(dim))
-        successor._rounds = learner._rounds
+        successor._tree["age"][...] = learner.rounds
     elif isinstance(learner, AdaGrad):  # its sums of squares began at eps
-        magnitudes = successor._field("magnitudes")
+        magnitudes = successor._tree["magnitudes"]
         gathered = np.maximum(magnitudes**2 - learner.eps, 0)
         magnitudes[...] = np.sqrt(gathered + rates_of(template)["eps"])
     return successor
 
 
-def moved(learner: KernelLearner, weights: Floats) -> KernelLearner:
+def moved(learner: Learner, weights: Floats) -> Learner:
     """A copy of the learner that goes on from these weights."""
     successor, changed = learner.copy(), weights != learner.weights
-    point = successor._field("point")[0]
-    point[changed] = weights[changed] / learner._field("scale")[0]
+    point = successor._tree["point"][0]
+    point[changed] = weights[changed] / learner._tree["scale"][0]
     # These two work their point out anew each round, so what it follows from must agree.
     if isinstance(learner, FTRLProximal):
         sums = -weights * (_inverse_rates(learner) + learner.l2) - np.sign(weights) * learner.l1
-        np.copyto(successor._field("sums")[0], sums, where=changed)
+        np.copyto(successor._tree["sums"][0], sums, where=changed)
     elif isinstance(learner, CoinBetting):
         _fund_bets(successor, changed)
-    successor._rounds = max(learner._rounds, 1)  # or undoing a call would begin it again
     return successor
 
 
-def _fund_bets(learner: KernelLearner, changed: Any) -> None:
+def _fund_bets(learner: Learner, changed: Any) -> None:
     """Give these coordinates the lead of gradients, and the wealth, for which they bet as now."""
     point, sums, magnitudes, limits, wealth = (
-        learner._field(name)[0] for name in ("point", "sums", "magnitudes", "limits", "wealth")
+        learner._tree[name][0] for name in ("point", "sums", "magnitudes", "limits", "wealth")
     )
     leads, bets = np.maximum(np.abs(sums), 2), changed & (point != 0)
     np.copyto(sums, -np.sign(point) * leads, where=changed)
     np.maximum(magnitudes, leads, out=magnitudes, where=bets)
     limits[bets & (limits == 0)] = 1
     np.copyto(wealth, np.abs(point) * limits * (magnitudes + 10) / (leads - 1), where=bets)
-    learner._field("staked")[...] = 1  # these are no first bets, to be judged too high
+    learner._tree["staked"][...] = 1  # these are no first bets, to be judged too high
 
 
 def _inverse_rates(learner: Any) -> Floats:
-    return (learner.beta + learner._field("magnitudes")[0]) / learner.alpha
+    return (learner.beta + learner._tree["magnitudes"][0]) / learner.alpha
 
 
-def _require_memory(template: KernelLearner, outputs: int, dim: int) -> None:
+def _require_memory(template: Learner, outputs: int, dim: int) -> None:
     """Each learner has its arrays, and a row among the coefficients and their working copy."""
-    arrays = sum(template._field(name).ndim > 1 for name in template._field_names)
+    arrays = sum(template._tree[name].ndim > 1 for name in template._tree.names)
     what = f"a model of {outputs:,} classes" if outputs > 1 else "a model"
     _checks.fits_in_memory((outputs * (arrays + 2) + MOMENTS) * dim, f"{what} with {dim:,} columns")
 
@@ -162,12 +158,12 @@ class LinearModel:
     # The slopes and intercepts as last handed out. Predictions use them, so a user can edit them.
     shown: tuple[Floats, Floats] | None = None
 
-    def __init__(self, learners: list[KernelLearner], options: Options) -> None:
+    def __init__(self, learners: list[Learner], options: Options) -> None:
         self.learners, self.options = learners, Options(*options)
         self.standardizer = self._blank_standardizer()
 
     @classmethod
-    def of(cls, template: KernelLearner, features: int, outputs: int, options: Options) -> Self:
+    def of(cls, template: Learner, features: int, outputs: int, options: Options) -> Self:
         _require_memory(template, outputs, features + 1)
         return cls([fresh_like(template, features + 1) for _ in range(outputs)], options)
 
@@ -199,7 +195,7 @@ class LinearModel:
         _require_memory(first, 2, self.dim)
         self.learners = [first, *(others or [first.copy()]), fresh_like(first, self.dim)]
 
-    def follow(self, template: KernelLearner, options: Options) -> None:
+    def follow(self, template: Learner, options: Options) -> None:
         """Take over what the user has changed since the last call: coefficients and parameters."""
         for name, old, new in zip(Options._fields, self.options, options, strict=True):
             if old != new:
@@ -214,9 +210,16 @@ class LinearModel:
     # Learning
 
     def learn(
-        self, features: engine.Sparse, y: Floats, weights: Floats, age: int, observe: bool
+        self,
+        guard: engine.Guard,
+        features: engine.Sparse,
+        y: Floats,
+        weights: Floats,
+        age: int,
+        observe: bool,
     ) -> Floats:
-        """Play rows of positive weight, with their targets or the numbers of their labels.
+        """Within a change of the guard: play rows of positive weight, with their targets or the
+        numbers of their labels.
 
         Returns each learner's predictions, in the units of the data. Rows that have been here
         before are not `observe`d again, or a wild value would seem to be a common one.
@@ -228,7 +231,12 @@ class LinearModel:
             return np.hstack(
                 [
                     self.learn(
-                        _sparse.take_rows(table, part), y[part], weights[part], first, observe
+                        guard,
+                        _sparse.take_rows(table, part),
+                        y[part],
+                        weights[part],
+                        first,
+                        observe,
                     )
                     for part, first in parts
                 ]
@@ -236,14 +244,15 @@ class LinearModel:
         if start == 0:  # what came before had set the units and the steps only for want of better
             self.learners = [fresh_like(learner, self.dim) for learner in self.learners]
             self.standardizer = self._blank_standardizer()
-            return self.learn(features, y, weights, age, observe)
+            return self.learn(guard, features, y, weights, age, observe)
         rows, y, shrinks, levels, units = self.standardizer.examples(features, y, weights, observe)
         loss = "squared" if self.options.regresses else "logistic"
         predictions = np.empty((len(self.learners), len(weights)))
         for k, learner in enumerate(self.learners):
-            match, sheet = Match(learner, threads=1), Sheet()
-            match.rounds, sheet.predictions = age, predictions[k, None]
-            match.play_block(Block(loss, rows, self.outcomes(y, k)), sheet)
+            recording, totals = engine.Recording(), engine.Totals(1, self.dim, keeps_sums=False)
+            recording.predictions = predictions[k, None]
+            learner._join(guard)
+            learner._play_block(Block(loss, rows, self.outcomes(y, k)), recording, totals, age)
         with np.errstate(over="ignore"):
             return levels + units * (predictions / shrinks)
 
@@ -257,34 +266,27 @@ class LinearModel:
         against_first = k == 0 and (len(self.learners) == 1 or self.options.named)
         return _checks.floats(y != 0 if against_first else y == k, "y")
 
-    def journal(self, columns: Any) -> tuple[Callable[[], None], Callable[[], None]]:
-        """Two functions: to undo and to keep what rows with these features will have changed."""
-        attributes, standardizer, learners = dict(vars(self)), self.standardizer, self.learners
+    def checkpoint(self, columns: Any) -> Callable[[], None]:
+        """A function that undoes what rows with these features will change, the learners aside."""
+        attributes, standardizer = dict(vars(self)), self.standardizer
         progress, moments = standardizer.progress, standardizer.moments
         places: Any = slice(None)
         if len(columns) < len(moments):
             places = np.concatenate([[0, *standardizer.frequent], columns + 1])
             places = places[places < len(moments)]
         saved = moments[places].copy()
-        snapshots = [learner._snapshot() for learner in learners]
 
         def undo() -> None:
             self.__dict__, standardizer.progress, moments[places] = attributes, progress, saved
-            for learner, snapshot in zip(learners, snapshots, strict=True):
-                learner._restore(snapshot)
 
-        def keep() -> None:
-            for learner in learners:
-                learner._commit()
-
-        return undo, keep
+        return undo
 
     # Reading
 
     def weights_at(self, columns: Any) -> Floats:
         """Each learner's weights for these of its columns, at a cost of their number."""
         return np.array(
-            [each._field("scale")[0] * each._field("point")[0, columns] for each in self.learners]
+            [each._tree["scale"][0] * each._tree["point"][0, columns] for each in self.learners]
         )
 
     def coefficients(self, features: Any) -> tuple[Floats, Floats]:

@@ -10,15 +10,16 @@ from ocofast.learners.base import Learner
 from ocofast.learners.custom import Adopted
 
 
-def reseeded(learner: Learner, seed: "np.random.SeedSequence") -> Learner:
-    """A copy in which every generator that a Python learner holds is spawned from `seed`."""
-    parts = [twin := learner.copy()]
-    while parts:
-        part = parts.pop()
-        parts += getattr(part, "_parts", ())
+def reseed(group: Learner, seeds: list["np.random.SeedSequence"]) -> None:
+    """Spawn every generator that a Python learner holds from the seed of its own replica."""
+    for part in group._with_parts():
         if isinstance(part, Adopted):
-            vars(part)["learner"] = copy.deepcopy(part.learner, _Reseeding(seed))
-    return twin
+            learners = part._rule.learners
+            each = len(learners) // len(seeds)
+            learners[:] = [
+                copy.deepcopy(learner, _Reseeding(seeds[k // each]))
+                for k, learner in enumerate(learners)
+            ]
 
 
 class _Reseeding(dict[int, Any]):

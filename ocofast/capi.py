@@ -80,7 +80,7 @@ class Handle(engine.Link):
         with self._lock:
             if not self._waiting:  # the engine has answered the only one
                 self._actions.clear()
-            self._drawn_at = self._learner._rounds
+            self._drawn_at = self._learner.rounds
             self._actions.add(action := self._learner.select(self._rng))
             self._waiting = len(self._actions)
         return action

@@ -10,7 +10,6 @@ from ocofast import _checks, _sparse
 from ocofast._checks import Floats
 from ocofast._compiled import engine
 from ocofast._data import Block
-from ocofast._playing import Sheet
 from ocofast.domains import Domain
 from ocofast.hindsight import least_linear_loss
 
@@ -49,13 +48,13 @@ class Curve:
         if len(self.stops) and self.stops[-1] > rounds:
             raise ValueError(f"checkpoints go up to {self.stops[-1]}, beyond the {rounds} rounds")
 
-    def extend(self, block: Block, sheet: Sheet) -> None:
-        assert sheet.losses is not None
+    def extend(self, block: Block, losses: Floats) -> None:
+        """With the losses of a block: members x rounds."""
         first, last = self.stops.searchsorted([self._rounds, self._rounds + block.rounds], "right")
         stops, places = self.stops[first:last] - self._rounds, self.order[first:last]
         self._rounds += block.rounds
-        losses = np.ascontiguousarray(sheet.losses.T)
-        self.learner_losses[:, places] = engine.running_sums(losses, stops, self._carried_losses).T
+        rows = np.ascontiguousarray(losses.T)
+        self.learner_losses[:, places] = engine.running_sums(rows, stops, self._carried_losses).T
         if block.kind != "linear":
             return
         if isinstance(block.x, engine.Sparse):
@@ -68,7 +67,7 @@ class Curve:
             least_linear_loss(self._domain, engine.running_sums(x, stops, carried))
             for x, carried in zip(sequences, self._carried_columns, strict=True)
         ]
-        self.best_losses[:, places] = np.repeat(best_losses, len(sheet.losses) // len(sequences), 0)
+        self.best_losses[:, places] = np.repeat(best_losses, len(losses) // len(sequences), 0)
 
     def _best_of_sparse(self, rows: Any, stops: Any) -> Floats:
         self._carried_columns = self._carried_columns or [engine.empty_sums(self._domain.dim)]

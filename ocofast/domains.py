@@ -292,7 +292,7 @@ class ConvexSet(Domain):
         unbounded = isinstance(diameter, float) and diameter == math.inf
         self._diameter = diameter if unbounded else _checks.number(diameter, "diameter", zero=True)
         checked = _CheckedProjection(project, self._diameter)
-        self._projector = engine.Projector("custom", self._dim, function=checked)
+        self._projector = engine.Projector("callback", self._dim, function=checked)
 
     @property
     def diameter(self) -> float:

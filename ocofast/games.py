@@ -11,8 +11,8 @@ from ocofast import _checks
 from ocofast._checks import Floats
 from ocofast._compiled import engine
 from ocofast._config import thread_count
+from ocofast._data import BLOCK_WORK
 from ocofast._equilibria import REACHES, RELATIVE_GAP, Game
-from ocofast._playing import BLOCK_WORK
 from ocofast._summary import figure, summary
 from ocofast.learners.experts import RegretMatching
 

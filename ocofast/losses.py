@@ -13,7 +13,7 @@ import copy
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -129,6 +129,10 @@ class DataLosses(Losses):
         matched._names, matched._order = match_names(self._names, known, subject)
         return matched
 
+    def _step(self, program: engine.Program) -> bool:
+        """Let it learn from these losses if they are one clean round. Returns whether it did."""
+        return program._step(self.kind, self.x, self.y, self.quantile)
+
     def _as_column(self) -> None:
         self.x, self._names = self.x.reshape(-1, 1), None
 
@@ -172,6 +176,22 @@ class DataLosses(Losses):
         step = max(1, rounds)
         for start in range(0, len(self), step):
             yield start, self._block(start, start + step, threads=threads)
+
+
+class Blocks(NamedTuple):
+    """How losses are cut up for one learner."""
+
+    work: int
+    sparse_members: int
+
+    def __call__(self, losses: DataLosses, threads: int = 1) -> Iterator[tuple[int, Block]]:
+        shape = losses.x.shape
+        step = _data.rounds_per_block(shape[-1], shape[0] if len(shape) == 3 else 1, self.work)
+        return losses._blocks(step, self.sparse_members, threads)
+
+
+class Ruin(ValueError):
+    """A point's wealth is not positive, so `LogWealth` has no value there."""
 
 
 def require_finite(
@@ -276,6 +296,11 @@ def check_quantile(quantile: Any) -> float:
 
 
 class _Classification(Supervised):
+    def _step(self, program: engine.Program) -> bool:
+        if self.y.shape != (1,) or self.y[0] not in (-1, 0, 1):
+            return False
+        return program._step(self.kind, self.x, self.y.astype(float), 0.0)
+
     def _blocks(
         self, rounds: int, sparse_members: int = 0, threads: int = 1
     ) -> Iterator[tuple[int, Block]]:
@@ -331,6 +356,16 @@ class Function(_Callback):
     def total(self, w: ArrayLike) -> float:
         return self._matched(names_of(w), "w")._sum(_checks.point(w, "w", np.size(w)))[0]
 
+    def _saved(self) -> tuple[Callable[[int, Floats], Any], range]:
+        return self.f, self._times
+
+    @classmethod
+    def _loaded(cls, saved: tuple[Callable[[int, Floats], Any], range]) -> Self:
+        f, times = saved
+        function = cls(f, len(times))
+        function._times = range(times.start, times.stop, times.step)
+        return function
+
     def _sum(self, w: Floats) -> tuple[float, Floats]:
         values, gradient = [], np.zeros(len(w))
         for t in range(len(self)):
@@ -342,6 +377,30 @@ class Function(_Callback):
     def _evaluate(self, t: int, w: Floats) -> tuple[float, Floats]:
         answer = self.f(self._times[t], w.copy())
         return value_and_gradient(answer, len(w), f"f in round {t}", self._names)
+
+
+class Answers:
+    """Asks a `Function`, and keeps some answers, spread over its rounds, to tell if it changes."""
+
+    MOST = 64
+
+    def __init__(self, function: Function) -> None:
+        self.function, self._spacing = function, 1
+        self.kept: list[tuple[int, Floats, float]] = []
+
+    def ask(self, t: int, w: Floats) -> tuple[float, Floats]:
+        value, gradient = self.function._evaluate(t, w)
+        if t % self._spacing == 0 and not (self.kept and self.kept[-1][0] == t):
+            self.kept.append((t, w, value))
+            if len(self.kept) > self.MOST:
+                self.kept, self._spacing = self.kept[::2], 2 * self._spacing
+        return value, gradient
+
+    def still_hold(self) -> bool:
+        return all(
+            math.isclose(self.function._evaluate(t, w)[0], value, rel_tol=1e-12)
+            for t, w, value in self.kept
+        )
 
 
 def value_and_gradient(

@@ -7,18 +7,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ocofast import _checks
-from ocofast._compiled.engine import run_briefly
+from ocofast._checks import Floats
+from ocofast._compiled import engine
 from ocofast._config import thread_count
-from ocofast._playing import Match, Sheet
+from ocofast._playing import Run
 from ocofast._progress import progress_bar
 from ocofast.curves import Curve
 from ocofast.domains import Simplex
-from ocofast.learners.base import KernelLearner, Learner
+from ocofast.learners.base import Learner
 from ocofast.learners.custom import AnyLearner, as_learner
-from ocofast.losses import Losses, as_losses, is_stream
+from ocofast.losses import Answers, Function, Losses, as_losses, is_stream
 from ocofast.result import History, Result
 
 RECORDS = ("totals", "losses", "weights")
+RECORDED = ("actions", "losses", "master_weights", "predictions", "weights")
 
 
 def run(
@@ -53,15 +55,6 @@ def run(
     >>> result.total_loss, result.best.loss, result.regret
     (3.0, -0.5, 3.5)
     """
-    if (
-        isinstance(learner, KernelLearner)
-        and (checkpoints is threads is None and sample is progress is False and record in RECORDS)
-        and (played := run_briefly(learner, losses, record))
-    ):
-        ledger, recorded, bound = played
-        history = History(learner.domain, ledger, False)
-        return Result(learner, len(losses), recorded, history, bound)  # type: ignore[arg-type]
-
     learner = as_learner(learner)
     domain, draws = learner.domain, sample or learner._feedback != "full"
     if _checks.flag(sample, "sample") and not (isinstance(domain, Simplex) and domain.radius == 1):
@@ -91,38 +84,38 @@ def _play(
     curve: Curve | None,
     advance: Callable[[int], object] | None,
 ) -> Result:
-    match = Match(learner, **options)
-    domain, fresh = learner.domain, learner._rounds == 0
-    history = History(domain, match.ledger, streamed)
+    domain, fresh, names = learner.domain, learner.rounds == 0, learner._names
+    run = Run(learner, **options)
+    history = History(domain, run.totals, streamed)
     if curve:
-        match.listeners, match.needs_losses = (curve.extend,), True
+        run.listeners = (curve.extend,)
     if advance:
-        match.listeners += (lambda block, _: advance(block.rounds),)
+        run.listeners += (lambda block, _: advance(block.rounds),)
 
-    sheets = []
+    recordings = []
     for chunk in chunks:
-        losses = match.matched(as_losses(chunk, domain.dim) if streamed else chunk)
-        sheet = match.play(losses)
-        history.add(losses, match)
-        if match.record != "totals":
-            sheets.append(sheet)
+        losses = (as_losses(chunk, domain.dim) if streamed else chunk)._matched(names, "losses")
+        answers = Answers(losses) if isinstance(losses, Function) else None
+        recording = run.play(losses, answers)
+        history.add(losses, learner, answers)
+        names = losses._names or names  # only now, since an adversary's answers may be labelled
+        if run.record != "totals":
+            recordings.append(recording)
     if curve:
-        curve.require_within(match.rounds)
-    if not sheets:
-        sheets.append(match.play(as_losses([], domain.dim)))
+        curve.require_within(run.rounds)
+    if not recordings and run.record != "totals":
+        recordings.append(run.play(as_losses([], domain.dim)))
 
-    joined, bound = _joined(sheets), None if match.rngs else learner._bound_of(match, fresh)
-    result = Result(learner, match.rounds, vars(joined), history, bound, curve)
-    learner._names = result.names = match.names  # last, since a failure would not undo it
-    return result
+    history.stray = learner._straying()
+    bound = None if run.rngs else learner._bound(fresh)
+    learner._keep_names(names)
+    return Result(learner, run.rounds, _joined(recordings), history, bound, curve)
 
 
-def _joined(sheets: list[Sheet]) -> Sheet:
-    if len(sheets) == 1:
-        return sheets[0]
-    joined = Sheet()
-    for name in Sheet.FIELDS:
-        parts = [getattr(sheet, name) for sheet in sheets]
+def _joined(recordings: list[engine.Recording]) -> dict[str, Floats]:
+    joined = {}
+    for name in RECORDED if recordings else ():
+        parts = [getattr(recording, name) for recording in recordings]
         if all(part is not None for part in parts):
-            setattr(joined, name, np.concatenate(parts, axis=1))
+            joined[name] = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
     return joined

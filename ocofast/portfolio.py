@@ -10,13 +10,12 @@ from ocofast import _checks, _data
 from ocofast._checks import Floats
 from ocofast._dates import require_time_order
 from ocofast._labels import Names, index_of, labelled, match_names, names_of
-from ocofast._playing import Ruin
 from ocofast._summary import figure, summary
 from ocofast.domains import Simplex
 from ocofast.hindsight import proven_point
 from ocofast.learners.base import Learner
 from ocofast.learners.custom import AnyLearner, as_learner
-from ocofast.losses import LogWealth
+from ocofast.losses import LogWealth, Ruin
 from ocofast.play import run
 
 __all__ = ["Backtest", "backtest"]

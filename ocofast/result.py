@@ -9,7 +9,6 @@ import numpy as np
 
 from ocofast._checks import Floats, PerMember, Recorded
 from ocofast._compiled import engine
-from ocofast._playing import Match
 from ocofast._summary import by_member, figure, settings, summary
 from ocofast.curves import Curve
 from ocofast.domains import ConvexSet, Domain, Reals
@@ -23,7 +22,7 @@ from ocofast.hindsight import (
     require_least,
 )
 from ocofast.learners.base import Bound, Learner
-from ocofast.losses import Adversary, DataLosses, Function, Linear, Losses
+from ocofast.losses import Adversary, Answers, DataLosses, Function, Linear, Losses
 from ocofast.solvers.problem import Unsolved
 
 
@@ -49,27 +48,24 @@ class History:
     last_points: Floats | None = None  # of each member, on a ConvexSet
     _losses: Losses | None = None
 
-    def __init__(self, domain: Domain, ledger: engine.Ledger, streamed: bool) -> None:
-        self.domain, self.ledger, self._streamed = domain, ledger, streamed
+    def __init__(self, domain: Domain, totals: engine.Totals, streamed: bool) -> None:
+        self.domain, self.totals, self._streamed = domain, totals, streamed
 
-    def add(self, losses: Losses, match: Match) -> None:
-        self.stray = match.stray
+    def add(self, losses: Losses, learner: Learner, answers: Answers | None) -> None:
         if not isinstance(losses, Linear | Adversary):
-            self.linear = False
-            self._losses, self._blocks = None if self._streamed else losses, match.blocks
-            if isinstance(losses, Function):
-                self._witness = match.witness
+            self.linear, self._losses = False, None if self._streamed else losses
+            self._blocks, self._answers = learner._block_sizes(), answers
 
     def losses(self) -> Losses:
         if self._losses is None:
             raise ValueError(self.why_not)
         if isinstance(self._losses, DataLosses):
-            again = engine.Ledger(1, self.domain.dim)
+            again = engine.Totals(1, self.domain.dim)
             for _, block in self._blocks(self._losses):
                 again.observe(block)
-            unchanged = again.digest == self.ledger.digest
+            unchanged = again.digest == self.totals.digest
         else:
-            unchanged = self._witness.confirms()
+            unchanged = self._answers is not None and self._answers.still_hold()
         if not unchanged:
             raise ValueError(
                 "the losses' data has changed since the run, so the best point can no longer "
@@ -81,7 +77,7 @@ class History:
         """For all the rounds: one point, or one for each sequence of linear losses."""
         if not self.linear:
             return self.best_of_prefixes([rounds])
-        sums = self.ledger.column_sums
+        sums = self.totals.column_sums
         found = best_linear(self.domain, sums)
         if self.last_points is not None:
             for row, loss, gap in zip(sums, found.loss, found.gap, strict=True):
@@ -92,7 +88,7 @@ class History:
     def best_of_prefixes(self, lengths: Any) -> Found:
         losses = self.losses()
         found = best_of_prefixes(self.domain, losses, lengths)
-        answers = self._witness.answers if isinstance(losses, Function) else []
+        answers = self._answers.kept if self._answers else []
         for length, point, loss, gap in zip(
             lengths, found.point, found.loss, found.gap, strict=True
         ):
@@ -124,6 +120,7 @@ class Result:
         losses: its loss in each round.
         predictions: `w . x` in each round, for losses that have a `y`.
         weights: rounds x dim, the point played before each loss was seen.
+        master_weights: rounds x members, the weights of an `Ensemble`'s master behind those points.
         actions: what was drawn in each round.
         checkpoints: the lengths of the prefixes in `regret_curve`.
         names: the coordinates' labels, if the learner has seen a data frame.
@@ -133,6 +130,7 @@ class Result:
     losses: Recorded = None
     predictions: Recorded = None
     weights: Recorded = None
+    master_weights: Recorded = None
     actions: Any = None
     checkpoints: Any = None
     rates: dict[str, Floats] | None = None
@@ -143,7 +141,7 @@ class Result:
         self,
         learner: Learner,
         rounds: int,
-        recorded: dict[str, Floats | None],
+        recorded: dict[str, Floats],
         history: History,
         bound: Bound,
         curve: Curve | None = None,
@@ -157,13 +155,12 @@ class Result:
             self.rates = learner._rates()
         if curve:
             self.checkpoints, self._settings = curve.checkpoints, settings(learner)
-        ledger = history.ledger
-        self.total_loss: PerMember = _read_only(ledger.losses) if batch else ledger.first_loss
+        totals = history.totals
+        self.total_loss: PerMember = _read_only(totals.losses) if batch else totals.first_loss
         for name, values in recorded.items():
-            if values is not None:
-                if name == "actions" and values.ndim == 2:
-                    values = values.astype(np.intp)  # indices, not points
-                setattr(self, name, values if batch else values[0])
+            if name == "actions" and values.ndim == 2:
+                values = values.astype(np.intp)  # indices, not points
+            setattr(self, name, values if batch else values[0])
 
     def _shown(self, per_member: Floats | None) -> Any:
         if per_member is None or self._batch:
@@ -253,7 +250,7 @@ class Result:
         for values in (state["total_loss"], state.get("bound"), *state.get("best", ())):
             _read_only(values)
         vars(self).update(state, _curve=None, _bound=None)
-        self._history = History(Reals(1), engine.Ledger(1, 1), streamed=True)
+        self._history = History(Reals(1), engine.Totals(1, 1), streamed=True)
         self._history.linear, self._history.why_not = False, state.get("_why_not", "")
         self._history.stray = state.get("_stray")
 

@@ -43,19 +43,21 @@ class _Linear(Estimator):
         if type(w) is not float or not 0 < w < math.inf:
             w = _checks.number(w, "w", zero=True)
         x = x if type(x) is dict else _as_dict(x)
-        if w and not self._lock._read(self._learned_briefly, x, y, w):
+        if w and not self._lock._change(self._learned_briefly, x, y, w):
             self._change(self._learn_row, x, y, w)
 
     def _learned_briefly(self, x: Features, y: Any, w: float) -> bool:
-        """Try an example in one compiled step, which needs nothing to undo it."""
+        """Try an example in one compiled step."""
         model, outcome = self._model, self._outcome(y)
-        return (
-            outcome is not None
-            and self._followed == (self.learner, self.fit_intercept, self.standardize)
-            and engine.learn_example(
-                model.standardizer, model.learners, x, self._columns, outcome, w
+        is_current = self._followed == (self.learner, self.fit_intercept, self.standardize)
+        if outcome is None or not is_current:
+            return False
+        try:
+            return engine.learn_example(
+                self._lock, model.standardizer, model.learners, x, self._columns, outcome, w
             )
-        )
+        except OverflowError:
+            raise ValueError(model.learners[0]._refusal(0)) from None
 
     def _outcome(self, y: Any) -> float | None:
         """The target, or the label's number if it has one."""
@@ -84,7 +86,7 @@ class _Linear(Estimator):
     def _prepare(self, newcomers: list[Hashable], known: Any) -> None:
         """Within `_change`, before learning from features that are new or have these columns."""
         columns, width = self._columns, len(self._columns)
-        self._lock._undo.append(lambda: [columns.popitem() for _ in range(len(columns) - width)])
+        self._lock._on_failure(lambda: [columns.popitem() for _ in range(len(columns) - width)])
         self._journal(np.r_[known, width : width + len(newcomers)])
         self._followed = self.learner, self.fit_intercept, self.standardize
         self._model.follow(template_of(self.learner, self._loss, 1), self._options())
@@ -92,7 +94,7 @@ class _Linear(Estimator):
         columns.update(zip(newcomers, itertools.count(width)))
 
     def _learn(self, features: engine.Sparse, y: list[Any], weights: Floats, age: int) -> None:
-        self._model.learn(features, np.array(y, float), weights, age, observe=True)
+        self._model.learn(self._lock, features, np.array(y, float), weights, age, observe=True)
 
     def _row(self, x: Features) -> engine.Sparse:
         features = engine.named_row(x if type(x) is dict else _as_dict(x), self._columns)

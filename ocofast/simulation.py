@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike
 
 from ocofast import _checks, streams
 from ocofast._checks import Floats, Recorded
+from ocofast._compiled import engine
 from ocofast._config import thread_count
-from ocofast._data import Block
-from ocofast._playing import BLOCK_WORK, Match, Sheet
+from ocofast._data import BLOCK_WORK, Block
+from ocofast._playing import Run
 from ocofast._progress import progress_bar
-from ocofast._reseeding import reseeded
+from ocofast._reseeding import reseed
 from ocofast._summary import by_member, estimate, settings, summary
 from ocofast.curves import Curve
 from ocofast.domains import Domain
@@ -88,7 +89,7 @@ class Simulation:
             if np.isfinite(regrets[..., -1]).all():
                 fields[name] = regrets[..., -1]
         title = f"Simulation of {self.replicas:,} x {self.rounds:,} rounds (mean +- standard error)"
-        if self.rates:
+        if self.rates is not None:
             return by_member(title, self.rates | fields)
         return summary(title, {name: estimate(samples) for name, samples in fields.items()})
 
@@ -219,9 +220,9 @@ class Plan:
         tables = []
         while replicas and not (stop and stop.is_set()):
             count = min(len(replicas), GROUP if self.learner.domain.dim <= DRAW_ENTRIES else 1)
-            if (learner := self.learner._repeated(count)) is None:
-                learner, count = reseeded(self.learner, self._seed(replicas[0], 2)), 1
-            tables.append(self._play_group(learner, replicas[:count], threads, stop))
+            group = self.learner._repeated(count)
+            reseed(group, [self._seed(replica, 2) for replica in replicas[:count]])
+            tables.append(group._change(self._play_group, group, replicas[:count], threads, stop))
             replicas = replicas[count:]
         return np.concatenate(tables) if tables else np.empty(0)
 
@@ -237,28 +238,29 @@ class Plan:
     ) -> Floats:
         domain, members = learner.domain, learner._batch or 1
         rngs = self._generators(replicas, 1) if learner._feedback != "full" else ()
-        match = Match(learner, rngs=rngs, threads=threads, subject="what the stream drew")
+        run = Run(learner, rngs=rngs, subject="what the stream drew")
         lengths = np.append([] if self.checkpoints is None else self.checkpoints, self.rounds)
         actual, average = Curve(lengths, domain, members), Curve(lengths, domain, members)
         if self.checkpoints is not None:
-            match.listeners, match.needs_losses = (actual.extend,), True
+            run.listeners = (actual.extend,)
 
         for block in self._blocks(replicas, max(1, BLOCK_WORK // learner._work())):
-            sheet, averages = Sheet(), Sheet()
+            recording = engine.Recording()
             if block.means is None:
                 average.learner_losses[...] = np.nan
             else:
-                sheet.mean_losses = averages.losses = np.empty((block.rounds, members)).T
-            match.play_block(block if learner._batch else block._replace(x=block.x[0]), sheet)
+                recording.mean_losses = np.empty((block.rounds, members)).T
+            run.play_block(block, recording, threads)
             if block.means is not None:
-                average.extend(Block("linear", np.ascontiguousarray(block.means)), averages)
+                means = Block("linear", np.ascontiguousarray(block.means))
+                average.extend(means, recording.mean_losses)
             if stop and stop.is_set():
                 break
 
-        if match.stray:
-            raise ValueError(match.stray)
-        best = least_linear_loss(domain, match.ledger.column_sums)
-        actual.learner_losses[:, -1] = match.ledger.losses
+        if straying := learner._straying():
+            raise ValueError(straying)
+        best = least_linear_loss(domain, run.totals.column_sums)
+        actual.learner_losses[:, -1] = run.totals.losses
         actual.best_losses[:, -1] = np.repeat(best, members // len(best))
         table = np.array([actual.learner_losses, actual.regrets, average.regrets])
         return table.reshape(3, len(replicas), -1, len(lengths)).swapaxes(0, 1)

@@ -20,7 +20,7 @@ from ocofast._convergence import falls_short
 from ocofast._estimator import Estimator
 from ocofast._linear import LinearModel, fresh_like, rates_of, template_of
 from ocofast._passes import Deck, rows_per_block
-from ocofast.learners.base import KernelLearner, Learner
+from ocofast.learners.base import Learner
 
 __all__ = ["OnlineClassifier", "OnlineRegressor"]
 
@@ -49,7 +49,7 @@ class _Linear(Estimator, BaseEstimator):  # type: ignore[misc]
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """With `deep`, also the learner's rates, as `learner__eta` and the like."""
         parameters: dict[str, Any] = super().get_params(deep)
-        rates = rates_of(self.learner) if isinstance(self.learner, KernelLearner) else {}
+        rates = rates_of(self.learner) if isinstance(self.learner, Learner) else {}
         if isinstance(self.learner_params, Mapping):
             rates.update(self.learner_params)
         return parameters | {f"learner__{name}": rates[name] for name in rates if deep}
@@ -118,7 +118,7 @@ class _Linear(Estimator, BaseEstimator):  # type: ignore[misc]
         self._learn(X, y, Deck(np.arange(len(y)), self._reweighted(y, weights, whole=False)))
         self.n_iter_ = 1
 
-    def _template(self, outputs: int) -> KernelLearner:
+    def _template(self, outputs: int) -> Learner:
         template = template_of(self.learner, self._loss, outputs)
         if self.learner_params is None:
             return template
@@ -160,7 +160,9 @@ class _Linear(Estimator, BaseEstimator):  # type: ignore[misc]
         step = rows_per_block(X)
         for start in range(0, len(rows), step):
             block, shares = rows[start : start + step], weights[start : start + step]
-            scores = self._model.learn(_sparse.take_rows(X, block), y[block], shares, start, fresh)
+            scores = self._model.learn(
+                self._lock, _sparse.take_rows(X, block), y[block], shares, start, fresh
+            )
             if fresh:
                 with np.errstate(over="ignore"):
                     self._summed_loss += shares @ self._losses(scores.T, y[block])

@@ -23,7 +23,7 @@ def test_exp(rng):
     x = np.r_[0, rng.random(4000), rng.random(4000) * 1020]
     learner = oco.Hedge(len(x), eta=math.log(2))
     learner.update(x)
-    assert ulps(learner._field("point")[0], [2 ** -mpmath.mpf(value) for value in x]) <= 2
+    assert ulps(learner._tree["point"][0], [2 ** -mpmath.mpf(value) for value in x]) <= 2
 
 
 def test_log(rng):

@@ -170,7 +170,7 @@ def test_a_child_has_the_learner_as_it_was_before_another_threads_run(nested):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_child_is_told_of_an_update_that_the_fork_cut_short():
+def test_a_child_undoes_an_update_that_the_fork_cut_short():
     armed, halfway, forked = threading.Event(), threading.Event(), threading.Event()
 
     def project(w):
@@ -184,12 +184,11 @@ def test_a_child_is_told_of_an_update_that_the_fork_cut_short():
     (thread := threading.Thread(target=learner.update, args=(np.ones(2),))).start()
     try:
         halfway.wait()
-        error = in_a_child(lambda: learner.weights)
+        weights = in_a_child(lambda: learner.weights)
     finally:
         forked.set()
         thread.join()
-    assert isinstance(error, RuntimeError)
-    assert "forked" in str(error)
+    assert_array_equal(weights, [0, 0])
 
 
 def churn(times):

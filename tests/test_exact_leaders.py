@@ -344,7 +344,7 @@ def test_a_failed_run_changes_nothing(rng, make, loss, before):
 def test_a_damaged_factor_is_refused():
     learner = oco.FTL(oco.Reals(3))
     learner.update(Squared([[1.0, 2.0, 3.0]], [1.0]))
-    learner._trails[0].fit.order[0] = 7
+    learner._tree["order"][0, 0] = 7
     with pytest.raises(ValueError, match="permutation"):
         pickle.loads(pickle.dumps(learner))
 

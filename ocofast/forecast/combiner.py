@@ -2,27 +2,28 @@
 
 import copy
 import copyreg
-from typing import Any, Self
+import math
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ocofast import _checks
+from ocofast._checks import Floats
 from ocofast._compiled import engine
+from ocofast._data import rounds_per_block
 from ocofast._dates import date_of, require_time_order, same_index
 from ocofast._labels import Names, as_names, different_indexes, index_of, labelled
-from ocofast._playing import rounds_per_block
 from ocofast._saving import loading, sealed
 from ocofast._summary import call_text
-from ocofast.forecast.default import Stack
-from ocofast.forecast.playing import Forecasts, Terms, issue
+from ocofast.domains import Simplex
+from ocofast.forecast.default import Default
 from ocofast.forecast.result import Combination, Source
 from ocofast.forecast.rounds import Loss, Rounds, Table, outcomes
 from ocofast.learners.base import Learner
 from ocofast.learners.custom import AnyLearner, as_learner
 
 FORMAT_VERSION = 2
-STACK_ENTRIES = 2**13  # at a time, so that the weights of all its members stay in the cache
 
 
 class Combiner(engine.Guard):
@@ -65,20 +66,22 @@ class Combiner(engine.Guard):
         convex: bool = True,
         block: int = 1,
     ) -> None:
-        self._terms = Terms(
+        self._loss, self._gradient = (
             Loss.checked(loss, quantile),
             _checks.flag(gradient, "gradient"),
-            _checks.count(block, "block"),
-            with_weights=False,
         )
-        self._convex = _checks.flag(convex, "convex")
+        self._terms = engine.Terms(*self._loss, self._gradient)
+        self._block, self._convex = _checks.count(block, "block"), _checks.flag(convex, "convex")
         self._learner = None if learner is None else _own_copy(learner)
-        self._stack: Stack | None = None  # the default, once the number of experts is known
-        self._count = None if self._learner is None else self._learner.domain.dim
-        self._names: Names | None = None if self._learner is None else self._learner._names
+        self._count: int | None = None  # of the experts. The default is made once that is known
+        self._names: Names | None = None
+        if self._learner is not None:
+            self._seat(self._learner, self._learner.domain.dim)
+            self._names = self._learner._names
         self._from_pandas = False
-        self._unfinished: Rounds | None = None  # a block's first rounds, with their outcomes
-        self._awaited: Rounds | None = None  # those of the last `predict`
+        self._unfinished: list[Rounds] = []  # a block's first rounds, with their outcomes
+        self._carried = 0  # how many those are
+        self._awaited: Rounds | Floats | None = None  # those of the last `predict`, or its one row
         self._awaited_labels: list[Any] | None = None  # if they came as a frame
         self._awaited_date: Any = None  # if they came as one dated row
 
@@ -130,36 +133,58 @@ class Combiner(engine.Guard):
 
     def _run(self, experts: Any, y: Any, awake: Any, with_weights: bool) -> Combination:
         table = self._admitted(Table(experts, y, awake, self._names))
-        carried = 0 if self._unfinished is None else len(self._unfinished.y)
-        require_time_order(table.index, "experts", self._terms.block, carried)
+        require_time_order(table.index, "experts", self._block, self._carried)
         count, n = table.shape
         _checks.fits_in_memory(count * (3 + n * with_weights), "the record of this run")
-        terms, step = self._terms._replace(with_weights=with_weights), self._rounds_at_a_time(n)
+        step = max(1, rounds_per_block(n, work=self._player._work()) // self._block) * self._block
         source, self._awaited, self._awaited_labels = Source(table, step), None, None
-        record = Forecasts.blank(1, table.shape, with_weights)
+        recording = _blank_recording(count, n, with_weights)
         for start in range(0, count, step):
-            rounds, room = table.rows(start, start + step), record.part(slice(start, start + step))
-            room.fill(found := self._advance(rounds, terms, room))
-            source.note(rounds, found.checksum)
-        return Combination(record, source, terms.loss)
+            source.note(rounds := table.rows(start, start + step))
+            self._advance(rounds, recording)
+        weights = recording.weights[0] if with_weights else None
+        return Combination(recording.predictions[0], weights, source, self._loss)
+
+    def _advance(self, rounds: Rounds, recording: engine.Recording) -> None:
+        """Forecast these rounds, and learn from every block that they finish."""
+        if missing := -self._carried % self._block:
+            self._play(first := rounds.take(slice(missing)), recording)
+            self._learn(first)
+            rounds = rounds.take(slice(missing, None))
+        self._play(rounds, recording, self._block)
+        if unfinished := len(rounds.y) % self._block:
+            self._learn(rounds.take(slice(-unfinished, None)))
 
     def _predict(self, experts: Any, awake: Any) -> Any:
+        row = engine.finite_copy(experts, self._count) if self._count and awake is None else None
+        if row is not None:
+            forecast = self._player._forecast_row(self._terms, row, math.nan)
+            if forecast is not None:
+                self._awaited, self._awaited_labels, self._awaited_date = row, None, None
+                return forecast
         table = self._admitted(Table(experts, None, awake, self._names, live=True))
         require_time_order(table.index, "experts", block=table.shape[0])
-        self._awaited = table.rows().copy()
+        self._awaited = rounds = table.rows().copy()
         self._awaited_labels = None if table.index is None else list(table.index)
         self._awaited_date = date_of(experts) if table.is_row else None
-        predictions = self._issue(self._awaited, self._terms._replace(block=1)).predictions[0]
+        self._play(rounds, recording := _blank_recording(*table.shape, with_weights=False))
         if table.is_row:
-            return float(predictions[0])
-        return labelled(predictions, table.index, name="prediction")
+            return float(recording.predictions[0, 0])
+        return labelled(recording.predictions[0], table.index, name="prediction")
 
     def _update(self, y: Any) -> None:
-        if self._awaited is None:
+        row = self._awaited
+        if type(row) is np.ndarray and self._block == 1 and isinstance(y, float) and y - y == 0:
+            self._awaited = None
+            self._player._expect(self._loss.kind)
+            if self._player._forecast_row(self._terms, row, y) is None:
+                self._refuse(_one_round(row), 0)
+            return
+        if (rounds := self._awaited_rounds()) is None:
             raise ValueError(
                 "update needs forecasts to learn from: call predict first, and not run in between"
             )
-        rounds = self._awaited._replace(y=outcomes(y, self._awaited.x.shape))
+        rounds = rounds._replace(y=outcomes(y, rounds.x.shape))
         labels, index, date = self._awaited_labels, index_of(y), date_of(y)
         if date is not None and len(rounds.y) == 1:
             labels, index = labels or (self._awaited_date and [self._awaited_date]), [date]
@@ -169,83 +194,89 @@ class Combiner(engine.Guard):
             raise error
         self._awaited = self._awaited_labels = None
         if len(rounds.y):
-            self._advance(rounds, self._terms, at_once=True)
+            self._learn(rounds)
 
-    def _advance(
-        self, rounds: Rounds, terms: Terms, room: Forecasts | None = None, at_once: bool = False
-    ) -> Forecasts:
-        """Forecast these rounds, and learn from every block that they finish.
+    def _awaited_rounds(self) -> Rounds | None:
+        awaited = self._awaited
+        return _one_round(awaited) if isinstance(awaited, np.ndarray) else awaited
 
-        Nothing has been learned since an unfinished block began, so it is simply forecast again.
-        If the rounds were issued `at_once`, all that are learned count as one block.
+    def _learn(self, rounds: Rounds) -> None:
+        """From rounds that were issued at the present weights, once they finish a block.
+
+        Nothing has been learned since they were issued, so all that are learned count as one block.
         """
-        joined = rounds.after(self._unfinished)
-        carried, whole = len(joined.y) - len(rounds.y), len(joined.y) // terms.block * terms.block
-        self._unfinished = joined.take(slice(whole, None)).copy() if whole < len(joined.y) else None
-        found = self._issue(
-            joined, terms._replace(block=whole) if at_once and whole else terms, room
-        )
-        return found.part(slice(carried, None)) if carried else found
+        if self._carried + len(rounds.y) < self._block:
+            # The list grows in place, or a long block would take time quadratic in its length.
+            parts, length = self._unfinished, len(self._unfinished)
+            self._on_failure(lambda: parts.__delitem__(slice(length, None)))
+            parts.append(rounds.copy())
+            self._carried += len(rounds.y)
+            return
+        rounds = Rounds.joined([*self._unfinished, rounds])
+        self._carried = len(rounds.y) % self._block
+        whole = len(rounds.y) - self._carried
+        self._unfinished = [rounds.take(slice(whole, None)).copy()] if self._carried else []
+        self._play(rounds.take(slice(whole)), engine.Recording(), whole, recorded=False)
 
-    def _issue(self, rounds: Rounds, terms: Terms, room: Forecasts | None = None) -> Forecasts:
-        if self._learner is not None:
-            return issue(self._learner, rounds, terms, room)
-        assert self._stack is not None
-        return self._stack.issue(rounds, terms)
+    def _play(
+        self, rounds: Rounds, recording: engine.Recording, block: int = 0, recorded: bool = True
+    ) -> None:
+        """Issue a forecast for each round, and learn from each whole block, if it has a length."""
+        first, y = rounds.numbers.start, rounds.y if block else None
+        recording.start = first * recorded
+        if block:
+            self._player._expect(self._loss.kind)
+        failed = self._player._forecast(
+            self._terms, rounds.x, y, rounds.awake, block, recording, max(first, 0)
+        )
+        if failed is not None:
+            self._refuse(rounds, failed)
+
+    def _refuse(self, rounds: Rounds, failed: int) -> NoReturn:
+        rounds.take(slice(failed + 1)).refuse_infinity()
+        failed = min(failed, len(rounds.y) - 1)
+        t = max(0, rounds.numbers[failed])  # a round from an earlier call has a negative number
+        degrees = rounds.take(slice(failed, failed + 1)).degrees()
+        if self._learner is not None and degrees.any() and (degrees < 1).any():
+            if (domain := self._learner.domain) != Simplex(domain.dim):
+                raise ValueError(
+                    f"some experts sleep in round {t}, but weights on {domain!r} cannot be shared "
+                    "among the others: fill the gaps, or use a learner on the unit simplex, or the "
+                    "default with convex=False"
+                )
+        raise ValueError(self._player._refusal(t))
+
+    def _seat(self, player: Learner | Default, count: int) -> None:
+        self._player, self._count = player, count
+        for part in player._with_parts():
+            part._join(self)
 
     def _admitted(self, table: Table) -> Table:
         """The first table settles the number of experts, and the first with names their order."""
         if self._count is None:
-            self._count, self._stack = table.shape[1], Stack.fresh(table.shape[1], self._convex)
-        table.require_width(self._count)
+            self._seat(Default(table.shape[1], self._convex), table.shape[1])
+        table.require_width(self._count or 0)
         self._names, self._from_pandas = table.names, self._from_pandas or table.from_pandas
         return table
-
-    def _rounds_at_a_time(self, n: int) -> int:
-        step = rounds_per_block(n, work=sum(part._work() for part in self._parts()))
-        if self._stack is not None:
-            step = min(step, max(STACK_ENTRIES // n, 64))
-        return max(1, step // self._terms.block) * self._terms.block
 
     def _next_weights(self) -> Any:
         if self._count is None:
             return None
-        blank = Rounds(np.zeros((1, self._count)), np.full(1, np.nan), None, range(1))
-        weights = self._issue(blank, self._terms._replace(block=1, with_weights=True)).weights
-        assert weights is not None
-        return labelled(weights[0, 0], self._names if self._from_pandas else None, name="weight")
-
-    # Undoing a failed call
-
-    def _parts(self) -> list[Learner]:
-        if self._learner is not None:
-            return [self._learner]
-        return [] if self._stack is None else list(self._stack.learners.values())
-
-    def _snapshot(self) -> Any:
-        attributes = {**vars(self), "_stack": copy.copy(self._stack)}
-        return attributes, [part._snapshot() for part in self._parts()]
-
-    def _restore(self, snapshot: Any) -> None:
-        vars(self).update(snapshot[0])
-        for part, saved in zip(self._parts(), snapshot[1], strict=True):
-            part._restore(saved)
-
-    def _commit(self) -> None:
-        for part in self._parts():
-            part._commit()
+        recording = _blank_recording(1, self._count, with_weights=True)
+        self._play(_one_round(np.zeros(self._count)), recording)
+        names = self._names if self._from_pandas else None
+        return labelled(recording.weights[0, 0], names, name="weight")
 
     # Saving
 
     def _parameters(self) -> dict[str, Any]:
-        loss, gradient, block, _ = self._terms
         return {
             "learner": self._learner,
-            "loss": loss.kind,
-            "quantile": loss.quantile or None,
-            "gradient": gradient,
+            "loss": self._loss.kind,
+            "quantile": self._loss.quantile or None,
+            "gradient": self._gradient,
             "convex": self._convex,
-            "block": block,
+            "block": self._block,
         }
 
     def __repr__(self) -> str:
@@ -255,15 +286,16 @@ class Combiner(engine.Guard):
         return copyreg.__newobj__, (type(self),), sealed(self._read(self._state))  # type: ignore[attr-defined]
 
     def _state(self) -> dict[str, Any]:
+        player = None if self._count is None else self._player
         return {
             "format": FORMAT_VERSION,
             "parameters": {**self._parameters(), "learner": copy.copy(self._learner)},
             "count": self._count,
             "names": self._names,
             "from_pandas": self._from_pandas,
-            "default": None if self._stack is None else self._stack.state(),
-            "unfinished": _saved(self._unfinished),
-            "awaited": _saved(self._awaited),
+            "default": player.state() if isinstance(player, Default) else None,
+            "unfinished": _saved(Rounds.joined(self._unfinished) if self._carried else None),
+            "awaited": _saved(self._awaited_rounds()),
             "awaited_labels": self._awaited_labels,
             "awaited_date": self._awaited_date,
         }
@@ -272,22 +304,34 @@ class Combiner(engine.Guard):
         with loading("Combiner", saved, FORMAT_VERSION):
             Combiner.__init__(self, **saved["parameters"])
             if self._learner is None and saved["count"] is not None:
-                self._count = _checks.count(saved["count"], "count")
-                self._stack = Stack.fresh(self._count, self._convex)
-                self._stack.load(saved["default"])
+                count = _checks.count(saved["count"], "count")
+                self._seat(Default(count, self._convex, dict(saved["default"])), count)
             self._names = saved["names"] and as_names(saved["names"])
             self._from_pandas = saved["from_pandas"]
             if self._names is not None and len(self._names) != self._count:
                 raise ValueError(f"{len(self._names)} names for {self._count} experts")
-            self._unfinished, self._awaited = (
+            unfinished, self._awaited = (
                 None if saved[key] is None else self._admitted_rows(saved[key])
                 for key in ("unfinished", "awaited")
             )
+            if unfinished is not None:
+                self._unfinished, self._carried = [unfinished], len(unfinished.y)
             self._awaited_labels = saved["awaited_labels"]
             self._awaited_date = saved.get("awaited_date")
 
     def _admitted_rows(self, saved: dict[str, Any]) -> Rounds:
         return self._admitted(Table(**saved, names=self._names)).rows().copy()
+
+
+def _one_round(row: Floats) -> Rounds:
+    return Rounds(row[None], np.full(1, math.nan), None, range(1))
+
+
+def _blank_recording(count: int, n: int, with_weights: bool) -> engine.Recording:
+    recording = engine.Recording()
+    recording.predictions = np.empty((1, count))
+    recording.weights = np.empty((1, count, n)) if with_weights else None
+    return recording
 
 
 def _saved(rounds: Rounds | None) -> dict[str, Any] | None:

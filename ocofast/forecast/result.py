@@ -14,7 +14,6 @@ from ocofast._checks import Floats
 from ocofast._labels import labelled
 from ocofast._summary import figure, summary
 from ocofast.forecast.oracles import best_fixed
-from ocofast.forecast.playing import Forecasts
 from ocofast.forecast.rounds import Loss, Rounds, Table, checksum
 
 ORACLES = {"expert": "best expert", "convex": "best convex mix", "linear": "best linear mix"}
@@ -28,20 +27,34 @@ class Source:
         self.table, self._step = table, step
         self._checksums: list[tuple[int, int | None]] = []
 
-    def note(self, rounds: Rounds, known: int | None) -> None:
+    def note(self, rounds: Rounds) -> None:
         of_awake = None if rounds.awake is None else checksum(rounds.awake)
-        self._checksums.append((known or checksum(rounds.x, rounds.y), of_awake))
+        self._checksums.append((checksum(rounds.x, rounds.y), of_awake))
 
-    def rounds(self) -> Rounds:
+    def _noted_again(self) -> "Source":
         again = Source(self.table, self._step)
         for start in range(0, self.table.shape[0], self._step):
-            again.note(self.table.rows(start, start + self._step), None)
-        if again._checksums != self._checksums:
+            again.note(self.table.rows(start, start + self._step))
+        return again
+
+    def _has_changed(self) -> bool:
+        return self._noted_again()._checksums != self._checksums
+
+    def rounds(self) -> Rounds:
+        if self._has_changed():
             raise ValueError(
                 "experts or awake has changed since the run, so the summary can no longer be "
                 "made: ask for it before you overwrite them"
             )
         return self.table.rows()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Checksums depend on the instruction set, so a copy takes its own."""
+        return {"table": self.table, "_step": self._step, "changed": self._has_changed()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.table, self._step = state["table"], state["_step"]
+        self._checksums = [] if state.get("changed") else self._noted_again()._checksums
 
 
 class Score(NamedTuple):
@@ -107,13 +120,13 @@ class Combination:
         names: the experts' names, if the combiner has seen any.
     """
 
-    def __init__(self, record: Forecasts, source: Source, loss: Loss) -> None:
-        self._source, self._loss, self._predictions = source, loss, record.predictions[0]
+    def __init__(
+        self, predictions: Floats, weights: Floats | None, source: Source, loss: Loss
+    ) -> None:
+        self._source, self._loss, self._predictions = source, loss, predictions
         index, self.names = source.table.index, source.table.names
-        self.predictions = labelled(self._predictions.copy(), index, name="prediction")
-        self.weights = None
-        if record.weights is not None:
-            self.weights = labelled(record.weights[0], index, self.names)
+        self.predictions = labelled(predictions.copy(), index, name="prediction")
+        self.weights = None if weights is None else labelled(weights, index, self.names)
 
     @cached_property
     def _losses(self) -> Floats:

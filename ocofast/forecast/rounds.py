@@ -45,45 +45,34 @@ class Rounds(NamedTuple):
     x: Floats
     y: Floats
     awake: Floats | None
-    numbers: Any  # of these rounds within the call, for errors: a range or an array
-    importances: Floats | None = None  # a factor on each round's regrets, for a compiled rule
+    numbers: range  # of these rounds within the call, for errors
 
-    def take(self, rows: Any) -> "Rounds":
-        numbers = self.numbers if isinstance(rows, slice) else np.asarray(self.numbers)
+    def take(self, rows: slice) -> "Rounds":
         awake = None if self.awake is None else self.awake[rows]
-        importances = None if self.importances is None else self.importances[rows]
-        return Rounds(self.x[rows], self.y[rows], awake, numbers[rows], importances)
+        return Rounds(self.x[rows], self.y[rows], awake, self.numbers[rows])
 
     def copy(self) -> "Rounds":
         awake = None if self.awake is None else self.awake.copy()
         return self._replace(x=self.x.copy(), y=self.y.copy(), awake=awake)
 
-    def after(self, earlier: "Rounds | None") -> "Rounds":
-        if earlier is None:
-            return self
+    @classmethod
+    def joined(cls, parts: list["Rounds"]) -> "Rounds":
+        """They are numbered back from the last, so those of earlier calls may be negative."""
+        if len(parts) == 1:
+            return parts[0]
+        x, y = (
+            np.concatenate([part.x for part in parts]),
+            np.concatenate([part.y for part in parts]),
+        )
         awake = None
-        if earlier.awake is not None or self.awake is not None:
-            awake = np.concatenate([earlier.degrees(), self.degrees()])
-        first = self.numbers[0]
-        numbers = np.arange(first - len(earlier.y), first + len(self.y))
-        x, y = np.concatenate([earlier.x, self.x]), np.concatenate([earlier.y, self.y])
-        return Rounds(x, y, awake, numbers)
+        if any(part.awake is not None for part in parts):
+            awake = np.concatenate([part.degrees() for part in parts])
+        stop = parts[-1].numbers.stop
+        return cls(x, y, awake, range(stop - len(y), stop))
 
     def degrees(self) -> Floats:
         """How far each expert is awake, which is not at all if its forecast is NaN."""
         return np.where(np.isnan(self.x), 0.0, 1.0 if self.awake is None else self.awake)
-
-    def attendance(self) -> tuple[Any, Any]:
-        """The rounds in which anybody is awake, and those of them in which not all are wholly."""
-        if self.awake is None and np.isfinite(self.x).all():
-            return np.ones(len(self.y), bool), np.zeros(len(self.y), bool)
-        self.refuse_infinity()
-        degrees = self.degrees()
-        anybody = degrees.any(axis=1)
-        return anybody, anybody & (degrees < 1).any(axis=1)
-
-    def block(self, loss: Loss) -> Block:
-        return Block(loss.kind, self.x, self.y, loss.quantile, self.awake, self.importances)
 
     def refuse_infinity(self) -> None:
         """Raise if an expert that is awake forecasts an infinity."""
@@ -98,10 +87,10 @@ class Rounds(NamedTuple):
 
 
 def checksum(x: Floats, y: Floats | None = None) -> int:
-    """What the kernels find of these rows as they play them."""
-    ledger = engine.Ledger(1, x.shape[1])
-    ledger.observe(Block("squared", x, y))
-    return ledger.digest
+    """It depends on the instruction set."""
+    totals = engine.Totals(1, x.shape[1])
+    totals.observe(Block("squared", x, y))
+    return totals.digest
 
 
 def outcomes(y: Any, shape: tuple[int, ...]) -> Floats:

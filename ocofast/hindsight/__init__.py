@@ -88,20 +88,20 @@ def best_in_hindsight(
         return Best(point[0], np.asarray(loss).item(), np.asarray(gap).item())
     _checks.fits_in_memory(8 * dim, "the best point in this dimension")
     chunks: Any = losses if is_stream(losses) else [losses]
-    gathered, ledger, batch = Gathering(domain), engine.Ledger(1, dim), None
+    gathered, totals, batch = Gathering(domain), engine.Totals(1, dim), None
     rounds, names, given, curved = 0, domain._names, None, False
     for chunk in (as_losses(chunk, dim) for chunk in chunks):
         given, borrow = given or chunk._names, chunk is losses
         chunk = chunk._matched(names, "losses")
         names = chunk._names or names
         if isinstance(chunk, Linear):
-            _add_columns(ledger, chunk, rounds)
+            _add_columns(totals, chunk, rounds)
             batch = chunk.x.shape[0] if len(chunk.x.shape) == 3 else batch
         else:
             _gather(gathered, chunk, rounds, borrow)
             curved = True
         rounds += len(chunk)
-    sums = ledger.column_sums if rounds or batch is None else np.zeros((batch, dim))
+    sums = totals.column_sums if rounds or batch is None else np.zeros((batch, dim))
     if curved:
         found = _best_with_each(gathered.past(), domain, sums).best
     else:
@@ -210,11 +210,11 @@ def summed(losses: Losses, dim: int) -> Past:
     return gathered.past()
 
 
-def _add_columns(ledger: engine.Ledger, losses: Linear, first_round: int) -> None:
+def _add_columns(totals: engine.Totals, losses: Linear, first_round: int) -> None:
     sequences = losses.x.shape[0] if len(losses.x.shape) == 3 else 1
     for start, block in losses._blocks(BLOCK_ENTRIES // (losses.dim * max(sequences, 1)), 1):
-        ledger.observe(block)
-        if not np.isfinite(ledger.column_sums).all():
+        totals.observe(block)
+        if not np.isfinite(totals.column_sums).all():
             require_finite(block, first_round + start)
             raise ValueError("the sum of the losses overflows")
 

@@ -9,17 +9,15 @@ from numpy.typing import ArrayLike
 from ocofast import _checks
 from ocofast._checks import Floats, PerMember
 from ocofast._compiled import engine
-from ocofast._data import Block
 from ocofast._labels import by_name
-from ocofast._playing import Match, Sheet
 from ocofast.domains import Ball, Box, Domain, L1Ball, Reals, Simplex, as_domain
 from ocofast.learners.actions import Arm, Arms, Probe
-from ocofast.learners.base import KernelLearner
+from ocofast.learners.base import Learner
 from ocofast.learners.descent import bounded_diameter
 from ocofast.learners.hedge import ExpertLearner
 
 
-class Bandit(KernelLearner):
+class Bandit(Learner):
     """Live, a round is `action = select(rng)` and then `update(action, loss)`.
 
     The action remembers how it was drawn, so its loss may come late, in a batch or out of order.
@@ -33,7 +31,11 @@ class Bandit(KernelLearner):
         """Draw an action from a `Generator`, or one for each member. The learner is unchanged."""
         raise NotImplementedError
 
-    def _learn(self, action: Any, loss: ArrayLike | None, draw: Any) -> None:
+    def _tell(self, player: Learner, action: Any, loss: ArrayLike | None = None) -> None:
+        """`update`, for this bandit or for a `Delayed` that stands before it."""
+        raise NotImplementedError
+
+    def _learn(self, player: Learner, action: Any, loss: ArrayLike | None, draw: Any) -> None:
         """Convert the inputs that the engine did not take, or say what is wrong with them."""
         if loss is None:
             raise TypeError(f"{type(self).__name__} sees no gradient: call update(action, loss)")
@@ -41,7 +43,7 @@ class Bandit(KernelLearner):
         if self._action_shape:
             action = by_name(action, self._names, "action")[1]
         actions = self._each_member(action, "action", self._action_shape)
-        if not engine.learn_from_actions(self, actions, losses, draw):
+        if not engine.learn_from_actions(player, actions, losses, draw):
             low, high = self.loss_range
             if (losses < low).any() or (losses > high).any():
                 raise ValueError(f"loss must lie in loss_range={self.loss_range}, not {loss}")
@@ -57,13 +59,6 @@ class Bandit(KernelLearner):
 
     def _why_not_drawn(self, actions: Floats, draw: Any) -> str:
         raise NotImplementedError
-
-    def _start(self, rule: str, **fields: Any) -> None:
-        super()._start(rule, **fields)
-        self._tell_only(self._feedback, *self.loss_range)
-
-    def _play(self, block: Block, sheet: Sheet, match: Match) -> int | None:
-        return self._play_kernel(block, sheet, match, self._feedback, match.noise(block))
 
     def _refusal(self, t: int) -> str:
         return f"the loss played in round {t} is outside loss_range={self.loss_range}"
@@ -113,17 +108,26 @@ class ArmBandit(Bandit, ExpertLearner):
         `probability` is that with which the arm was drawn, as in logged data. By default it is
         `action.probability`, or for a plain integer the arm's present weight.
         """
+        self._tell(self, action, loss, probability)
+
+    def _tell(
+        self,
+        player: Learner,
+        action: Any,
+        loss: ArrayLike | None = None,
+        probability: ArrayLike | None = None,
+    ) -> None:
         if probability is None and type(action) is Arm:
-            if engine.learn_from_arm(self, action, loss, probability := action.probability):
+            if engine.learn_from_arm(player, action, loss, probability := action.probability):
                 return
         elif probability is None:
             probability = _probabilities(action)
         if type(action) is Arms:
             action = np.asarray(action)
-        if not engine.learn_from_actions(self, action, loss, probability):
+        if not engine.learn_from_actions(player, action, loss, probability):
             if probability is not None:
                 probability = self._each_member(probability, "probability", ())
-            self._learn(action, loss, probability)
+            self._learn(player, action, loss, probability)
 
     def _why_not_drawn(self, actions: Floats, draw: Any) -> str:
         if not ((actions >= 0) & (actions < self.n) & (actions % 1 == 0)).all():
@@ -170,7 +174,7 @@ class Exp3(ArmBandit):
     ) -> None:
         super().__init__(n)
         self.eta = None if eta is None else _checks.rates(eta, "eta")
-        self.loss_range = check_loss_range(loss_range)
+        self.loss_range = self._loss_range = check_loss_range(loss_range)
         reach = math.sqrt(math.log(self.n) / self.n) if self.eta is None else 0.0
         first_rate = reach if self.eta is None else self.eta
         self._start("exp3", eta=first_rate, reach=reach, sums=0.0, least=0.0)
@@ -201,7 +205,7 @@ class TsallisINF(ArmBandit):
         self, n: int, loss_range: ArrayLike = (0.0, 1.0), *, reduced_variance: bool = False
     ) -> None:
         super().__init__(n)
-        self.loss_range = check_loss_range(loss_range)
+        self.loss_range = self._loss_range = check_loss_range(loss_range)
         self.reduced_variance = _checks.flag(reduced_variance, "reduced_variance")
         fields = {"baseline": 0.5} if self.reduced_variance else {}
         self._start_uniformly(
@@ -246,10 +250,10 @@ class BanditGD(Bandit):
         centre, inradius, freedom = _largest_ball(domain)
         self.eta = None if eta is None else _checks.rates(eta, "eta")
         self.delta = None if delta is None else _checks.rates(delta, "delta", most=inradius)
-        self.loss_range = check_loss_range(loss_range)
-        rule, numbers = "ogd", dict[str, PerMember](mean_loss=0.5, inverse_inradius=1 / inradius)
+        self.loss_range = self._loss_range = check_loss_range(loss_range)
+        numbers = dict[str, PerMember](mean_loss=0.5, inverse_inradius=1 / inradius)
         if self.eta is None:
-            rule, reach = "adaptive_ogd", bounded_diameter(domain, "BanditGD") / math.sqrt(2)
+            reach = bounded_diameter(domain, "BanditGD") / math.sqrt(2)
             numbers |= {"reach": reach, "gradient_norm": 0.0}
         numbers |= {
             "eta": 0.0 if self.eta is None else self.eta,
@@ -259,7 +263,7 @@ class BanditGD(Bandit):
         }
         if self.delta is None and math.isinf(inradius):
             numbers["probe_radius"] = 0.5
-        self._start(rule, **numbers, projects=True, point=centre, start=centre)
+        self._start("bandit_gd", **numbers, projects=True, point=centre, start=centre)
 
     def _noise(self, rng: "np.random.Generator", rounds: int) -> Floats:
         return rng.standard_normal((rounds, self.domain.dim))
@@ -276,11 +280,14 @@ class BanditGD(Bandit):
 
         A plain array, unlike that from `select`, must have been drawn at the present `weights`.
         """
+        self._tell(self, action, loss)
+
+    def _tell(self, player: Learner, action: Any, loss: ArrayLike | None = None) -> None:
         draw = None
         if type(action) is Probe:
             action, draw = np.asarray(action), action._draw
-        if not engine.learn_from_actions(self, action, loss, draw):
-            self._learn(action, loss, draw)
+        if not engine.learn_from_actions(player, action, loss, draw):
+            self._learn(player, action, loss, draw)
 
     def _why_not_drawn(self, actions: Floats, draw: Any) -> str:
         if draw is not None:

@@ -1,11 +1,11 @@
-"""What all learners share: their contract with `run`, saving, and the compiled base class."""
+"""What all learners share: a tree of compiled rules, feeding it losses, copying and saving."""
 
 import copy
 import copyreg
 import functools
 import inspect
-from collections.abc import Callable, Mapping
-from typing import Any, Self, TypeAlias
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NoReturn, Self, TypeAlias
 
 import numpy as np
 
@@ -14,20 +14,31 @@ from ocofast._checks import Floats, PerMember
 from ocofast._compiled import engine
 from ocofast._data import Block
 from ocofast._labels import Names, as_names, by_name, names_of
-from ocofast._playing import Match, Sheet
 from ocofast._saving import loading, saved_array, sealed
 from ocofast._summary import call_text
-from ocofast.domains import ConvexSet, Domain, norm
-from ocofast.losses import DataLosses, Linear, Losses, as_losses
+from ocofast.domains import ConvexSet, Domain, Simplex, norm
+from ocofast.losses import (
+    Adversary,
+    Answers,
+    Blocks,
+    DataLosses,
+    Function,
+    Linear,
+    Losses,
+    Ruin,
+    as_losses,
+    require_finite,
+)
 
 FORMAT_VERSION = 2
+NO_DATA = np.empty((1, 0))
 
 # A regret bound, or a function that works it out on first use. That is handed another, which
 # finds the best point in hindsight.
 Bound: TypeAlias = PerMember | Callable[[Callable[[], Floats]], PerMember | None] | None
 
 
-class Learner(engine.Guard):
+class Learner(engine.Program):
     """A rule that picks a point of its domain each round, and then learns from the loss.
 
     The constructor is the only list of parameters: each is kept, as given, under its own name,
@@ -35,55 +46,119 @@ class Learner(engine.Guard):
     """
 
     domain: Domain
-    _batch: int | None = None  # the number of members, if this is a batch
+    _parts: tuple["Learner", ...] = ()  # the learners inside this one
+    _copies: int | None = None  # if `repeat` made this batch
     _exact = False  # it learns from a loss itself, where others take the gradient
-    _rounds: int
     _feedback = "full"  # or what a bandit is told
+    _loss_range = (0.0, 0.0)  # that a bandit may be told
     _action_shape: tuple[int, ...] = ()
-    _takes_sparse = False  # its kernel plays sparse rows as they are
+    _master_size: int | None = None  # the number of experts of its master, if it has one
+    _last_kind: str | None = None  # of the losses that `_expect` last made ready for
+
+    def __init_subclass__(cls) -> None:
+        is_built_on = not cls.__module__.startswith("ocofast.") and cls.__base__ is not Learner
+        if is_built_on and {"update", "weights"} & vars(cls).keys():
+            raise TypeError(
+                f"{cls.__name__} overrides a method that run would never call: write a plain class "
+                "with `weights` and `update`, and keep the built-in learner in an attribute"
+            )
+
+    def repeat(self, count: int) -> Self:
+        """A batch of `count` copies of this learner, as it stands now.
+
+        >>> from ocofast import Hedge
+        >>> batch = Hedge(2).repeat(3)
+        >>> batch.update([[0.0, 1.0], [1.0, 0.0], [1.0, 1.0]])
+        >>> batch.weights.round(3)
+        array([[0.8, 0.2],
+               [0.2, 0.8],
+               [0.5, 0.5]])
+        """
+        if self._batch:
+            raise ValueError(f"repeat needs a single learner, not a batch of {self._batch}")
+        return self._read(self._repeated, _checks.count(count, "count"))
+
+    def copy(self) -> Self:
+        """An independent learner that continues as this one would."""
+        return copy.copy(self)
+
+    # Starting
+
+    def _start(
+        self,
+        rule: str,
+        *,
+        projects: bool = False,
+        interleaved: bool = False,
+        foreign: Any = None,
+        **fields: Any,
+    ) -> None:
+        """Play this rule on `self.domain`, given the first value of each of its fields.
+
+        A number fills an array, and an array in place of a number makes this a batch. A rule that
+        `projects` each round remembers where its last projection ended.
+        """
+        if projects and isinstance(self.domain, Simplex):
+            fields["threshold"] = 0.0
+        tree = engine.Tree(
+            rule,
+            self.domain._projector,
+            fields,
+            _batch_that_fits,
+            foreign=foreign,
+            interleaved=interleaved,
+            exact=self._exact,
+            feedback=self._feedback,
+            loss_range=self._loss_range,
+        )
+        self._tree = tree if self._copies is None else _repeated_tree(tree, self._copies)
 
     @functools.cached_property
     def _names(self) -> Names | None:
         """Those of the coordinates: the domain's, until labelled data has been seen."""
         return self.domain._names
 
-    @property
-    def rounds(self) -> int:
-        """The number of rounds learned from, over the learner's life."""
-        return self._rounds
+    def _named(self, point: Any, subject: str) -> Any:
+        """A first point in the domain's order. If only the point has labels, they set the order."""
+        self._names, point = by_name(point, self.domain._names, subject)
+        return point
 
-    @property
-    def weights(self) -> Floats:
-        """The point to play now, as a fresh array: B x dim for a batch of B."""
-        raise NotImplementedError
+    def _repeated(self, copies: int) -> Self:
+        """A batch of so many copies of all the members."""
+        batch = type(self).__new__(type(self))
+        vars(batch).update(vars(self), _copies=copies * (self._copies or 1))
+        batch._tree = _repeated_tree(self._tree, copies)
+        return batch
 
-    def update(self, gradient: Any) -> None:
-        """Learn from one round: a gradient at `weights`, or a loss of one round."""
-        self._update(gradient)
+    def _with_parts(self) -> Iterator["Learner"]:
+        """This learner, and all those inside it."""
+        yield self
+        for part in self._parts:
+            yield from part._with_parts()
+
+    def _take_in(self, parts: tuple["Learner", ...]) -> None:
+        self._parts = parts
+        for part in self._with_parts():
+            part._join(self)
+
+    def _wait_behind(self, queues: list[engine.Tree]) -> None:
+        """From now on its rounds pass through these queues of a `Delayed`."""
+
+    # One round
 
     def _update(self, gradient: Any) -> None:
+        """Whatever `update` could not hand to the engine as it was."""
+        if isinstance(gradient, DataLosses) and gradient.kind == self._last_kind:
+            is_in_order = gradient._names is None or gradient._names == self._names
+            if is_in_order and gradient._step(self):
+                return
         if isinstance(gradient, Losses):
             loss = as_losses(gradient, self.domain.dim)
             if len(loss) != 1:
                 raise ValueError(f"update takes one round, not {len(loss)}: use run for more")
         else:
             loss = self._as_linear(gradient)
-        if not self._learned_briefly(loss):
-            self._change(self._play_round, loss)
-
-    def _learned_briefly(self, loss: Losses) -> bool:
-        """Try one round without the cost of a match."""
-        return False
-
-    def _play_round(self, loss: Losses) -> None:
-        match = Match(self, subject="gradient", keeps_sums=False)
-        match.play(match.matched(loss))
-        self._names = match.names
-
-    def _named(self, point: Any, subject: str) -> Any:
-        """A first point in the domain's order. If only the point has labels, they set the order."""
-        self._names, point = by_name(point, self.domain._names, subject)
-        return point
+        self._change(self._play_round, loss)
 
     def _as_linear(self, gradient: Any) -> Linear:
         dim, values = self.domain.dim, _data.as_table(gradient, "gradient")
@@ -99,52 +174,115 @@ class Learner(engine.Guard):
         shapes = f"({dim},)" + (f" or ({self._batch}, {dim})" if self._batch else "")
         raise ValueError(f"gradient must have shape {shapes}, not {values.shape}")
 
-    # Playing
+    def _play_round(self, loss: Losses) -> None:
+        loss = loss._matched(self._names, "gradient")
+        totals = engine.Totals(self._batch or 1, self.domain.dim, keeps_sums=False)
+        for block in self._blocks_of(loss):
+            self._play_block(block, engine.Recording(), totals, 0, subject="gradient")
+        self._keep_names(loss._names or self._names)
 
-    def _play(self, block: Block, sheet: Sheet, match: Match) -> int | None:
-        """Play a block, fill in the sheet and the match's ledger. Returns the round that failed."""
-        raise NotImplementedError
+    # Blocks of rounds. The caller has begun a change.
+
+    def _blocks_of(
+        self, losses: Losses, threads: int = 1, answers: Answers | None = None
+    ) -> Iterator[Block]:
+        """A user's function may read the learner, so it gets one round at a time."""
+        if isinstance(losses, DataLosses):
+            self._require_sequences(losses)
+            yield from (block for _, block in self._block_sizes()(losses, threads))
+        elif isinstance(losses, Adversary):
+            for t in range(len(losses)):
+                yield Block("linear", losses._respond(t, self.weights)[..., None, :])
+        elif isinstance(losses, Function):
+            self._expect("function", losses)
+            ask = losses._evaluate if answers is None else answers.ask
+            for t in range(len(losses)):
+                yield Block("function", NO_DATA, function=functools.partial(ask, t))
+        else:
+            raise TypeError(f"{type(losses).__name__} is not a loss that can be played")
+
+    def _block_sizes(self) -> Blocks:
+        return Blocks(self._work(), (self._batch or 1) * self._takes_sparse)
+
+    def _require_sequences(self, losses: DataLosses) -> None:
+        shape = losses.x.shape
+        if len(shape) == 3 and shape[0] != (batch := self._batch):
+            wanted = f"(rounds, {losses.dim})"
+            wanted += f" or ({batch}, rounds, {losses.dim})" if batch else ""
+            raise ValueError(f"losses have shape {shape}, but this learner needs shape {wanted}")
+
+    def _play_block(
+        self,
+        block: Block,
+        recording: engine.Recording,
+        totals: engine.Totals,
+        first_round: int,
+        threads: int = 1,
+        noise: Floats | None = None,
+        subject: str = "losses",
+    ) -> None:
+        self._expect(block.kind)
+        self._last_kind = block.kind
+        failed = self._play(block, recording, totals, first_round, threads, noise)
+        if failed is not None:
+            self._explain(block, failed, first_round, subject)
+
+    def _expect(self, kind: str, function: Function | None = None) -> None:
+        """Make ready for losses of this kind, and for all the rounds of this function."""
 
     def _work(self) -> int:
         """About how many nanoseconds a round may take. It sets how often Ctrl-C is noticed."""
-        return (self._batch or 1) * (self.domain.dim + 8)
-
-    def _refusal(self, t: int) -> str:
-        """Why round t failed, when its data is finite."""
-        rate = next(
-            (name for name in ("eta", "alpha") if getattr(self, name, None) is not None), None
-        )
-        return f"the loss or the weights overflow by round {t}" + (
-            f": is {rate} too large?" if rate else ""
-        )
+        own = (self._batch or 1) * (self.domain.dim + 8)
+        return own + sum(part._work() for part in self._parts) if self._parts else own
 
     def _noise(self, rng: "np.random.Generator", rounds: int) -> Floats:
         """The random numbers that decide so many rounds' actions."""
         return rng.random(rounds)
 
-    def _repeated(self, copies: int) -> Self | None:
-        """A batch of so many copies of all its members, if it can be one."""
-        return None
+    def _explain(self, block: Block, failed: int, first_round: int, subject: str) -> NoReturn:
+        """Raise the error for a block whose round `failed` had no finite loss."""
+        for part in self._with_parts():
+            part._require_a_point(first_round + failed - 1)
+        require_finite(block, first_round, subject, last=failed)
+        t = first_round + min(failed, block.rounds - 1)
+        if block.kind == "log_wealth" and failed < block.rounds:
+            hint = "" if self._feedback == "full" else f", or {self._refusal(t)}"
+            raise Ruin(f"LogWealth needs w . x to be positive, but in round {t} it is not{hint}")
+        raise ValueError(self._refusal(t))
 
-    def _bound_of(self, match: Match, fresh: bool) -> Bound:
-        return self._bound(match.ledger.evidence, fresh)
+    def _require_a_point(self, t: int) -> None:
+        """After a failure: raise if the cause is that round t left the rule no point to play."""
 
-    def _bound(self, evidence: Floats, fresh: bool) -> Bound:
+    def _refusal(self, t: int) -> str:
+        """Why round t failed, when its data is finite."""
+        rates = (
+            name
+            for part in self._with_parts()
+            for name in ("eta", "alpha")
+            if getattr(part, name, None) is not None
+        )
+        rate = next(rates, None)
+        return f"the loss or the weights overflow by round {t}" + (
+            f": is {rate} too large?" if rate else ""
+        )
+
+    # After a run
+
+    def _bound(self, fresh: bool) -> Bound:
         """The regret bound of the run just played, for each member.
 
-        `evidence` is the sum that the kernel kept. `fresh` says that the learner had not played
-        before.
+        `fresh` says that the learner had not played before.
         """
         return None
 
-    def _snapshot(self) -> Any:
-        """What `_restore` needs to undo a failed call."""
-        raise NotImplementedError
+    def _keep_names(self, names: Names | None) -> None:
+        self._names = names
 
-    def _restore(self, snapshot: Any) -> None:
-        raise NotImplementedError
+    def _straying(self) -> str | None:
+        """How a point that was played lay outside the domain, if one did."""
+        return next(filter(None, (part._straying() for part in self._parts)), None)
 
-    # Saving
+    # Describing and saving
 
     def _parameters(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _parameter_names(type(self).__init__)}
@@ -158,33 +296,41 @@ class Learner(engine.Guard):
         return {
             name: value
             for name, value in self._parameters().items()
-            if type(value) is np.ndarray and name not in ("prior", "start")
+            if type(value) is np.ndarray and name not in ("prior", "start", "weights")
         }
+
+    def __repr__(self) -> str:
+        call = call_text(type(self).__name__, self._parameters())
+        return call if self._copies is None else f"{call}.repeat({self._copies})"
 
     def _state(self) -> dict[str, Any]:
         """What has been learned, in a form that does not depend on the instruction set."""
-        raise NotImplementedError
+        return saved_fields(self._tree)
 
     def _load(self, state: dict[str, Any]) -> None:
         """Check and take over the result of `_state`."""
-        raise NotImplementedError
+        load_fields(self._tree, state)
+        # A user's projection may be inexact, and a Constant may stand anywhere.
+        if self._tree.rule != "constant" and not isinstance(self.domain, ConvexSet):
+            weights = self.weights
+            if not np.all(norm(self.domain.project(weights) - weights) <= 1e-6 * norm(weights)):
+                raise ValueError(f"its weights are not in {self.domain!r}")
 
     def _upgraded(self, state: dict[str, Any]) -> dict[str, Any]:
         """A state of format 1, as `_load` takes it."""
         return state
 
-    def __repr__(self) -> str:
-        return call_text(type(self).__name__, self._parameters())
-
     def __reduce__(self) -> tuple[Any, ...]:
         return copyreg.__newobj__, (type(self),), self.__getstate__()  # type: ignore[attr-defined]
 
     def __getstate__(self) -> dict[str, Any]:
+        _checks.fits_in_memory(2 * self._tree.size, "copying or saving this learner")
         state = self._read(
             lambda: {
                 "format": FORMAT_VERSION,
                 "parameters": self._parameters(),
-                "rounds": self._rounds,
+                "copies": self._copies,
+                "rounds": self.rounds,
                 "names": self._names,
                 "state": self._state(),
             }
@@ -193,77 +339,42 @@ class Learner(engine.Guard):
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         with loading(type(self).__name__, saved, FORMAT_VERSION):
+            if saved["format"] > 1 and saved["copies"] is not None:
+                self._copies = _checks.count(saved["copies"], "copies")
             type(self).__init__(self, **saved["parameters"])
             self._load(self._upgraded(saved["state"]) if saved["format"] == 1 else saved["state"])
-            self._rounds = _checks.count(saved["rounds"], "rounds", least=0)
+            self._tree["age"][...] = _checks.count(saved["rounds"], "rounds", least=0)
             if (names := saved["names"]) is not None and len(names) != self.domain.dim:
                 raise ValueError(f"{len(names)} names for {self.domain.dim} coordinates")
             self._names = names and as_names(names)
 
-    def copy(self) -> Self:
-        """An independent learner that continues as this one would."""
-        return copy.copy(self)
+
+def saved_fields(tree: engine.Tree) -> dict[str, Any]:
+    return {name: tree[name].copy() for name in tree.names}
+
+
+def load_fields(tree: engine.Tree, state: dict[str, Any]) -> None:
+    if set(state) != set(tree.names):
+        raise ValueError(f"it has the fields {sorted(state)}, not {sorted(tree.names)}")
+    for name, values in state.items():
+        tree[name][...] = saved_array(values, name, tree[name].shape)
+
+
+def members_that_fit(members: int | None, record_size: int) -> int | None:
+    entries = 2 * (members or 1) * record_size
+    _checks.fits_in_memory(entries, "this learner, with the copy that undoes a call,")
+    return members
+
+
+def _batch_that_fits(rates: Mapping[str, Floats], record_size: int) -> int | None:
+    return members_that_fit(_checks.batch_size(rates), record_size)
+
+
+def _repeated_tree(tree: engine.Tree, copies: int) -> engine.Tree:
+    _checks.fits_in_memory(2 * copies * tree.size, f"{copies:,} copies of this learner")
+    return tree.repeated(copies)
 
 
 @functools.cache
 def _parameter_names(constructor: Callable[..., None]) -> tuple[str, ...]:
     return tuple(inspect.signature(constructor).parameters)[1:]
-
-
-class KernelLearner(engine.Core, Learner):
-    """A learner whose rule is a compiled kernel, and whose state is the kernel's fields."""
-
-    def __init_subclass__(cls) -> None:
-        if not cls.__module__.startswith("ocofast.") and {"update", "weights"} & vars(cls).keys():
-            raise TypeError(
-                f"{cls.__name__} overrides a method that run would never call: write a plain class "
-                "with `weights` and `update`, and keep the built-in learner in an attribute"
-            )
-
-    def _admit(self, rates: Mapping[str, Floats], record_size: int) -> int | None:
-        """`_start` asks this before it allocates a batch or a large state: the batch's size."""
-        self._batch = _checks.batch_size(rates)
-        entries = 2 * (self._batch or 1) * record_size
-        _checks.fits_in_memory(entries, "this learner, with the copy that undoes a call,")
-        return self._batch
-
-    def _learned_briefly(self, loss: Losses) -> bool:
-        if not isinstance(loss, DataLosses) or type(loss.x) is not np.ndarray:
-            return False
-        if loss._names not in (None, self._names) or (self._exact and loss.kind != "linear"):
-            return False
-        return engine.learn_briefly(self, next(loss._blocks(1))[1])
-
-    def _play(self, block: Block, sheet: Sheet, match: Match) -> int | None:
-        if not match.rngs:
-            return self._play_kernel(block, sheet, match, match.feedback)
-        return self._play_kernel(block, sheet, match, "sampled", match.noise(block))
-
-    def _repeated(self, copies: int) -> Self | None:
-        self._require_room(copies, f"{copies} replicas of this learner at a time")
-        batch = type(self).__new__(type(self))
-        batch.__dict__.update(self.__dict__, _batch=copies * (self._batch or 1))
-        batch._repeat(self, copies)
-        return batch
-
-    def _require_room(self, copies: int, what: str) -> None:
-        entries = sum(self._field(name).size for name in self._field_names)
-        _checks.fits_in_memory(copies * entries, what)
-
-    def _state(self) -> dict[str, Any]:
-        self._require_room(2, "copying or saving this learner")
-        return {name: self._field(name).copy() for name in self._field_names}
-
-    def _load(self, state: dict[str, Any]) -> None:
-        if set(state) != set(self._field_names):
-            raise ValueError(f"it has the fields {sorted(state)}, not {sorted(self._field_names)}")
-        for name, values in state.items():
-            self._field(name)[...] = saved_array(values, name, self._field(name).shape)
-        # A user's projection may be inexact, and a Constant may stand anywhere.
-        checked = "weights" not in self._parameters() and not isinstance(self.domain, ConvexSet)
-        if checked and not self._is_near_the_domain():
-            raise ValueError(f"its weights are not in {self.domain!r}")
-
-    def _is_near_the_domain(self) -> bool:
-        weights = self.weights
-        return bool(np.all(norm(self.domain.project(weights) - weights) <= 1e-6 * norm(weights)))

@@ -4,10 +4,10 @@ from numpy.typing import ArrayLike
 
 from ocofast import _checks
 from ocofast.domains import Domain, Reals, Simplex, as_domain
-from ocofast.learners.base import KernelLearner
+from ocofast.learners.base import Learner
 
 
-class Constant(KernelLearner):
+class Constant(Learner):
     """Play the same point in every round.
 
     Args:

@@ -9,14 +9,12 @@ from numpy.typing import ArrayLike
 from ocofast import _checks
 from ocofast._checks import Floats
 from ocofast.domains import Box, Domain, Reals, as_domain
-from ocofast.learners.base import Bound, KernelLearner
+from ocofast.learners.base import Bound, Learner
 
 INTERLEAVED_DIM = 2**17
 
 
-class _PerCoordinate(KernelLearner):
-    _takes_sparse = True
-
+class _PerCoordinate(Learner):
     def _start(self, rule: str, **fields: Any) -> None:
         """Beyond the cache, interleaving saves sparse rounds a miss an array. Dense ones pay."""
         wide = isinstance(self.domain, Reals) and self.domain.dim >= INTERLEAVED_DIM
@@ -109,13 +107,13 @@ class AdaGrad(_PerCoordinate):
         with np.errstate(over="ignore"):
             return self.domain.upper - self.domain.lower
 
-    def _bound(self, evidence: Floats, fresh: bool) -> Bound:
+    def _bound(self, fresh: bool) -> Bound:
         if not fresh or math.isinf(self.domain.diameter):
             return None
         widths = self._widths()
         eta = np.reshape(self.eta, (-1, 1)) if self.eta is not None else None
         factors = math.sqrt(2) * widths if eta is None else widths * (widths / (2 * eta)) + eta
-        return (factors * self._field("magnitudes")).sum(axis=1)
+        return (factors * self._tree["magnitudes"]).sum(axis=1)
 
 
 class CoinBetting(_PerCoordinate):

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 
 from ocofast import _checks
 from ocofast._checks import Floats, PerMember
-from ocofast.domains import Ball, Box, Domain, Reals, Simplex, as_domain, norm
-from ocofast.learners.base import Bound, KernelLearner
+from ocofast.domains import Ball, Domain, Reals, Simplex, as_domain, norm
+from ocofast.learners.base import Bound, Learner
 
 
-class OGD(KernelLearner):
+class OGD(Learner):
     """Online gradient descent: `w <- project(w - eta_t g)`.
 
     On a domain of diameter `D`, regret is at most `D^2 / (2 eta_T) + sum_t eta_t / 2 norm(g_t)^2`.
@@ -54,24 +54,22 @@ class OGD(KernelLearner):
         else:
             reach = bounded_diameter(domain, "OGD") / math.sqrt(2)
             rule, numbers = "adaptive_ogd", {"eta": 0.0, "reach": reach, "gradient_norm": 0.0}
-        self._takes_sparse = isinstance(domain, Reals | Ball | Box)
         if isinstance(domain, Ball):
             numbers["point_square"] = -1.0
         self._start(rule, **numbers, projects=True, point=first_point(domain, self.start))
 
-    def _bound(self, evidence: Floats, fresh: bool) -> Bound:
+    def _bound(self, fresh: bool) -> Bound:
         diameter, eta, fixed = self.domain.diameter, self.eta, not self._decays
         if eta is None:
-            return math.sqrt(2) * diameter * self._field("gradient_norm") if fresh else None
+            return math.sqrt(2) * diameter * self._tree["gradient_norm"] if fresh else None
+        summed = self._tree.bound_sums
         if math.isinf(diameter) and fresh and fixed:
             domain, start = self.domain, self.start
-            return lambda best: (
-                norm(first_point(domain, start) - best()) ** 2 / (2 * eta) + evidence
-            )
+            return lambda best: norm(first_point(domain, start) - best()) ** 2 / (2 * eta) + summed
         if not (fresh or fixed):
             return None
-        rounds, decay = max(self._rounds, 1.0), self.decay
-        return lambda _: diameter * (diameter * np.power(rounds, decay) / (2 * eta)) + evidence
+        rounds, decay = max(self.rounds, 1.0), self.decay
+        return lambda _: diameter * (diameter * np.power(rounds, decay) / (2 * eta)) + summed
 
 
 def first_point(domain: Domain, start: Floats | None) -> PerMember:

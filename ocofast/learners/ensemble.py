@@ -1,20 +1,18 @@
 """A learner over learners."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from ocofast import _checks
 from ocofast._checks import Floats, PerMember
 from ocofast._compiled import engine
-from ocofast._data import Block
-from ocofast._playing import Match, Sheet
 from ocofast.domains import Simplex
-from ocofast.learners.base import Bound, Learner
+from ocofast.learners.base import Bound, Learner, members_that_fit
 from ocofast.learners.custom import AnyLearner, as_given, as_learner
 from ocofast.learners.hedge import Hedge
-
-TIE = 1e-13
+from ocofast.losses import Function
 
 
 class Ensemble(Learner):
@@ -27,6 +25,8 @@ class Ensemble(Learner):
     Args:
         learners: learners on one domain, which are copied. A batch counts as all its members.
         master: a learner on the simplex over them, also copied. By default `Hedge`, without a rate.
+        shared_gradient: take one gradient `g` a round, at the mixture. Every learner gets `g`, and
+            the master charges learner `i` the loss `g . w_i`. The bound holds all the same.
 
     >>> from ocofast import Constant
     >>> learner = Ensemble([Constant([1.0, 0.0]), Constant([0.0, 1.0])])
@@ -35,103 +35,91 @@ class Ensemble(Learner):
     array([0.8, 0.2])
     """
 
-    _exact = True
-
-    def __init__(self, learners: Iterable[AnyLearner], master: AnyLearner | None = None) -> None:
+    def __init__(
+        self,
+        learners: Iterable[AnyLearner],
+        master: AnyLearner | None = None,
+        shared_gradient: bool = False,
+    ) -> None:
         if isinstance(learners, Learner):
             learners = [learners]
         if not isinstance(learners, Iterable):
             raise TypeError(f"learners must be a list of learners, not {learners!r}")
-        self.learners = tuple(as_learner(each, "each of learners").copy() for each in learners)
-        if not self.learners:
+        members = tuple(as_learner(each, "each of learners").copy() for each in learners)
+        if not members:
             raise ValueError("learners must hold at least one learner")
-        self.domain = self.learners[0].domain
-        if others := [each.domain for each in self.learners if each.domain != self.domain]:
-            raise ValueError(
-                f"learners must share one domain, not {self.domain!r} and {others[0]!r}"
-            )
-        names = {each._names for each in self.learners} - {None}
+        domain = members[0].domain
+        if others := [each.domain for each in members if each.domain != domain]:
+            raise ValueError(f"learners must share one domain, not {domain!r} and {others[0]!r}")
+        names = {each._names for each in members} - {None}
         if len(names) > 1:
             raise ValueError(f"learners must name their coordinates alike, not {names}")
-        self._names = next(iter(names), None)
-        count = sum(each._batch or 1 for each in self.learners)
-        self.master = Hedge(count) if master is None else as_learner(master, "master").copy()
-        if self.master.domain != Simplex(count) or self.master._batch:
-            raise ValueError(f"master must be one learner on Simplex({count}), not {self.master!r}")
-        self._parts = (*self.learners, self.master)
-        if any(part._feedback != "full" for part in self._parts):
+        count = sum(each._batch or 1 for each in members) // (self._copies or 1)
+        leader = Hedge(count) if master is None else as_learner(master, "master").copy()
+        if leader.domain != Simplex(count) or leader._batch != self._copies:
+            raise ValueError(f"master must be one learner on Simplex({count}), not {leader!r}")
+        if any(part._feedback != "full" for part in (*members, leader)):
             raise ValueError("a bandit cannot be part of an Ensemble, which needs every loss")
-        self._rounds, self._began_fresh = 0, not any(part.rounds for part in self._parts)
+        self._names = next(iter(names), None)
+        self._compose(members, leader, _checks.flag(shared_gradient, "shared_gradient"))
 
-    @property
-    def weights(self) -> Floats:
-        return self._read(
-            lambda: self.master.weights @ np.vstack([each.weights for each in self.learners])
+    def _compose(self, learners: tuple[Learner, ...], master: Learner, shared: bool) -> None:
+        self.learners, self.master, self.shared_gradient = learners, master, shared
+        self.domain, self._master_size = learners[0].domain, master.domain.dim
+        self._tree = engine.Tree(
+            "shared_gradient" if shared else "mixture",
+            self.domain._projector,
+            {},
+            lambda _, size: members_that_fit(self._copies, size),
+            children=[part._tree for part in (master, *learners)],
         )
+        self._take_in((master, *learners))
+        self._began_fresh = not any(part.rounds for part in self._parts)
 
-    def _play(self, block: Block, sheet: Sheet, match: Match) -> int | None:
-        if not match.inner:
-            match.inner = [
-                Match(
-                    part,
-                    record="weights",
-                    threads=match._threads,
-                    subject=match.subject,
-                    keeps_sums=False,
-                )
-                for part in self._parts
-            ]
-        *members, master = match.inner
-        shared, count = block.for_each(1)[0]._replace(means=None), self.master.domain.dim
-        losses, points = np.empty((count, block.rounds)), np.empty((count, *shared.x.shape))
-        first = 0
-        for member in members:
-            own = slice(first, first + member.members)
-            first = own.stop
-            if match.function:
-                played = member.play(match.function)
-                losses[own], points[own] = played.losses, played.weights
+    def _repeated(self, copies: int) -> Self:
+        batch = type(self).__new__(type(self))
+        batch._copies, batch._names = copies * (self._copies or 1), self._names
+        master, *learners = (part._repeated(copies) for part in self._parts)
+        batch._compose(tuple(learners), master, self.shared_gradient)
+        batch._tree["age"][...] = self.rounds
+        return batch
+
+    def _expect(self, kind: str, function: Function | None = None) -> None:
+        self.master._expect("linear")
+        for learner in self.learners:
+            if self.shared_gradient:
+                learner._expect("linear")
             else:
-                member.play_block(shared, Sheet(losses=losses[own], weights=points[own]))
-        _settle_ties(losses, points)
-        mix = np.empty((1, block.rounds, count))
-        master.play_block(Block("linear", engine.by_rows(losses.T, 1)), Sheet(weights=mix))
-        self._rounds += block.rounds
-        match.stray = next((inner.stray for inner in match.inner if inner.stray), None)
-        return match.settle(block, sheet, np.vecmat(mix[0], points.swapaxes(0, 1))[None])
+                learner._expect(kind, function)
 
-    def _work(self) -> int:
-        return 8 * sum(part._work() for part in self._parts)  # which also keeps `points` small
-
-    def _bound_of(self, match: Match, fresh: bool) -> Bound:
-        if not (match.inner and fresh and self._began_fresh):
+    def _bound(self, fresh: bool) -> Bound:
+        if not (fresh and self._began_fresh):
             return None
-        *members, master = (inner.learner._bound_of(inner, True) for inner in match.inner)
+        master, *members = (part._bound(True) for part in self._parts)
+        copies, sizes = self._copies or 1, [each._batch or 1 for each in self.learners]
 
         def bound(best: Callable[[], Floats]) -> PerMember | None:
-            values = (each(best) if callable(each) else each for each in members)
-            known = [np.min(value) for value in values if value is not None]
+            known = []
+            for each, size in zip(members, sizes, strict=True):
+                value = each(_for_members(best, size)) if callable(each) else each
+                if value is not None:
+                    known.append(np.broadcast_to(value, size).reshape(copies, -1).min(axis=1))
             # The master's domain is bounded, so it does not ask for a best point.
             of_master = master(best) if callable(master) else master
-            return of_master + min(known) if known and of_master is not None else None
+            return of_master + np.min(known, axis=0) if known and of_master is not None else None
 
         return bound
 
-    def _snapshot(self) -> Any:
-        return self._rounds, [part._snapshot() for part in self._parts]
-
-    def _restore(self, snapshot: Any) -> None:
-        self._rounds = snapshot[0]
-        for part, saved in zip(self._parts, snapshot[1], strict=True):
-            part._restore(saved)
-
-    def _commit(self) -> None:
-        for part in self._parts:
-            part._commit()
-
     def _parameters(self) -> dict[str, Any]:
-        *learners, master = (as_given(part.copy()) for part in self._parts)
-        return {"learners": learners, "master": master}
+        master, *learners = (as_given(part.copy()) for part in self._parts)
+        return {
+            "learners": learners,
+            "master": master,
+            "shared_gradient": self.shared_gradient,
+        }
+
+    def _rates(self) -> dict[str, Floats]:
+        return {}
 
     def _state(self) -> dict[str, Any]:
         return {}  # the parameters are learners, and carry their own
@@ -140,13 +128,11 @@ class Ensemble(Learner):
         pass
 
 
-def are_tied(values: Floats, first: Floats) -> Any:
-    return np.abs(values - first) <= TIE * np.abs(first)
+def _for_members(best: Callable[[], Floats], members: int) -> Callable[[], Floats]:
+    """In a batch of ensembles, each copy's best point serves all its own members."""
 
+    def points() -> Floats:
+        found = best()
+        return found if found.ndim == 1 else found.repeat(members // len(found), axis=0)
 
-def _settle_ties(losses: Floats, points: Floats) -> None:
-    """Learners at one point differ by rounding, which a scale-free master would take seriously."""
-    (near,) = are_tied(points[-1, :, 0], points[0, :, 0]).nonzero()
-    if len(near):
-        tied = near[are_tied(points[:, near], points[0, near]).all(axis=(0, 2))]
-        losses[:, tied] = losses[0, tied]
+    return points

@@ -1,12 +1,12 @@
 """Rules for experts beyond Hedge: for experts that change, without tuning, and for games."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ocofast import _checks
-from ocofast._checks import Floats
 from ocofast.learners.base import Bound
 from ocofast.learners.hedge import ExpertLearner
 
@@ -36,11 +36,12 @@ class FixedShare(ExpertLearner):
         share = self.alpha * (self.alpha > 1e-290)
         self._start_uniformly("fixed_share", eta=self.eta, alpha=share, sums=0.0, least=0.0)
 
-    def _bound(self, evidence: Floats, fresh: bool) -> Bound:
+    def _bound(self, fresh: bool) -> Bound:
         if not fresh:
             return None
         kept = 1 - np.asarray(self.alpha) * (1 - 1 / self.n)
-        return (math.log(self.n) - max(self._rounds - 1, 0) * np.log(kept)) / self.eta + evidence
+        cost = math.log(self.n) - max(self.rounds - 1, 0) * np.log(kept)
+        return cost / self.eta + self._tree.bound_sums
 
 
 class MLPoly(ExpertLearner):
@@ -63,9 +64,11 @@ class MLPoly(ExpertLearner):
             "ml_poly", regrets=0.0, squares=0.0, rates=0.0, unit=0.0, largest_square=0.0
         )
 
-    def _bound(self, evidence: Floats, fresh: bool) -> Bound:
-        squares = self._field("largest_square") + self._field("squares").max()
-        return np.sqrt(evidence * squares) / (self._field("unit").item() or 1) if fresh else None
+    def _bound(self, fresh: bool) -> Bound:
+        tree = self._tree
+        squares = tree["largest_square"] + tree["squares"].max(axis=1)
+        units = np.where(tree["unit"] > 0, tree["unit"], 1)
+        return np.sqrt(tree.bound_sums * squares) / units if fresh else None
 
 
 class BOA(ExpertLearner):
@@ -93,7 +96,10 @@ class BOA(ExpertLearner):
         super().__init__(n)
         self.forget = _checks.rates(forget, "forget", zero=True, most=1)
         zeros = dict.fromkeys(("regrets", "squares", "unit", "start", "sums", "least"), 0.0)
-        self._start_uniformly("boa", decay=self.forget, eta=1.0, **zeros)
+        self._start_uniformly("boa", decay=self.forget, **zeros)
+
+    def _upgraded(self, state: dict[str, Any]) -> dict[str, Any]:
+        return {name: values for name, values in state.items() if name != "eta"}  # it was always 1
 
 
 class RegretMatching(ExpertLearner):
@@ -126,8 +132,8 @@ class RegretMatching(ExpertLearner):
             gradient_norm=0.0,
         )
 
-    def _bound(self, evidence: Floats, fresh: bool) -> Bound:
-        return math.sqrt(1 + self.predictive) * self._field("gradient_norm") if fresh else None
+    def _bound(self, fresh: bool) -> Bound:
+        return math.sqrt(1 + self.predictive) * self._tree["gradient_norm"] if fresh else None
 
 
 class OptimisticHedge(ExpertLearner):
@@ -147,5 +153,5 @@ class OptimisticHedge(ExpertLearner):
         self.eta = _checks.rates(eta, "eta")
         self._start("optimistic_hedge", eta=self.eta, sums=0.0, least=0.0, previous=0.0)
 
-    def _bound(self, evidence: Floats, fresh: bool) -> Bound:
-        return math.log(self.n) / self.eta + evidence if fresh else None
+    def _bound(self, fresh: bool) -> Bound:
+        return math.log(self.n) / self.eta + self._tree.bound_sums if fresh else None

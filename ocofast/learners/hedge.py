@@ -12,14 +12,14 @@ from ocofast import _checks
 from ocofast._checks import Floats, PerMember
 from ocofast._compiled import engine
 from ocofast.domains import Simplex
-from ocofast.learners.base import Bound, KernelLearner
+from ocofast.learners.base import Bound, Learner
 
 RULED_OUT = 2.0**1000  # the summed loss of an expert whose prior is zero
 
 unit_simplex = functools.lru_cache(Simplex)  # domains are immutable, so learners can share one
 
 
-class ExpertLearner(KernelLearner):
+class ExpertLearner(Learner):
     """A learner whose weights are a distribution over `n` experts."""
 
     def __init__(self, n: int) -> None:
@@ -78,13 +78,13 @@ class Hedge(ExpertLearner):
             self._rate = math.sqrt(2 * math.log(max(self.n, 2)) / self.horizon)
         start_exponential_weights(self, "hedge", self._rate, self.prior)
 
-    def _bound(self, evidence: Floats, fresh: bool) -> Bound:
+    def _bound(self, fresh: bool) -> Bound:
         if not fresh:
             return None
         if self._rate is None:
             return adahedge_bound(self, self.prior)
-        prior, n, rate = self.prior, self.n, self._rate
-        return lambda _: surprise(prior, n) / rate + evidence
+        prior, n, rate, summed = self.prior, self.n, self._rate, self._tree.bound_sums
+        return lambda _: surprise(prior, n) / rate + summed
 
 
 def check_prior(prior: ArrayLike, name: str, n: int) -> Floats:
@@ -107,19 +107,19 @@ def surprise(prior: Floats | None, n: int) -> float:
 
 
 def start_exponential_weights(
-    learner: KernelLearner, rule: str, eta: PerMember | None, prior: Floats | None
+    learner: Learner, rule: str, eta: PerMember | None, prior: Floats | None
 ) -> None:
     """Start `rule` at a fixed rate, or AdaHedge if there is none."""
     arrays: dict[str, Any] = {"sums": 0.0}
     if prior is not None:
         arrays = {"start": prior / prior.max(), "sums": np.where(prior > 0, 0.0, RULED_OUT)}
     if eta is not None:
-        return learner._start(rule, cumulative=True, eta=eta, least=0.0, **arrays)
+        return learner._start(rule, eta=eta, least=0.0, **arrays)
     reach = surprise(None if prior is None else prior[prior > 0], learner.domain.dim)
     # The first rate is infinite. With one expert any reach will do, but 0 would give 0 / 0.
     eta, reach = sys.float_info.max, reach or 1.0
     learner._start("adahedge", eta=eta, reach=reach, mixability_gap=0.0, least=0.0, **arrays)
 
 
-def adahedge_bound(learner: KernelLearner, prior: Floats | None) -> Floats | None:
-    return 2 * learner._field("mixability_gap") if prior is None or prior.all() else None
+def adahedge_bound(learner: Learner, prior: Floats | None) -> Floats | None:
+    return 2 * learner._tree["mixability_gap"] if prior is None or prior.all() else None

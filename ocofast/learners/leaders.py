@@ -8,17 +8,17 @@ from numpy.typing import ArrayLike
 
 from ocofast import _checks
 from ocofast._checks import Floats
-from ocofast._data import Block
-from ocofast._playing import Match, Sheet
-from ocofast.domains import Box, ConvexSet, Domain, Reals, Simplex, as_domain, norm
+from ocofast.domains import Box, Domain, Reals, Simplex, as_domain, norm
 from ocofast.learners import hedge
 from ocofast.learners.base import Bound
 from ocofast.learners.descent import bounded_diameter
-from ocofast.learners.exact import UNBOUNDED, Leader, Regularizer
+from ocofast.learners.exact import LeaderLearner
+from ocofast.learners.solver import UNBOUNDED, Leader, Regularizer, SolverRule, no_leader
 from ocofast.solvers.geometry import origin
+from ocofast.solvers.past import Past
 
 
-class FTL(Leader):
+class FTL(LeaderLearner):
     """Follow the leader: play the point of least total loss so far; of several, the least norm.
 
     Regret is at most `sum_t f_t(w_t) - f_t(w_t+1)`, the stability bound. That is small on curved
@@ -39,30 +39,26 @@ class FTL(Leader):
 
     def __init__(self, domain: Domain) -> None:
         self.domain = as_domain(domain)
-        self._start("ftl", cumulative=True, sums=0.0, residues=0.0)
-        if isinstance(domain, Reals | ConvexSet):  # the kernel knows no leader there
-            self._field("point")[...], self._field("scale")[...] = origin(domain), 1.0
-            self._divert()
+        if domain._projector.minimizes_linear and not isinstance(domain, Reals):
+            self._start("ftl", sums=0.0, residues=0.0)
+        else:  # the kernel knows no leader there
+            _checks.fits_in_memory(8 * domain.dim, "a learner of this dimension")
+            first = Leader(domain, origin(domain), Past.empty(domain.dim), None)
+            self._start("foreign", foreign=SolverRule([first]), point=first.point)
 
     def _regularizers(self) -> list[Regularizer | None]:
-        return [None]
+        return [None] * self._tree.members
 
-    def _play(self, block: Block, sheet: Sheet, match: Match) -> int | None:
-        if self._diverted or block.kind != "linear" or math.isfinite(self.domain.diameter):
-            return super()._play(block, sheet, match)
-        sums = self._field("sums").copy()
-        failed = super()._play(block, sheet, match)
-        if not failed or not np.isfinite(seen := block.x[:failed]).all():
-            return failed
-        if np.isinf(self.domain._minimize(sums + seen.sum(axis=0), with_points=True)[1]).any():
-            raise self._no_leader(match.rounds + failed - 1, UNBOUNDED)
-        return failed
+    def _require_a_point(self, t: int) -> None:
+        tree = self._tree
+        if tree.rule == "ftl" and np.isinf(tree["point"]).any() and np.isfinite(tree["sums"]).all():
+            raise no_leader(self.domain, t, UNBOUNDED)
 
-    def _bound(self, evidence: Floats, fresh: bool) -> Bound:
-        return evidence if fresh else None
+    def _bound(self, fresh: bool) -> Bound:
+        return self._tree.bound_sums if fresh else None
 
 
-class FTRL(Leader):
+class FTRL(LeaderLearner):
     """Follow the regularized leader: minimize `R(w) / eta + G . w`, with `G` the summed gradients.
 
     - `"euclidean"`: `R = norm(w - start)^2 / 2`, so `w = project(start - eta G)`.
@@ -123,8 +119,7 @@ class FTRL(Leader):
             numbers |= {"reach": self._reach(), "gradient_norm": 0.0}
         else:
             numbers["eta"] = self.eta
-        fixed = self.eta is not None
-        self._start(rule, **numbers, cumulative=fixed, projects=True, sums=0.0, **arrays)
+        self._start(rule, **numbers, projects=True, sums=0.0, **arrays)
 
     def _reach(self) -> float:
         """The default rate times the norm of the gradients: it balances the bound's two terms."""
@@ -142,19 +137,34 @@ class FTRL(Leader):
     def _regularizers(self) -> list[Regularizer | None]:
         entropic, centre = self.regularizer == "entropy", self._centre()
         if self.eta is not None:
-            return [Regularizer(entropic, centre, float(eta)) for eta in np.atleast_1d(self.eta)]
+            return [Regularizer(entropic, centre, eta) for eta in self._rates_now().tolist()]
         # The default rate falls on from where the kernel left it.
-        eta, reach = self._field("eta").item(), self._reach()
-        if self._is_adahedge() and not self._field("mixability_gap").item():
-            eta = 0.0
-        return [Regularizer(entropic, centre, eta, reach, reach / eta if eta else 0.0)]
+        rates, reach = self._rates_now(), self._reach()
+        if self._is_adahedge():
+            rates[self._tree["mixability_gap"] == 0] = 0
+        return [
+            Regularizer(entropic, centre, eta, reach, reach / eta if eta else 0.0)
+            for eta in rates.tolist()
+        ]
+
+    def _rates_now(self) -> Floats:
+        """That of each member."""
+        if self.eta is not None:
+            return np.resize(self.eta, self._tree.members)
+        if (solver := self._tree.foreign) is not None:
+            return np.array([leader.regularizer.eta for leader in solver.leaders])
+        return self._tree["eta"].copy()
+
+    def _keeps_bound(self) -> bool:
+        """Neither theorem covers a run that changes from AdaHedge to another rule."""
+        return not (self._is_adahedge() and self._tree["mixability_gap"].any())
 
     def _linear_past(self) -> Floats:
         sums = super()._linear_past()
         return sums * (self._centre() > 0) if self.regularizer == "entropy" else sums
 
     def _is_adahedge(self) -> bool:
-        return "mixability_gap" in self._field_names
+        return self._tree.rule == "adahedge"
 
     def _centre(self) -> Floats:
         if self.start is not None:
@@ -178,21 +188,19 @@ class FTRL(Leader):
             return math.inf
         return float(np.sum(highest - _entropy(domain.project(centre / math.e), centre)))
 
-    def _bound(self, evidence: Floats, fresh: bool) -> Bound:
+    def _bound(self, fresh: bool) -> Bound:
         if not fresh:
             return None
-        if self._is_adahedge() and not self._diverted:
+        if self._is_adahedge():
             assert isinstance(self.domain, Simplex)
             bound = hedge.adahedge_bound(self, self.start)
             return None if bound is None else self.domain.radius * bound
-        if self._is_adahedge() and self._field("mixability_gap").any():
-            return None  # neither theorem covers a run that changed from one rule to the other
-        eta = self._field("eta").copy()
-        if self.eta is None and self._trails and (last := self._trails[0].regularizer):
-            eta[:] = last.eta
+        if (solver := self._tree.foreign) is not None and not solver.keeps_bound:
+            return None
+        eta, summed = self._rates_now(), self._tree.bound_sums
         eta[eta == 0] = math.inf  # no gradient yet, or a domain of one point: no regret either
         bounded = math.isfinite(self.domain.diameter)
-        return lambda best: self._range(None if bounded else best()) / eta + evidence
+        return lambda best: self._range(None if bounded else best()) / eta + summed
 
 
 def _entropy(w: Floats, prior: Floats) -> Floats:

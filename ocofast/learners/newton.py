@@ -6,15 +6,14 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from ocofast import _checks
-from ocofast._checks import Floats
 from ocofast.domains import Domain, as_domain
-from ocofast.learners.base import Bound, KernelLearner
+from ocofast.learners.base import Bound, Learner
 from ocofast.learners.descent import bounded_diameter, first_point
 
 MAX_DIM = 2048  # two matrices of 32 MiB, and a third for the projection
 
 
-class ONS(KernelLearner):
+class ONS(Learner):
     """The online Newton step: logarithmic regret on exp-concave losses, by a matrix of gradients.
 
     With `A = 4 norm(g_1)^2 I + sum g g'`, it moves to `w - eta A^-1 g` and projects that onto the
@@ -57,8 +56,9 @@ class ONS(KernelLearner):
         self.start = None if start is None else _checks.point(start, "start", domain.dim)
         diameter = bounded_diameter(domain, "ONS") if self.eta is None else domain.diameter
         zeros: dict[str, Any] = dict.fromkeys(
-            ("metric", "inverse", "sums", "summed_loss", "summed_ranges", "unit", "rate_floor"), 0.0
+            ("sums", "summed_loss", "summed_ranges", "unit", "rate_floor"), 0.0
         )
+        zeros |= dict.fromkeys(("metric", "inverse"), (domain.dim, domain.dim))
         self._start(
             "ons",
             point=first_point(domain, self.start),
@@ -72,5 +72,5 @@ class ONS(KernelLearner):
         dim = self.domain.dim
         return super()._work() * (dim + 8) * (dim + 30)
 
-    def _bound(self, evidence: Floats, fresh: bool) -> Bound:
-        return evidence if fresh and math.isfinite(self.domain.diameter) else None
+    def _bound(self, fresh: bool) -> Bound:
+        return self._tree.bound_sums if fresh and math.isfinite(self.domain.diameter) else None

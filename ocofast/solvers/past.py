@@ -80,13 +80,13 @@ class Past:
             }
             for (kind, quantile), term in self.terms.items()
         ]
-        functions = [(function.f, function._times) for function in self.functions]
+        functions = [function._saved() for function in self.functions]
         sums = {name: getattr(self, name) for name in ("sums", "mean", "points", "scatter")}
         return {**sums, "terms": terms, "functions": functions}
 
     @classmethod
     def loaded(cls, saved: dict[str, Any], dim: int) -> Self:
-        terms, functions = {}, []
+        terms = {}
         for parts in map(dict, saved["terms"]):
             key, rows = (parts.pop("kind"), parts.pop("quantile")), len(parts["y"])
             parts["x"] = saved_array(parts["x"], "x", (rows, dim))
@@ -94,9 +94,7 @@ class Past:
             empty = Block(key[0], np.empty((0, dim)), np.empty(0), key[1])
             kind = type(term_of(empty))
             terms[key] = kind(*(parts[part.name] for part in fields(kind) if not part.kw_only))
-        for f, times in saved["functions"]:
-            functions.append(Function(f, len(times)))
-            functions[-1]._times = range(times.start, times.stop, times.step)
+        functions = map(Function._loaded, saved["functions"])
         return cls(
             saved_array(saved["sums"], "sums", engine.empty_sums(dim).shape),
             saved_array(saved["mean"], "mean", (dim,)),

@@ -92,15 +92,27 @@ cdef cnp.ndarray zeros(Py_ssize_t rows, Py_ssize_t columns):
     return cnp.PyArray_ZEROS(2, shape, cnp.NPY_DOUBLE, False)
 
 
-cdef int raise_if_broken(Py_ssize_t outcome) except -1:
+cdef cnp.ndarray blank(cnp.npy_intp count, int type_number):
+    return cnp.PyArray_EMPTY(1, &count, type_number, False)
+
+
+cdef view_of(const double* values, cnp.npy_intp n):
+    return cnp.PyArray_SimpleNewFromData(1, &n, cnp.NPY_DOUBLE, <void*>values)
+
+
+cdef copy_of(const double* values, Py_ssize_t n):
+    return cnp.PyArray_Copy(view_of(values, n)) if values else None
+
+
+cdef int raise_if_broken(Py_ssize_t status) except -1:
     """Raise for the failures that are not the data's: lack of memory, or a callback's error."""
     if PyErr_Occurred():
         return -1
-    if outcome == OUT_OF_MEMORY:
+    if status == OUT_OF_MEMORY:
         raise MemoryError()
     return 0
 
 
-cdef bint succeeded(Py_ssize_t outcome) except -1:
-    raise_if_broken(outcome)
-    return outcome == SUCCEEDED
+cdef bint succeeded(Py_ssize_t status) except -1:
+    raise_if_broken(status)
+    return status == SUCCEEDED

@@ -2,41 +2,47 @@
 
 API_VERSION = capi.API_VERSION
 
+cdef const DomainInfo* simplex = <DomainInfo*>registered(DOMAINS, "simplex", "domain")
+cdef const DomainInfo* ball = <DomainInfo*>registered(DOMAINS, "ball", "domain")
+cdef const DomainInfo* l1_ball = <DomainInfo*>registered(DOMAINS, "l1_ball", "domain")
+cdef const DomainInfo* box = <DomainInfo*>registered(DOMAINS, "box", "domain")
+
 
 cdef int project_point(
-    DomainKind kind, const double* x, double* out, Py_ssize_t n, double radius,
+    const DomainInfo* geometry, const double* x, double* out, Py_ssize_t n, double radius,
     const double* lower=NULL, const double* upper=NULL,
 ) noexcept nogil:
     if not (x and out and n > 0 and 0 < radius < INFINITY):
         return capi.BAD_ARGUMENT
-    cdef Domain domain = Domain(kind, n, radius, lower, upper, NULL, NULL)
+    cdef Domain domain = domain_of(geometry, n, radius)
+    domain.lower, domain.upper = lower, upper
     return status_of(kernels.project(&domain, x, out, 1))
 
 
-cdef inline int status_of(Py_ssize_t outcome) noexcept nogil:
-    if outcome == SUCCEEDED:
+cdef inline int status_of(Py_ssize_t status) noexcept nogil:
+    if status == SUCCEEDED:
         return capi.OK
-    return capi.NO_MEMORY if outcome == OUT_OF_MEMORY else capi.BAD_DATA
+    return capi.NO_MEMORY if status == OUT_OF_MEMORY else capi.BAD_DATA
 
 
 cdef api int project_simplex(const double* x, double* out, Py_ssize_t n) noexcept nogil:
-    return project_point(SIMPLEX, x, out, n, 1)
+    return project_point(simplex, x, out, n, 1)
 
 
 cdef api int project_scaled_simplex(
     const double* x, double* out, Py_ssize_t n, double radius
 ) noexcept nogil:
-    return project_point(SIMPLEX, x, out, n, radius)
+    return project_point(simplex, x, out, n, radius)
 
 
 cdef api int project_ball(const double* x, double* out, Py_ssize_t n, double radius) noexcept nogil:
-    return project_point(BALL, x, out, n, radius)
+    return project_point(ball, x, out, n, radius)
 
 
 cdef api int project_l1_ball(
     const double* x, double* out, Py_ssize_t n, double radius
 ) noexcept nogil:
-    return project_point(L1_BALL, x, out, n, radius)
+    return project_point(l1_ball, x, out, n, radius)
 
 
 cdef api int project_box(
@@ -48,30 +54,31 @@ cdef api int project_box(
     for i in range(n):
         if not upper[i] - lower[i] >= 0:  # which also refuses equal infinities
             return capi.BAD_ARGUMENT
-    return project_point(BOX, x, out, n, 1, lower, upper)
+    return project_point(box, x, out, n, 1, lower, upper)
 
 
 cdef class Link:
     """What a handle points to. `capi.Handle` adds the calls that go through Python."""
 
-    cdef Core core  # None unless a kernel can play the learner without Python
+    cdef Program program
     cdef bint is_bandit
     cdef readonly Py_ssize_t _dim, _members, _action_size
     cdef public object _error
     cdef public Py_ssize_t _waiting, _drawn_at  # draws without a loss, and the round of the last
 
-    def _attach(self, learner, Py_ssize_t action_size):
-        if self._dim:
+    def _attach(self, Program program not None, Py_ssize_t action_size):
+        if self.program is not None:
             raise RuntimeError("a handle cannot be initialized twice")
-        self._dim, self._members = learner.domain.dim, learner._batch or 1
-        self.is_bandit, self._action_size = learner._feedback != "full", action_size
-        if isinstance(learner, Core) and (<Core>learner).model.domain.kind != CUSTOM:
-            self.core = learner
+        cdef const Node* node = &program.checked_tree().node
+        self.program, self._dim, self._members = program, node.domain.dim, node.members
+        self.is_bandit, self._action_size = node.feedback != FULL, action_size
 
     @cython.final
     cdef inline bint is_prompt(self) noexcept nogil:
         """Whether a bandit's loss needs no record of its draw. The caller holds the lock."""
-        return self._waiting == 0 or self._waiting == 1 and self._drawn_at == self.core._rounds
+        return self._waiting == 0 or (
+            self._waiting == 1 and self._drawn_at == self.program.root.records[AGE_AT]
+        )
 
     @cython.final
     cdef int in_python(
@@ -92,19 +99,13 @@ cdef class Link:
             return capi.NO_MEMORY if isinstance(error, MemoryError) else capi.PYTHON_ERROR
 
 
-cdef view_of(const double* values, cnp.npy_intp n):
-    return cnp.PyArray_SimpleNewFromData(1, &n, cnp.NPY_DOUBLE, <void*>values)
-
-
-cdef copy_of(const double* values, Py_ssize_t n):
-    return view_of(values, n).copy() if values else None
-
-
 cdef inline bint enter_kernel(capi.Handle* handle) noexcept nogil:
     """Take the lock of a compiled learner, if it is soon free. A longer wait is left to Python,
     which lets go of the GIL meanwhile, and can tell a callback from another thread."""
-    for _ in range(0 if (<Link>handle).core is None else EAGER_POLLS):
-        if (<Link>handle).core.try_enter_briefly():
+    for _ in range(EAGER_POLLS):
+        if (<Link>handle).program.root.calls_python or (<Link>handle).program.is_part:
+            break
+        if (<Link>handle).program.journal.try_enter_briefly():
             return True
     return False
 
@@ -134,8 +135,8 @@ cdef api int get_weights(capi.Handle* handle, double* out, Py_ssize_t n) noexcep
         return capi.BAD_ARGUMENT
     if not enter_kernel(handle):
         return (<Link>handle).in_python("_get_weights", NULL, 0, NULL, out, n)
-    (<Link>handle).core.write_weights(out)
-    (<Link>handle).core.leave()
+    (<Link>handle).program.write_weights(out)
+    (<Link>handle).program.journal.leave()
     return capi.OK
 
 
@@ -144,15 +145,17 @@ cdef inline int learn(
 ) noexcept nogil:
     if not (handle and gradient):
         return capi.BAD_ARGUMENT
-    cdef Py_ssize_t outcome, dim = (<Link>handle)._dim
+    cdef Py_ssize_t status, dim = (<Link>handle)._dim
     if (<Link>handle).is_bandit:
         return capi.WRONG_FEEDBACK
     if n != dim and n != (<Link>handle)._members * dim:
         return capi.BAD_ARGUMENT
     if enter_kernel(handle):
-        outcome = (<Link>handle).core.step(gradient, 0 if n == dim else dim, losses)
-        (<Link>handle).core.leave()
-        if outcome == SUCCEEDED:
+        status = (<Link>handle).program.step(
+            LINEAR, Grid(<double*>gradient, 0 if n == dim else dim, 0), 0, 0, losses
+        )
+        (<Link>handle).program.journal.leave()
+        if status == SUCCEEDED:
             return capi.OK
     # Python plays the round, or says what is wrong with it.
     return (<Link>handle).in_python("_play", gradient, n, NULL, losses, (<Link>handle)._members)
@@ -188,11 +191,11 @@ cdef api int update_bandit(
     cdef bint learned
     if status == capi.OK and enter_kernel(handle):
         learned = (<Link>handle).is_prompt() and (
-            learn_blindly((<Link>handle).core, action, losses, NULL) == SUCCEEDED
+            learn_blindly((<Link>handle).program, action, losses, NULL) == SUCCEEDED
         )
         if learned:
             (<Link>handle)._waiting = 0
-        (<Link>handle).core.leave()
+        (<Link>handle).program.journal.leave()
         if learned:
             return capi.OK
     return status or (<Link>handle).in_python("_update_bandit", action, n, losses, NULL, 0)

@@ -16,18 +16,25 @@ if ISA not in AVAILABLE_ISAS:
 cdef object kernel_module = importlib.import_module(f"ocofast._compiled.{ISA}")
 cdef const Kernels* kernels = <Kernels*>PyCapsule_GetPointer(kernel_module.table, "ocofast.kernels")
 cdef dict RULES = kernel_module.RULES
-cdef dict FIELDS = kernel_module.FIELDS
+cdef dict DOMAINS = kernel_module.DOMAINS
+cdef bint untuned = False
 
-cdef dict DOMAINS = {
-    "reals": REALS, "box": BOX, "ball": BALL, "simplex": SIMPLEX, "l1_ball": L1_BALL,
-    "custom": CUSTOM,
-}
 cdef dict LOSSES = {
     "linear": LINEAR, "squared": SQUARED, "absolute": ABSOLUTE, "pinball": PINBALL,
     "logistic": LOGISTIC, "hinge": HINGE, "log_wealth": LOG_WEALTH,
-    "squared_distance": SQUARED_DISTANCE, "given": GIVEN,
+    "squared_distance": SQUARED_DISTANCE, "given": GIVEN, "function": FUNCTION,
 }
-cdef dict FEEDBACKS = {
-    "full": FULL, "sampled": SAMPLED, "arm": ARM, "probe": PROBE,
-    "forecast_gradients": FORECAST_GRADIENTS, "forecast_losses": FORECAST_LOSSES,
-}
+LOSS_KINDS = tuple(sorted(LOSSES, key=LOSSES.get))
+cdef dict FEEDBACKS = {"full": FULL, "arm": ARM, "probe": PROBE}
+
+
+cdef size_t registered(dict table, str name, str kind) except 0:
+    if name not in table:
+        raise ValueError(f"no {kind} {name!r} is listed in src/kernels/registry.pyx")
+    return table[name]
+
+
+def use_tuned_loops(bint wanted):
+    """Without them the shared loops play everything, so that a test can compare the two."""
+    global untuned
+    untuned = not wanted

@@ -12,10 +12,13 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from libc.limits cimport INT_MAX
 from libc.math cimport INFINITY, NAN, isfinite, sqrt
-from libc.stdlib cimport calloc, free, malloc
+from libc.stdlib cimport calloc, free, malloc, realloc
 from libc.string cimport memchr, memcpy, memset
 
-from jobs cimport *
+from abi.jobs cimport *
+from abi.moments cimport *
+from abi.nodes cimport *
+from abi.table cimport *
 from ocofast cimport capi
 
 import importlib.util
@@ -26,27 +29,28 @@ import numpy as np
 
 cnp.import_array()
 
+# Each file uses only those above it.
 include "dispatch.pxi"
-include "threads.pxi"
-include "guard.pxi"
-include "survey.pxi"
-include "schedule.pxi"
-include "spans.pxi"
 include "arrays.pxi"
+include "threads.pxi"
+include "sums.pxi"
+include "tasks.pxi"
+include "spans.pxi"
+include "schedule.pxi"
 include "tables.pxi"
-include "draws.pxi"
-include "projector.pxi"
+include "streams.pxi"
+include "losses.pxi"
 include "sparse.pxi"
-include "standardizer.pxi"
-include "ledger.pxi"
-include "charges.pxi"
-include "records.pxi"
+include "callbacks.pxi"
+include "projector.pxi"
 include "journal.pxi"
-include "core.pxi"
-include "brief.pxi"
-include "rows.pxi"
-include "examples.pxi"
+include "guard.pxi"
+include "tree.pxi"
+include "totals.pxi"
+include "program.pxi"
 include "actions.pxi"
-include "capi.pxi"
-include "regression.pxi"
+include "rows.pxi"
+include "standardizer.pxi"
+include "examples.pxi"
 include "games.pxi"
+include "capi.pxi"

@@ -1,75 +1,58 @@
-# An estimator's single example. It runs no Python, so no interrupt can split it.
+# An estimator's single example, which would cost several times as much in Python.
 
 
 def learn_example(
-    Standardizer standardizer not None, list learners not None, dict x not None,
-    dict columns not None, double y, double weight,
+    Guard guard not None, Standardizer standardizer not None, list learners not None,
+    dict x not None, dict columns not None, double y, double weight,
 ):
-    """Learn from named features, and a target or the number of a label.
+    """Within a change of the guard: learn from named features, and a target or a label's number.
 
-    Returns False, having changed nothing, if the example needs more: room for new features, a
-    fresh start, or an error for an overflow.
+    Returns False, having changed nothing, if the example needs more: room for new features, or a
+    fresh start.
     """
     cdef list newcomers = []
     cdef Sparse features = named_row(x, columns, newcomers)
     cdef Progress sums = standardizer.sums
-    if features.dim >= (<Core?>learners[0]).model.domain.dim:
+    if features.dim >= (<Program?>learners[0]).checked_tree().node.domain.dim:
         return False
     if standardizer.overwhelms(weight, sums.summed_weights + sums.slighted):
         return False
     cdef list frequent = standardizer.frequent[:]
-    cdef cnp.ndarray saved = blank(
-        (1 + features.size + len(frequent)) * standardizer.moments.shape[1], cnp.NPY_DOUBLE
-    )
-    for name in newcomers:  # first, since a name may have a hash that is written in Python
+
+    def undo():
+        standardizer.sums, standardizer.frequent = sums, frequent
+        for name in newcomers:
+            columns.pop(name, None)
+
+    guard.journal.on_failure(undo)
+    save_moments(guard.journal, standardizer, features)
+    for name in newcomers:
         columns[name] = len(columns)
     cdef Example example = Example(weight, y, 1, 0, 1)
-    copy_moments(standardizer, features, <Moments*>data_of(saved), restore=False)
     cdef Sparse row = standardizer.standardized(features, &example, True)
-    if standardizer.regresses:
-        learned = learn_row(learners[0], row, "squared", example.target)
-    else:
-        learned = learn_label(learners, row, y)
-    if not learned:
-        standardizer.sums, standardizer.frequent = sums, frequent
-        copy_moments(standardizer, features, <Moments*>data_of(saved), restore=True)
-        for name in newcomers:
-            del columns[name]
-    return learned
-
-
-cdef bint learn_label(list learners, Sparse row, double label) except -1:
-    """The first learner scores every label but the first, and learner k label k. All or none do."""
-    cdef Py_ssize_t k, size = (<Core>learners[0]).model.field_count * (row.size + 1)
-    cdef Core learner
-    if len(learners) == 1:
-        return learn_row(learners[0], row, "logistic", label != 0)
-    cdef cnp.ndarray saved = blank(len(learners) * size, cnp.NPY_DOUBLE)
+    cdef Program learner
+    cdef Py_ssize_t k
     for k, learner in enumerate(learners):
-        require_row(learner, row)
-        copy_touched(learner, row, data_of(saved) + k * size, restore=False)
-        if not learn_row(learner, row, "logistic", label == k if k else label != 0):
-            for k, learner in enumerate(learners[:k]):
-                copy_touched(learner, row, data_of(saved) + k * size, restore=True)
-                learner._rounds -= 1
-            return False
+        learner._join(guard)
+        if standardizer.regresses:
+            learned = learn_row(learner, row, SQUARED, example.target)
+        else:  # the first learner scores every label but the first, and learner k label k
+            learned = learn_row(learner, row, LOGISTIC, y == k if k else y != 0)
+        if not learned:
+            raise OverflowError("the loss or the weights overflow")
     return True
 
 
-cdef int copy_moments(
-    Standardizer standardizer, Sparse features, Moments* saved, bint restore
-) except -1:
+cdef int save_moments(Journal journal, Standardizer standardizer, Sparse features) except -1:
     """All that a row can change: the target's, its own features', and the frequent ones'."""
-    cdef Py_ssize_t k, column, size = features.size
+    cdef Py_ssize_t k, column, size = features.size, width = sizeof(Moments) // sizeof(double)
     if not standardizer.active or features.dim >= standardizer.moments.shape[0]:
         return 0
-    cdef Moments* moments = <Moments*>data_of(standardizer.moments)
+    journal.hold(standardizer.moments)
     for k in range(1 + size + len(standardizer.frequent)):
         if k > size:
             column = standardizer.frequent[k - size - 1]
         else:
             column = features.rows.columns[k - 1] + 1 if k else 0
-        if restore:
-            moments[column] = saved[k]
-        else:
-            saved[k] = moments[column]
+        if not journal.save(data_of(standardizer.moments) + column * width, width):
+            raise MemoryError()

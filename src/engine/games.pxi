@@ -22,15 +22,15 @@ cdef Py_ssize_t respond(void* context, Py_ssize_t index) noexcept nogil:
 cdef class Side:
     """A learner, its losses against each action of the other, and the sum of its strategies."""
 
-    cdef Core learner
+    cdef Program learner
     cdef Response response
     cdef cnp.ndarray memory
     cdef double* strategy
     cdef readonly cnp.ndarray summed
     cdef int threads
 
-    def __init__(self, Core learner, losses, int threads):
-        cdef Py_ssize_t rows = len(losses), dim = learner.model.domain.dim, stride = padded(dim)
+    def __init__(self, Program learner, losses, int threads):
+        cdef Py_ssize_t rows = len(losses), dim = learner.root.domain.dim, stride = padded(dim)
         self.learner, self.summed = learner, np.zeros(dim)
         self.threads = useful_threads(rows * dim / 4, threads)
         self.memory = np.zeros((rows + 2) * stride + PADDING)
@@ -54,34 +54,35 @@ cdef class Side:
             raise ValueError("the strategy does not fit the game")
         self.respond_to(&strategy[0])
         cdef double least = self.response.losses[0]
-        for i in range(self.learner.model.domain.dim):
+        for i in range(self.learner.root.domain.dim):
             least = min(least, self.response.losses[i])
         return least
 
     cdef Py_ssize_t answer(self, const double* strategy) noexcept nogil:
         self.respond_to(strategy)
-        cdef Py_ssize_t outcome = self.learner.step(self.response.losses, 0, NULL)
+        cdef Grid losses = Grid(self.response.losses, 0, 0)
+        cdef Py_ssize_t status = self.learner.step(LINEAR, losses, 0, 0, NULL)
         self.learner.write_weights(self.strategy)
-        return outcome
+        return status
 
     cdef void remember(self, double weight) noexcept nogil:
         cdef double* summed = <double*>cnp.PyArray_DATA(self.summed)
         cdef Py_ssize_t i
-        for i in range(self.learner.model.domain.dim):
+        for i in range(self.learner.root.domain.dim):
             summed[i] += weight * self.strategy[i]
 
 
 def alternate(Side first, Side second, Py_ssize_t rounds):
     """Each answers the other's latest strategy. Round t has the weight t^2 in the sums."""
-    cdef Py_ssize_t outcome = SUCCEEDED
+    cdef Py_ssize_t status = SUCCEEDED
     cdef double t
     with nogil:
         for _ in range(rounds):
-            t = first.learner._rounds + 1
-            outcome = earliest(outcome, first.answer(second.strategy))
+            t = first.learner.root.records[AGE_AT] + 1
+            status = earliest(status, first.answer(second.strategy))
             first.remember(t * t)
             second.remember(t * t)
-            outcome = earliest(outcome, second.answer(first.strategy))
-    raise_if_broken(outcome)
-    if outcome != SUCCEEDED:
+            status = earliest(status, second.answer(first.strategy))
+    raise_if_broken(status)
+    if status != SUCCEEDED:
         raise ValueError("the regrets overflow: scale the payoff down")

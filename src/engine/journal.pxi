@@ -1,91 +1,155 @@
-# A failed call is undone from a journal. Each block first saves what it may change, which for
-# sparse rounds is only the coordinates that they touch.
+# The lock of a learner and its parts, and the log from which a failed call is undone.
+
+cdef enum:
+    BRIEFLY = 1  # an owner that is not named
+    KEPT_LOG = 4096  # entries; a longer log is freed after a call
+
+cdef struct Entry:
+    # It follows the values that it describes.
+    double* place
+    Py_ssize_t count
+
+cdef enum:
+    ENTRY = 2  # its size in doubles
+
+cdef unsigned long forks = 0  # between the first process and this one
+cdef unsigned long survivor = 0  # the thread that made the last, and the only one to outlive it
+cdef unsigned long long changes = 0  # that have begun
 
 
-cdef class Journalled(Records):
-    cdef list journal  # None outside a call that can be undone
-    cdef Py_ssize_t journal_size
-    cdef Support* supports  # allocated by the first sparse round
+def count_fork():
+    global forks, survivor
+    forks, survivor = forks + 1, PyThread_get_thread_ident()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=count_fork)
+
+
+@cython.final
+cdef class Journal:
+    """Whatever changes a learner takes this lock, and first saves here what it may overwrite.
+
+    The lock is one atomic word, because `update` cannot afford more. Waiting is by short sleeps,
+    which Ctrl-C can end. The thread that holds it may read the learner again, but not change it.
+    """
+
+    cdef unsigned long owner
+    cdef int waiting
+    cdef unsigned long forks  # that the lock has caught up with
+    cdef double* log
+    cdef Py_ssize_t size, room
+    cdef list undoers  # for what is not memory. None unless a change is open
+    cdef list held
+    cdef unsigned long long change  # the number of that change
+    cdef unsigned long layout  # it grows whenever a node of the tree is replaced
+
+    def __cinit__(self):
+        self.forks = forks
 
     def __dealloc__(self):
-        for member in range(self.members if self.supports else 0):
-            free(self.supports[member].columns)
-        free(self.supports)
+        free(self.log)
 
-    def _snapshot(self):
-        self.journal, self.journal_size = [], 0
-        return self._rounds, self.journal
+    # The lock
 
-    def _restore(self, snapshot):
-        self._rounds, journal = snapshot
-        self.undo(journal)
-        self.forget_supports()
+    cdef inline bint try_enter_briefly(self) noexcept nogil:
+        """For work that calls nothing back, and so need not ask which thread it is on."""
+        return not self.waiting and self.forks == forks and switch_state(&self.owner, 0, BRIEFLY)
 
-    def _commit(self):
-        self.journal = None
+    cdef bint enter(self, bint to_change) except -1:
+        """Returns whether the lock was taken, and so must be released by `leave`."""
+        cdef unsigned long thread = PyThread_get_thread_ident()
+        if self.forks != forks:
+            self.catch_up()
+        if not self.waiting and switch_state(&self.owner, 0, thread):  # a newcomer waits its turn
+            return True
+        if self.owner == thread:
+            if to_change:
+                raise RuntimeError("a callback cannot change the learner that is being played")
+            return False
+        self.waiting += 1
+        try:
+            while True:
+                time.sleep(1e-5)
+                if switch_state(&self.owner, 0, thread):
+                    return True
+        finally:
+            self.waiting -= 1
 
-    @cython.final
-    cdef int undo(self, list journal) except -1:
-        while journal:
-            places, values = journal[len(journal) - 1]
-            self.memory[0, places] = 0 if values is None else values
-            if values is None:
-                self.begin()
-            journal.pop()  # only now, so that a child forked meanwhile can finish the work
+    cdef inline void leave(self) noexcept nogil:
+        unlock(&self.owner)
 
-    @cython.final
-    cdef bint all_is_saved(self) except -1:
-        return self.journal is None or bool(self.journal) and self.journal_size >= self.memory.size
+    cdef int catch_up(self) except -1:
+        """After a fork, take the lock from a thread that is gone, and undo what it had begun."""
+        self.forks, self.waiting = forks, 0
+        if self.owner not in (0, survivor):
+            self.owner = PyThread_get_thread_ident()
+            try:
+                self.undo()
+            finally:
+                self.close()
+                self.leave()
 
-    def _save_all(self):
-        """A learner that has not played needs no copy: it can be begun again."""
-        if not self.all_is_saved():
-            self.journal.append((..., self.memory[0].copy() if self._rounds else None))
-            self.journal_size = self.memory.size
+    # The log
 
-    @cython.final
-    cdef int save_columns(self, cnp.ndarray columns) except -1:
-        cdef Py_ssize_t count = len(columns) * self.model.field_count * self.members
-        cdef bint too_many = self.journal_size + 4 * count > self.memory.size
-        if self.all_is_saved() or not self._rounds or too_many:
-            self._save_all()
-            return 0
-        offsets = np.multiply(columns, self.model.spacing, dtype=np.intp)
-        in_record = np.concatenate([
-            offsets + self.model.fields[k].in_record
-            if self.model.fields[k].axes else [self.model.fields[k].in_record]
-            for k in range(self.model.field_count)
-        ])
-        first = self.records - data_of(self.memory)
-        places = (first + self.model.record_size * np.arange(self.members))[:, None] + in_record
-        self.journal.append((places, self.memory[0, places]))
-        self.journal_size += 2 * places.size
+    cdef inline bint reserve(self, Py_ssize_t entries) noexcept nogil:
+        return self.size + entries <= self.room or self.grow(entries)
 
-    @cython.final
-    cdef int save_supports(self, cnp.ndarray columns) except -1:
-        """Save all that a rescaling can change while these columns are played."""
-        cdef cnp.npy_intp member, count
-        parts = [columns]
-        for member in range(self.members):
-            if not self.supports[member].known:
-                self._save_all()
-                return 0
-            count = self.supports[member].count
-            parts.append(
-                cnp.PyArray_SimpleNewFromData(1, &count, cnp.NPY_INT, self.supports[member].columns)
-            )
-        self.save_columns(np.concatenate(parts))
+    cdef bint grow(self, Py_ssize_t entries) noexcept nogil:
+        cdef Py_ssize_t room = 2 * self.size + entries + 64
+        cdef double* log = <double*>realloc(self.log, room * sizeof(double))
+        if log:
+            self.log, self.room = log, room
+        return log != NULL
 
-    @cython.final
-    cdef Support* own_supports(self) except NULL:
-        if not self.supports:
-            self.supports = <Support*>calloc(self.members, sizeof(Support))
-            if not self.supports:
-                raise MemoryError()
-        return self.supports
+    cdef inline bint save(self, double* place, Py_ssize_t count) noexcept nogil:
+        """Returns False if there is no memory for it."""
+        if not self.reserve(count + ENTRY):
+            return False
+        memcpy(self.log + self.size, place, count * sizeof(double))
+        (<Entry*>(self.log + self.size + count))[0] = Entry(place, count)
+        self.size += count + ENTRY
+        return True
 
-    @cython.final
-    cdef void forget_supports(self) noexcept:
-        cdef Py_ssize_t member
-        for member in range(self.members if self.supports else 0):
-            self.supports[member].known = False
+    cdef void restore(self, Py_ssize_t mark) noexcept nogil:
+        """Put back the memory that was saved since the log had this size."""
+        cdef Entry entry
+        cdef Py_ssize_t start
+        while self.size > mark:
+            entry = (<Entry*>(self.log + self.size - ENTRY))[0]
+            start = self.size - ENTRY - entry.count
+            memcpy(entry.place, self.log + start, entry.count * sizeof(double))
+            self.size = start
+
+    # A change, which may run Python
+
+    cdef int open(self) except -1:
+        global changes
+        changes += 1
+        self.undoers, self.change = [], changes
+
+    cdef int require_open(self) except -1:
+        if self.undoers is None:
+            raise RuntimeError("a learner can be changed only within _change")
+
+    cdef int on_failure(self, undoer) except -1:
+        self.require_open()
+        self.undoers.append(undoer)
+
+    cdef int hold(self, owner) except -1:
+        """Keep the owner of some memory alive while the log may point into it."""
+        self.require_open()
+        if self.held is None:
+            self.held = []
+        self.held.append(owner)
+
+    cdef int undo(self) except -1:
+        self.restore(0)
+        while self.undoers:
+            self.undoers.pop()()
+
+    cdef void close(self) noexcept:
+        self.size, self.undoers, self.held = 0, None, None
+        if self.room > KEPT_LOG:
+            free(self.log)
+            self.log, self.room = NULL, 0

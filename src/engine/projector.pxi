@@ -14,27 +14,14 @@ cdef Py_ssize_t project_task(void* context, Py_ssize_t index) noexcept nogil:
     cdef const Projection* job = <Projection*>context
     cdef Py_ssize_t first = index * job.rows_per_task
     cdef Py_ssize_t skip = first * job.domain.dim, rows = min(job.rows_per_task, job.rows - first)
-    cdef Py_ssize_t outcome = kernels.project(job.domain, job.x + skip, job.out + skip, rows)
-    return first + outcome if outcome >= 0 else outcome
+    cdef Py_ssize_t status = kernels.project(job.domain, job.x + skip, job.out + skip, rows)
+    return first + status if status >= 0 else status
 
 
-cdef void call_projection(void* context, double* point) noexcept with gil:
-    """An error stays set on this thread, and NaN stops the kernel at its next check."""
-    cdef Py_ssize_t dim = (<Projector>context).domain.dim
-    cdef cnp.ndarray array
-    if PyErr_Occurred():
-        point[0] = NAN
-        return
-    try:
-        array = np.empty(dim)
-        memcpy(data_of(array), point, dim * sizeof(double))
-        array = (<Projector>context).function(array)
-        memcpy(point, data_of(array), dim * sizeof(double))
-        return
-    except BaseException as caught:
-        error = caught
-    point[0] = NAN
-    PyErr_SetObject(type(error), error)
+cdef Domain domain_of(const DomainInfo* geometry, Py_ssize_t dim, double radius) noexcept nogil:
+    return Domain(
+        geometry.kind, geometry.shift_invariant, geometry, dim, radius, NULL, NULL, NULL, NULL
+    )
 
 
 @cython.final
@@ -42,36 +29,45 @@ cdef void call_projection(void* context, double* point) noexcept with gil:
 cdef class Projector:
     cdef Domain domain
     cdef cnp.ndarray bounds
-    cdef object function  # returns a clean array of the right size
+    cdef Callback callback
 
     def __init__(self, str kind, Py_ssize_t dim, double radius=0, bounds=None, function=None):
-        self.domain = Domain(DOMAINS[kind], dim, radius, NULL, NULL, call_projection, <void*>self)
-        self.function = function
+        """`kind` is a name in the kernels' registry. The kind "callback" needs the `function`."""
+        self.domain = domain_of(<DomainInfo*>registered(DOMAINS, kind, "domain"), dim, radius)
+        if (kind == "callback") != (function is not None) or (kind == "box" and bounds is None):
+            raise ValueError(f"the domain {kind!r} was given the wrong parameters")
+        if function is not None:
+            self.callback = Callback(function, dim)
+            self.domain.callback, self.domain.context = call_projection, <void*>self.callback
         if bounds is not None:
             self.bounds = zeros(2, padded(dim))
             self.bounds[:, :dim] = bounds
             self.domain.lower = data_of(self.bounds)
             self.domain.upper = self.domain.lower + padded(dim)
 
+    @property
+    def minimizes_linear(self):
+        return self.domain.geometry.minimizes_linear
+
     def project(self, cnp.ndarray x, cnp.ndarray out, int threads):
         """Project the clean rows of x into `out`, and return whether all were valid points."""
-        cdef Py_ssize_t outcome, dim = self.domain.dim, rows = cnp.PyArray_SIZE(x) // dim
+        cdef Py_ssize_t status, dim = self.domain.dim, rows = cnp.PyArray_SIZE(x) // dim
         cdef Py_ssize_t rows_per_task = max(1, padded(ENTRIES_PER_PROJECTION_TASK // dim))
         cdef Projection job = Projection(
             &self.domain, data_of(x), data_of(out), rows, rows_per_task
         )
         with nogil:
-            outcome = run_tasks(
+            status = run_tasks(
                 project_task, &job, (rows + job.rows_per_task - 1) // job.rows_per_task,
-                threads_on(&self.domain, rows * dim, threads),
+                1 if self.domain.callback else useful_threads(rows * dim, threads),
             )
-        return succeeded(outcome)
+        return succeeded(status)
 
     def minimize(self, sums, bint with_points):
         """For each row of a built-in domain's linear losses: the least loss, and if wanted the
         point of least norm that has it. Both are infinite where there is none."""
         cdef cnp.ndarray rows = plain_floats(sums), points = None
-        if not has_shape(rows, len(sums), self.domain.dim) or self.domain.kind == CUSTOM:
+        if not has_shape(rows, len(sums), self.domain.dim) or not self.minimizes_linear:
             raise ValueError("this needs rows that fit a built-in domain")
         cdef cnp.ndarray losses = cnp.PyArray_EMPTY(1, rows.shape, cnp.NPY_DOUBLE, False)
         if with_points:

@@ -8,10 +8,10 @@ cdef struct Spans:
 
 
 cdef Py_ssize_t count_spans(const Job* job) noexcept nogil:
-    cdef Py_ssize_t dim = job.model.domain.dim
+    cdef Py_ssize_t dim = job.node.domain.dim
     if not (
-        job.model.cumulative and job.model.packable and job.loss == LINEAR
-        and job.feedback in (FULL, SAMPLED) and not job.means.data
+        job.node.rule.traits & CUMULATIVE and job.node.packable and job.loss == LINEAR
+        and job.feedback == FULL and job.totals != NULL and not job.means.data
         and job.members < 8 and job.sharers == 1
     ):
         return 0
@@ -42,23 +42,24 @@ cdef Job part_of(const Job* job, Py_ssize_t member, Py_ssize_t t, Py_ssize_t ste
             grids[k].data = cell(grids[k], member, t)
             grids[k].member_step = step * grids[k].round_step
     part.sharers, part.members, part.rounds = 1, 1, job.rounds - t
-    part.records += member * job.model.record_size
-    part.tallies += member
+    part.records += member * job.node.record_size
+    part.totals += member
     return part
 
 
-cdef void add_tally(Tally* total, const Tally* part) noexcept nogil:
+cdef void add_total(Total* total, const Total* part) noexcept nogil:
     add_exactly(&total.loss, &total.residue - &total.loss, part.loss)
     total.residue += part.residue
-    total.evidence += part.evidence
 
 
-cdef Py_ssize_t play_spans(Job* job, Py_ssize_t count, double* survey, int threads) noexcept nogil:
-    """Play a job of one member, and add its column sums to `survey`, if any."""
-    cdef Py_ssize_t dim = job.model.domain.dim, stride = padded(dim), size = job.model.record_size
+cdef Py_ssize_t play_spans(
+    Job* job, Py_ssize_t count, double* columns, int threads
+) noexcept nogil:
+    """Play a job of one member, and add its column sums to `columns`, if any."""
+    cdef Py_ssize_t dim = job.node.domain.dim, stride = padded(dim), size = job.node.record_size
     cdef Py_ssize_t k, length = job.rounds // count
     cdef double* memory = <double*>malloc(
-        (2 * (count + 1) * stride + count * size + PADDING) * sizeof(double) + count * sizeof(Tally)
+        (2 * (count + 1) * stride + count * size + PADDING) * sizeof(double) + count * sizeof(Total)
     )
     if not memory:
         return OUT_OF_MEMORY
@@ -72,22 +73,27 @@ cdef Py_ssize_t play_spans(Job* job, Py_ssize_t count, double* survey, int threa
     cdef Job batch = part_of(job, 0, 0, length)
     batch.members, batch.rounds = count, length
     batch.records = spans.sums + 2 * (count + 1) * stride
-    batch.tallies = <Tally*>(batch.records + count * size)
-    cdef Job past = plain_job(job.model, job.records, count)
+    batch.totals = <Total*>(batch.records + count * size)
+    cdef Job past = plain_job(job.node)
+    past.records, past.members = job.records, count
     past.x, past.rounds = Grid(spans.sums, 2 * stride, stride), 2
 
-    cdef Py_ssize_t outcome = play_members(&batch, NULL, &past, threads)
+    cdef Py_ssize_t status = play_members(&batch, NULL, &past, threads)
     cdef Job rest = part_of(job, 0, count * length, 0)
-    if outcome == SUCCEEDED:
+    cdef double age = job.records[AGE_AT] + count * length, bound_sum = job.records[BOUND_SUM_AT]
+    if status == SUCCEEDED:
+        for k in range(count):
+            bound_sum += batch.records[k * size + BOUND_SUM_AT]
         memcpy(job.records, batch.records + (count - 1) * size, size * sizeof(double))
-        if survey:
-            kernels.add_rows(batch.records - 2 * stride, 2, stride, True, survey, survey + stride)
+        job.records[AGE_AT], job.records[BOUND_SUM_AT] = age, bound_sum
+        if columns:
+            kernels.add_rows(batch.records - 2 * stride, 2, stride, True, columns, columns + stride)
     else:  # only the rounds in their order can tell which failed first
         rest, count = job[0], 0
-    if survey:
-        kernels.add_rows(rest.x.data, rest.rounds, dim, True, survey, survey + stride)
-    outcome = kernels.play(&rest, 0, 1) if rest.rounds else SUCCEEDED
+    if columns:
+        kernels.add_rows(rest.x.data, rest.rounds, dim, True, columns, columns + stride)
+    status = play_tile(&rest, 0, 1) if rest.rounds else SUCCEEDED
     for k in range(count):
-        add_tally(job.tallies, &batch.tallies[k])
+        add_total(job.totals, &batch.totals[k])
     free(memory)
-    return outcome + count * length if outcome >= 0 else outcome
+    return status + count * length if status >= 0 else status

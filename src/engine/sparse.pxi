@@ -1,10 +1,6 @@
 # Sparse rows, checked once so that no kernel can be sent outside its arrays.
 
 
-cdef cnp.ndarray blank(cnp.npy_intp count, int type_number):
-    return cnp.PyArray_EMPTY(1, &count, type_number, False)
-
-
 cdef inline int headroom(int column, int last) noexcept:
     """Negative unless the column lies between 0 and `last`."""
     return column | <int>(<unsigned>last - <unsigned>column)

@@ -295,5 +295,5 @@ cdef inline bint zero_is_wild(const Moments* seen) noexcept:
     """Not so for a flag, whose other values are all alike, nor while they are few."""
     if seen.count < 8 or seen.scatter <= 1e-26 * seen.count:
         return False
-    cdef double limit = reach(seen, sqrt(seen.scatter / seen.count))
+    cdef double limit = believed_distance(seen, sqrt(seen.scatter / seen.count))
     return max(seen.mean, -seen.mean) * seen.largest > max(limit, 2 * seen.farthest)

@@ -17,7 +17,7 @@ cdef extern from * nogil:
     """
     Py_ssize_t take_ticket(Py_ssize_t* counter)
     bint switch_state(unsigned long* state, unsigned long before, unsigned long after)
-    void release "__sync_lock_release"(unsigned long* state)
+    void unlock "__sync_lock_release"(unsigned long* state)
 
 cdef enum:
     MAX_HELPERS = 255
@@ -43,7 +43,7 @@ cdef struct Helper:
     PyThread_type_lock start, finish  # signals: releasing one sends it
     Tasks* tasks
     int share
-    Py_ssize_t outcome
+    Py_ssize_t status
 
 cdef Helper helpers[MAX_HELPERS]
 
@@ -57,22 +57,22 @@ if hasattr(os, "register_at_fork"):
 
 
 cdef inline Py_ssize_t earliest(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
-    """Of two outcomes, the earlier failure. Unsigned, SUCCEEDED is the largest of all."""
+    """Of two statuses, the earlier failure. Unsigned, SUCCEEDED is the largest of all."""
     return a if <size_t>a < <size_t>b else b
 
 
 cdef Py_ssize_t work_through(Tasks* tasks, int own) noexcept nogil:
     """A thread's own share, then what is left of the others. So in the next pass over the same
     data, it finds most of its part in its own cache."""
-    cdef Py_ssize_t share, index, outcome = SUCCEEDED
+    cdef Py_ssize_t share, index, status = SUCCEEDED
     for share in range(own, own + tasks.shares):
         share %= tasks.shares
         while True:
             index = tasks.count * share // tasks.shares + take_ticket(&tasks.taken[share])
             if index >= tasks.count * (share + 1) // tasks.shares:
                 break
-            outcome = earliest(outcome, tasks.task(tasks.context, index))
-    return outcome
+            status = earliest(status, tasks.task(tasks.context, index))
+    return status
 
 
 cdef bint receive(PyThread_type_lock signal) noexcept nogil:
@@ -86,7 +86,7 @@ cdef void serve(void* argument) noexcept nogil:
     cdef Helper* helper = <Helper*>argument
     while True:
         if receive(helper.start):
-            helper.outcome = work_through(helper.tasks, helper.share)
+            helper.status = work_through(helper.tasks, helper.share)
             PyThread_release_lock(helper.finish)
         elif switch_state(&helper.state, IDLE, ABSENT):
             break
@@ -126,20 +126,15 @@ cdef Py_ssize_t run_tasks(Task task, void* context, Py_ssize_t count, int thread
             hired[crew], helpers[k].tasks, helpers[k].share = &helpers[k], &tasks, k + 1
             PyThread_release_lock(helpers[k].start)
             crew += 1
-    cdef Py_ssize_t outcome = work_through(&tasks, 0)
+    cdef Py_ssize_t status = work_through(&tasks, 0)
     for k in range(crew):
         if not PyThread_acquire_lock(hired[k].start, False):  # too late to take the signal back
             while not receive(hired[k].finish):
                 pass
-            outcome = earliest(outcome, hired[k].outcome)
+            status = earliest(status, hired[k].status)
         switch_state(&hired[k].state, HIRED, IDLE)
-    return outcome
+    return status
 
 
 cdef int useful_threads(double entries, int threads) noexcept nogil:
     return <int>max(1, min(threads, entries / <double>WORK_PER_THREAD))
-
-
-cdef int threads_on(const Domain* domain, double entries, int threads) noexcept nogil:
-    """A user's projection runs Python, and must raise in the calling thread."""
-    return 1 if domain.kind == CUSTOM else useful_threads(entries, threads)

@@ -1,0 +1,38 @@
+# Projecting onto any domain.
+
+from abi.nodes cimport BALL, BOX, REALS, SIMPLEX, Domain
+from kernels.domains cimport ball, box, reals, simplex
+from kernels.domains.geometry cimport Move, geometry_of
+from kernels.simd.layout cimport Shape
+from kernels.simd.vector cimport splat, vec
+
+
+cdef inline vec project_by_pointer(
+    Shape shape, const Domain* domain, Move move, vec* point, vec* scratch
+) noexcept nogil:
+    # The call gets a copy of the hint: an address in a pack would keep all that out of registers.
+    cdef vec* kept = move.hint
+    cdef vec hint = kept[0] if kept else splat(0)
+    move.hint = &hint if kept else NULL
+    if not domain.shift_invariant:
+        move.offset = splat(0)
+    cdef vec scale = geometry_of(domain).project(shape, domain, move, point, scratch)
+    if kept:
+        kept[0] = hint
+    return scale
+
+
+cdef inline vec project(
+    Shape shape, const Domain* domain, Move move, vec* point, vec* scratch
+) noexcept nogil:
+    """The same with the usual domains inlined, for rules whose round is little else."""
+    if domain.kind == SIMPLEX:
+        return simplex.project(shape, domain, move, point, scratch)
+    if domain.kind not in (BALL, BOX, REALS):
+        return project_by_pointer(shape, domain, move, point, scratch)
+    move.offset = splat(0)
+    if domain.kind == BALL:
+        return ball.project(shape, domain, move, point, scratch)
+    if domain.kind == BOX:
+        return box.project(shape, domain, move, point, scratch)
+    return reals.project(shape, domain, move, point, scratch)

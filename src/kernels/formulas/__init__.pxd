@@ -1,0 +1,2 @@
+# Formulas that several rules share.
+

@@ -1,0 +1,2 @@
+# The loops that play a job.
+

@@ -1,0 +1,197 @@
+# The loops in which a rule is inlined. Each gains at least 20% over the shared loops on the case of
+# `bench/core.py` that it names. Nothing else depends on them, and a test plays without them.
+
+from libc.string cimport memcmp, memcpy
+
+from abi.jobs cimport Job
+from abi.nodes cimport (
+    BALL, LINEAR, REALS, SIMPLEX, SQUARED, SQUARED_DISTANCE, Domain, DomainKind, LossKind,
+)
+from kernels.domains.threshold cimport FEW
+from kernels.loops.dense cimport play_rounds
+from kernels.loops.tile cimport Player, Tile
+from kernels.rule cimport Learn, Pack
+from kernels.rules cimport ftrl, hedge, ogd
+from kernels.simd.elementary cimport positive
+from kernels.simd.layout cimport SHORT_SIZE, Shape, fixed
+from kernels.simd.summary cimport take_whole_step
+from kernels.simd.vector cimport LANES, any_lane, assume, equal, out_of_line, splat, vec
+
+ctypedef Py_ssize_t (*Loop)(Tile* tile) noexcept nogil
+
+
+cdef inline Shape shape_in(const Tile* tile, bint packed, bint is_long) noexcept nogil:
+    return fixed(tile.players[0].pack.shape, packed, is_long)
+
+
+cdef inline Py_ssize_t play_linear(Tile* tile, Shape shape, Learn learn) noexcept nogil:
+    cdef Job job = tile.job[0]  # a copy, which no store can change
+    return play_rounds(tile, &job, shape, LINEAR, learn, NULL)
+
+
+# Hedge
+
+
+cdef inline void share_pasts(Tile* tile, bint done) noexcept nogil:
+    """The members of a sweep have equal sums, so the first pack keeps them for all."""
+    cdef const Player* leader = tile.players
+    cdef const hedge.State* past = <hedge.State*>leader.pack.state
+    cdef size_t size = leader.pack.shape.size * sizeof(vec)
+    cdef hedge.State* state
+    cdef Pack* pack
+    cdef int k
+    for k in range(1, tile.count):
+        pack = tile.players[k].pack
+        state = <hedge.State*>pack.state
+        if done and pack.past != pack:
+            memcpy(state.sums, past.sums, size)
+            state.least, pack.past = past.least, pack
+        elif (
+            not done and tile.players[k].rows[LANES - 1] == leader.rows[0]
+            and not any_lane(~equal(state.least, past.least))
+            and memcmp(state.sums, past.sums, size) == 0
+        ):
+            pack.past = leader.pack
+
+
+cdef inline Py_ssize_t play_hedge(Tile* tile, Shape shape) noexcept nogil:
+    out_of_line(share_pasts, tile, False)
+    cdef Py_ssize_t status = play_linear(tile, shape, hedge.learn)
+    out_of_line(share_pasts, tile, True)
+    return status
+
+
+cdef inline Py_ssize_t hedge_few(Tile* tile) noexcept nogil:
+    return play_hedge(tile, shape_in(tile, packed=True, is_long=False))
+
+
+cdef inline Py_ssize_t hedge_packed(Tile* tile) noexcept nogil:
+    return play_hedge(tile, shape_in(tile, packed=True, is_long=True))
+
+
+cdef inline Py_ssize_t hedge_long(Tile* tile) noexcept nogil:
+    return play_hedge(tile, shape_in(tile, packed=False, is_long=True))
+
+
+# FTRL
+
+
+cdef inline Py_ssize_t ftrl_few(Tile* tile) noexcept nogil:
+    return play_linear(tile, shape_in(tile, packed=True, is_long=False), ftrl.learn)
+
+
+# OGD
+
+
+cdef inline Py_ssize_t ogd_few(Tile* tile) noexcept nogil:
+    return play_linear(tile, shape_in(tile, packed=True, is_long=False), ogd.learn)
+
+
+cdef inline Py_ssize_t ogd_alone(
+    Tile* tile, Shape shape, Py_ssize_t held, LossKind loss, DomainKind kind, Learn learn
+) noexcept nogil:
+    """One learner without decay. Its state is restated in locals, which can then stay in
+    registers. So can a point of `held` vectors, if that is not 0."""
+    cdef Pack* pack = tile.players[0].pack
+    cdef Job job = tile.job[0]
+    cdef Pack own = pack[0]
+    cdef ogd.State state = (<ogd.State*>pack.state)[0]
+    cdef Domain domain = pack.domain[0]
+    cdef vec point[SHORT_SIZE]
+    cdef Py_ssize_t i
+    job.means.data = NULL
+    domain.kind, domain.shift_invariant = kind, kind == SIMPLEX
+    own.state, own.domain, state.decay = &state, &domain, splat(0)
+    own.pending.row, own.pending.step = own.point, splat(0)
+    if held:
+        shape.size, shape.is_held, own.point = held, True, point
+    for i in range(held):
+        point[i] = pack.point[i]
+
+    cdef Py_ssize_t status = play_rounds(tile, &job, shape, loss, learn, &own)
+
+    if shape.defers:
+        take_whole_step(shape, &own.pending, own.point)
+    for i in range(held):
+        pack.point[i] = point[i]
+    own.point, own.state, own.domain = pack.point, pack.state, pack.domain
+    pack[0], (<ogd.State*>pack.state)[0] = own, state
+    return status
+
+
+cdef inline Py_ssize_t ogd_by_size(
+    Tile* tile, Shape shape, LossKind loss, DomainKind kind, Learn learn
+) noexcept nogil:
+    """For a short point, whose way through memory would be much of a round's time."""
+    if shape.size == 1:
+        return ogd_alone(tile, shape, 1, loss, kind, learn)
+    if shape.size == 2:
+        return ogd_alone(tile, shape, 2, loss, kind, learn)
+    if shape.size == 3:
+        return ogd_alone(tile, shape, 3, loss, kind, learn)
+    return ogd_alone(tile, shape, 0, loss, kind, learn)
+
+
+cdef inline Py_ssize_t ogd_tiny_simplex(Tile* tile) noexcept nogil:
+    return ogd_by_size(tile, shape_in(tile, True, False), LINEAR, SIMPLEX, ogd.learn)
+
+
+cdef inline Py_ssize_t ogd_short_simplex(Tile* tile) noexcept nogil:
+    return ogd_by_size(tile, shape_in(tile, False, False), LINEAR, SIMPLEX, ogd.learn)
+
+
+cdef inline Py_ssize_t ogd_long_simplex(Tile* tile) noexcept nogil:
+    return ogd_alone(tile, shape_in(tile, False, True), 0, LINEAR, SIMPLEX, ogd.learn)
+
+
+cdef inline DomainKind ball_or_reals(const Tile* tile) noexcept nogil:
+    return BALL if tile.job.node.domain.kind == BALL else REALS
+
+
+cdef inline Py_ssize_t ogd_short_regression(Tile* tile) noexcept nogil:
+    return ogd_by_size(tile, shape_in(tile, False, False), SQUARED, ball_or_reals(tile), ogd.learn)
+
+
+cdef inline Py_ssize_t ogd_long_regression(Tile* tile) noexcept nogil:
+    cdef Shape shape = shape_in(tile, packed=False, is_long=True)
+    shape.defers = True
+    assume(tile.job.loss != LINEAR and tile.job.loss != SQUARED_DISTANCE)
+    return ogd_alone(tile, shape, 0, tile.job.loss, ball_or_reals(tile), ogd.learn)
+
+
+cdef inline Loop loop_for_ogd(const Job* job, const Pack* pack) noexcept nogil:
+    cdef Shape shape = pack.shape
+    cdef DomainKind kind = pack.domain.kind
+    cdef bint is_alone = job.solitary and not (
+        job.means.data or any_lane(positive((<ogd.State*>pack.state).decay))
+    )
+    if job.loss == LINEAR and kind == SIMPLEX:
+        if is_alone and not shape.packed:
+            return ogd_short_simplex if shape.size <= SHORT_SIZE else ogd_long_simplex
+        if is_alone and job.members == 1:
+            return ogd_tiny_simplex
+        if shape.packed and shape.size <= FEW:
+            return ogd_few
+    if is_alone and not shape.packed and kind in (REALS, BALL):
+        if shape.size <= SHORT_SIZE and job.loss == SQUARED:
+            return ogd_short_regression
+        if shape.size > SHORT_SIZE and job.loss not in (LINEAR, SQUARED_DISTANCE):
+            return ogd_long_regression
+    return NULL
+
+
+cdef inline Loop tuned_loop(const Tile* tile) noexcept nogil:
+    """For a plain job. NULL if there is none. The choice never depends on the thread count."""
+    cdef const Job* job = tile.job
+    cdef const Pack* pack = tile.players[0].pack
+    cdef bint is_few = pack.shape.packed and pack.shape.size <= FEW
+    if pack.rule.step == ogd.step:
+        return loop_for_ogd(job, pack)
+    if pack.rule.step == hedge.step and job.loss == LINEAR:
+        if pack.shape.packed:
+            return hedge_few if is_few else hedge_packed
+        if pack.shape.size > SHORT_SIZE:
+            return hedge_long
+    if pack.rule.step == ftrl.step and job.loss == LINEAR and is_few:
+        return ftrl_few
+    return NULL

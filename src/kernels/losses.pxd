@@ -1,0 +1,75 @@
+# The losses that are a scalar function of the prediction p = w . x. The gradient is slope * x.
+
+from abi.nodes cimport ABSOLUTE, GIVEN, LINEAR, LOGISTIC, LOG_WEALTH, PINBALL, SQUARED, LossKind
+from kernels.simd.elementary cimport (
+    LOG2_E, absolute, exp2_product, log, log1p, positive, positive_part, with_sign,
+)
+from kernels.simd.vector cimport choose, equal, less, only, splat, vec
+
+cdef struct Tangent:
+    vec loss
+    vec slope
+
+
+cdef inline Tangent squared(vec p, vec y) noexcept nogil:
+    return Tangent(loss=(p - y) * (p - y), slope=2.0 * (p - y))
+
+
+cdef inline Tangent absolute_error(vec p, vec y) noexcept nogil:
+    return Tangent(loss=absolute(p - y), slope=only(~equal(p, y), with_sign(splat(1), p - y)))
+
+
+cdef inline Tangent pinball(vec p, vec y, vec quantile) noexcept nogil:
+    cdef vec slope = only(less(y, p), splat(1)) - quantile
+    return Tangent(loss=absolute(slope * (p - y)), slope=slope)
+
+
+cdef inline vec sign_of_label(vec y) noexcept nogil:
+    return choose(positive(y), splat(1), splat(-1))
+
+
+cdef inline vec lesser_odds(vec p) noexcept nogil:
+    """Those of the less likely label."""
+    return exp2_product(absolute(p), splat(-LOG2_E))
+
+
+cdef inline Tangent logistic(vec p, vec y, vec odds) noexcept nogil:
+    cdef vec sign = sign_of_label(y)
+    cdef vec margin = sign * p
+    return Tangent(
+        loss=positive_part(-margin) + log1p(odds),
+        slope=-sign * choose(positive(margin), odds, splat(1)) / (1.0 + odds),
+    )
+
+
+cdef inline Tangent hinge(vec p, vec y) noexcept nogil:
+    cdef vec sign = sign_of_label(y)
+    cdef vec shortfall = 1.0 - sign * p
+    return Tangent(loss=positive_part(shortfall), slope=only(positive(shortfall), -sign))
+
+
+cdef inline Tangent log_wealth(vec p) noexcept nogil:
+    return Tangent(loss=0.0 - log(p), slope=splat(-1) / p)
+
+
+cdef inline Tangent tangent_at(LossKind kind, vec quantile, vec p, vec y) noexcept nogil:
+    """The loss is NaN unless p and y are finite. So is p unless x is: that checks the data."""
+    cdef Tangent tangent
+    if kind == LINEAR:
+        return Tangent(loss=p, slope=splat(1))
+    if kind == SQUARED:
+        return squared(p, y)
+    if kind == ABSOLUTE:
+        return absolute_error(p, y)
+    if kind == PINBALL:
+        return pinball(p, y, quantile)
+    if kind == GIVEN:
+        return Tangent(loss=y, slope=splat(0))
+    if kind == LOG_WEALTH:
+        tangent = log_wealth(p)
+    elif kind == LOGISTIC:
+        tangent = logistic(p, y, lesser_odds(p))
+    else:
+        tangent = hinge(p, y)
+    tangent.loss += (p - p) + (y - y)
+    return tangent

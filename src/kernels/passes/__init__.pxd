@@ -1,0 +1,2 @@
+# Passes over data that involve no learner.
+

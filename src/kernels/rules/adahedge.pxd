@@ -1,0 +1,68 @@
+# AdaHedge (de Rooij, van Erven, Grunwald and Koolen 2014): Hedge with eta = ln(n) / D.
+
+from libc.float cimport DBL_MAX
+
+from abi.nodes cimport IGNORES_SHIFTS, PACKABLE
+from kernels.fields cimport array, has_state, number, optional_array
+from kernels.formulas.exponential cimport Exponents, exponentiate, softmax, weigh_from_best_awake
+from kernels.formulas.sums cimport accumulate
+from kernels.rule cimport Pack, Round, Rule, gradient, in_layout
+from kernels.simd.elementary cimport log, positive_part
+from kernels.simd.layout cimport Row, Shape
+from kernels.simd.reductions cimport Accumulator, add, empty_sum, total
+from kernels.simd.vector cimport minimum, splat, vec
+
+cdef struct State:
+    vec eta, least
+    vec reach  # ln(n), or what a prior makes of it
+    vec mixability_gap  # D
+    vec* sums
+    vec* prior
+
+
+cdef inline Exponents exponents(const Pack* pack) noexcept nogil:
+    cdef const State* state = <State*>pack.state
+    return Exponents(sums=state.sums, least=state.least, eta=state.eta, prior=state.prior)
+
+
+cdef inline void learn(Shape shape, Pack* pack, Round round) noexcept nogil:
+    """D sums w . l - m, where the mix loss m = -ln(w . exp(-eta l)) / eta. That is taken as a
+    ratio of the normalizers before and after the round, in which no weight has underflowed."""
+    cdef State* state = <State*>pack.state
+    cdef Accumulator products = empty_sum()
+    cdef vec share = pack.scale / splat(pack.domain.radius)
+    cdef Py_ssize_t i
+    for i in range(shape.size):
+        add(shape, &products, pack.point[i] * gradient(shape, round, i))
+    state.least = accumulate(shape, pack.domain, state.sums, state.least, round)
+    cdef vec growth = log(share * exponentiate(shape, exponents(pack), pack.scratch))
+    cdef vec expected = share * total(shape, products)
+    cdef vec mix_loss = state.least - growth * (state.mixability_gap / state.reach)
+    state.mixability_gap += positive_part(expected - mix_loss)
+    state.eta = minimum(state.reach / state.mixability_gap, splat(DBL_MAX))
+    softmax(shape, pack, exponents(pack))
+
+
+cdef inline void step(Pack* pack, const Round* round) noexcept nogil:
+    in_layout(learn, pack, round)
+
+
+cdef inline void decide(Pack* pack) noexcept nogil:
+    softmax(pack.shape, pack, exponents(pack))
+
+
+cdef inline void reweigh(Pack* pack, Row awake, vec* out) noexcept nogil:
+    weigh_from_best_awake(pack, exponents(pack), awake, out)
+
+
+cdef inline void describe(Rule* rule) noexcept nogil:
+    cdef State state
+    rule.step, rule.decide, rule.reweigh = step, decide, reweigh
+    rule.info.traits = PACKABLE | IGNORES_SHIFTS
+    has_state(rule, &state, sizeof(state))
+    number(rule, "eta", &state.eta)
+    number(rule, "least", &state.least)
+    number(rule, "reach", &state.reach)
+    number(rule, "mixability_gap", &state.mixability_gap)
+    array(rule, "sums", &state.sums)
+    optional_array(rule, "start", &state.prior)

@@ -1,0 +1,57 @@
+# Matrices with padded rows. A problem that holds one is always wide.
+
+from libc.string cimport memset
+
+from abi.nodes cimport padded
+from kernels.simd.elementary cimport absolute
+from kernels.simd.layout cimport Row, Shape
+from kernels.simd.reductions cimport fold_lanes, plus
+from kernels.simd.vector cimport LANES, maximum, out_of_line, splat, vec
+
+
+cdef inline vec* matrix_row(Shape shape, vec* matrix, Py_ssize_t row) noexcept nogil:
+    return matrix + row * (padded(shape.dim) // LANES)
+
+
+cdef inline void mix_rows(
+    const double* matrix, Py_ssize_t rows, Py_ssize_t stride, const double* weights,
+    Py_ssize_t columns, double* out,
+) noexcept nogil:
+    """out = weights @ matrix, over a padded number of columns. Rows of weight 0 are not read."""
+    cdef Py_ssize_t i, row = 0
+    cdef Row chosen[4]
+    cdef double factors[4]
+    cdef int k
+    memset(out, 0, columns * sizeof(double))
+    while row < rows:
+        for k in range(4):
+            chosen[k], factors[k] = <Row>matrix, 0
+        k = 0
+        while k < 4 and row < rows:
+            chosen[k], factors[k] = <Row>(matrix + row * stride), weights[row]
+            k += weights[row] != 0
+            row += 1
+        for i in range(columns // LANES):
+            (<vec*>out)[i] += (factors[0] * chosen[0][i] + factors[1] * chosen[1][i]) + (
+                factors[2] * chosen[2][i] + factors[3] * chosen[3][i]
+            )
+
+
+cdef inline void multiply(Shape shape, const vec* matrix, const vec* v, vec* out) noexcept nogil:
+    """The matrix is symmetric."""
+    cdef Py_ssize_t stride = padded(shape.dim)
+    out_of_line(mix_rows, <double*>matrix, shape.dim, stride, <double*>v, stride, <double*>out)
+
+
+cdef inline vec add_outer(Shape shape, vec* matrix, const vec* v, vec factor) noexcept nogil:
+    """matrix += factor v v'. Returns the largest absolute row sum, which bounds the eigenvalues."""
+    cdef vec weight, sums, largest = splat(0)
+    cdef vec* row
+    cdef Py_ssize_t i, j
+    for j in range(shape.dim):
+        row, weight, sums = matrix_row(shape, matrix, j), splat((<double*>v)[j]), splat(0)
+        for i in range(shape.size):
+            row[i] += factor * (weight * v[i])
+            sums += absolute(row[i])
+        largest = maximum(largest, fold_lanes(shape, plus, sums))
+    return largest
