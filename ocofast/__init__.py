@@ -7,8 +7,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 from ocofast import losses, streams
-from ocofast._config import VERSION as __version__
-from ocofast._config import get_include, show_config
+from ocofast._util.config import VERSION as __version__
+from ocofast._util.config import get_include, show_config
 from ocofast.domains import Ball, Box, ConvexSet, Domain, L1Ball, Reals, Simplex
 from ocofast.games import Equilibrium, NotConverged, solve_game
 from ocofast.learners.bandits import BanditGD, Exp3, TsallisINF
@@ -33,7 +33,7 @@ _HOMES = {
     "best_in_hindsight": "hindsight",
     "curvature": "offline",
     "gradient_descent": "offline",
-    "run": "play",
+    "run": "_run.play",
     "simulate": "simulation",
 }
 
@@ -43,10 +43,10 @@ if TYPE_CHECKING:
     from ocofast import portfolio as portfolio
     from ocofast import reference as reference
     from ocofast import testing as testing
+    from ocofast._run.play import run
     from ocofast.hindsight import Best, best_in_hindsight
     from ocofast.learners.leaders import FTL, FTRL
     from ocofast.offline import curvature, gradient_descent
-    from ocofast.play import run
     from ocofast.result import Result
     from ocofast.simulation import Simulation, simulate
 else:  # hidden from type checkers, which would otherwise accept any name

@@ -17,13 +17,13 @@ import math
 import threading
 from typing import Any, Final, NoReturn
 
-from ocofast import _checks
-from ocofast._checks import Floats
 from ocofast._compiled import engine
-from ocofast._foreign import Out, exported, jittable
+from ocofast._ffi.functions import Out, exported, jittable
+from ocofast._run.play import run
+from ocofast._util import checks
+from ocofast._util.checks import Floats
 from ocofast.learners.actions import Waiting
 from ocofast.learners.custom import AnyLearner, as_learner
-from ocofast.play import run
 
 __pyx_capi__ = engine.__pyx_capi__  # where Cython and ocofast.h look for the functions
 
@@ -52,7 +52,7 @@ class Handle(engine.Link):
 
     def __init__(self, learner: AnyLearner, rng: Any = None) -> None:
         played: Any = as_learner(learner)
-        generator = None if played._feedback == "full" else _checks.generator(rng)
+        generator = None if played._feedback == "full" else checks.generator(rng)
         self._attach(played, math.prod(played._action_shape))
         self._learner, self._rng = played, generator
         size = self._members * math.prod(played._action_shape)
@@ -95,7 +95,7 @@ class Handle(engine.Link):
 
     @property
     def _numba_type_(self) -> Any:
-        from ocofast._numba import HANDLE
+        from ocofast._ffi.numba_types import HANDLE
 
         return HANDLE
 

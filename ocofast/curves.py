@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocofast import _checks, _sparse
-from ocofast._checks import Floats
 from ocofast._compiled import engine
-from ocofast._data import Block
+from ocofast._data import csr
+from ocofast._data.tables import Block
+from ocofast._util import checks
+from ocofast._util.checks import Floats
 from ocofast.domains import Domain
 from ocofast.hindsight import least_linear_loss
 
@@ -21,7 +22,7 @@ class Curve:
         if isinstance(checkpoints, range):
             _require_room(len(checkpoints), members)
             checkpoints = np.arange(checkpoints.start, checkpoints.stop, checkpoints.step)
-        lengths = _checks.real_array(checkpoints, "checkpoints")
+        lengths = checks.real_array(checkpoints, "checkpoints")
         _require_room(lengths.size, members)
         if lengths.ndim != 1:
             raise ValueError(f"checkpoints must be a list of rounds, not of shape {lengths.shape}")
@@ -58,7 +59,7 @@ class Curve:
         if block.kind != "linear":
             return
         if isinstance(block.x, engine.Sparse):
-            self.best_losses[:, places] = self._best_of_sparse(_sparse.as_scipy(block.x), stops)
+            self.best_losses[:, places] = self._best_of_sparse(csr.as_scipy(block.x), stops)
             return
         sequences = block.x if block.x.ndim == 3 else block.x[None]
         if not self._carried_columns:
@@ -80,4 +81,4 @@ class Curve:
 
 
 def _require_room(checkpoints: int, members: int) -> None:
-    _checks.fits_in_memory((4 + 3 * members) * checkpoints, "the curve at these checkpoints")
+    checks.fits_in_memory((4 + 3 * members) * checkpoints, "the curve at these checkpoints")

@@ -7,13 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ocofast import _checks
-from ocofast._checks import Floats
 from ocofast._compiled import engine
-from ocofast._config import thread_count
-from ocofast._data import BLOCK_ENTRIES
-from ocofast._labels import Names, all_by_name, by_name, index_of, names_of, with_names_if_moved
-from ocofast._summary import call_text
+from ocofast._data.labels import (
+    Names,
+    all_by_name,
+    by_name,
+    index_of,
+    names_of,
+    with_names_if_moved,
+)
+from ocofast._data.tables import BLOCK_ENTRIES
+from ocofast._util import checks
+from ocofast._util.checks import Floats
+from ocofast._util.config import thread_count
+from ocofast._util.summary import call_text
 
 __all__ = ["Ball", "Box", "ConvexSet", "Domain", "L1Ball", "Reals", "Simplex"]
 
@@ -27,7 +34,7 @@ class Domain:
     _names: Names | None = None  # of the coordinates, if its bounds were labelled
 
     def __init__(self, dim: int) -> None:
-        self._dim = _checks.count(dim, "dim", most=_checks.MAX_DIM)
+        self._dim = checks.count(dim, "dim", most=checks.MAX_DIM)
 
     @property
     def dim(self) -> int:
@@ -46,13 +53,13 @@ class Domain:
         array([0.65, 0.35, 0.  ])
         """
         points = self._points(x)
-        _checks.fits_in_memory(points.size * (1 + (points.ndim > 2)), "the projected points")
+        checks.fits_in_memory(points.size * (1 + (points.ndim > 2)), "the projected points")
         projected = np.empty(points.shape)
         rows, out = points.reshape(-1, self._dim), projected.reshape(-1, self._dim)
         step = max(1, BLOCK_ENTRIES // self._dim)
         threads = thread_count() if len(rows) > 1 else 1
         for start in range(0, len(rows), step):
-            block = _checks.floats(rows[start : start + step], "x")
+            block = checks.floats(rows[start : start + step], "x")
             if not self._projector.project(block, out[start : start + step], threads):
                 row = start + int(np.argmin(self._projectable(block)))
                 place = ", ".join(map(str, np.unravel_index(row, points.shape[:-1])))
@@ -64,15 +71,15 @@ class Domain:
 
     def contains(self, x: ArrayLike) -> Any:
         """Whether `x` is in the domain, up to rounding at its scale. One answer a point."""
-        points = np.atleast_1d(_checks.floats(self._points(x), "x"))
-        _checks.fits_in_memory(points.size, "testing these points")
+        points = np.atleast_1d(checks.floats(self._points(x), "x"))
+        checks.fits_in_memory(points.size, "testing these points")
         rows = points.reshape(-1, self._dim) if points.ndim > 2 else points
         with np.errstate(over="ignore", invalid="ignore"):
             inside = np.isfinite(rows).all(axis=-1) & self._contains(rows)
         return inside.reshape(points.shape[:-1]) if points.ndim > 1 else bool(inside)
 
     def _points(self, x: ArrayLike) -> NDArray[Any]:
-        points = _checks.real_array(by_name(x, self._names, "x")[1], "x")
+        points = checks.real_array(by_name(x, self._names, "x")[1], "x")
         if (points.shape or (1,))[-1] != self._dim:
             raise ValueError(
                 f"x must have shape ({self._dim},) or (..., {self._dim}), not {points.shape}"
@@ -136,7 +143,7 @@ class _Scaled(Domain):
     def __init__(self, dim: int, radius: float = 1.0) -> None:
         super().__init__(dim)
         # The ceiling keeps a sum of `dim` coordinates finite.
-        self._radius = _checks.number(radius, "radius", zero=True, most=1e307 / self._dim)
+        self._radius = checks.number(radius, "radius", zero=True, most=1e307 / self._dim)
         self._projector = engine.Projector(self._kind, self._dim, self._radius)
 
     @property
@@ -214,8 +221,8 @@ class Box(Domain):
 
     def __init__(self, lower: ArrayLike, upper: ArrayLike) -> None:
         self._names, (lower, upper) = all_by_name({"lower": lower, "upper": upper})
-        low, high = _checks.floats(lower, "lower"), _checks.floats(upper, "upper")
-        _checks.fits_in_memory(5 * max(low.size, high.size), "a Box of this dimension")
+        low, high = checks.floats(lower, "lower"), checks.floats(upper, "upper")
+        checks.fits_in_memory(5 * max(low.size, high.size), "a Box of this dimension")
         if max(low.ndim, high.ndim) > 1 or (low.ndim == high.ndim and low.shape != high.shape):
             raise ValueError(
                 "lower and upper must be numbers or vectors of one length, "
@@ -290,7 +297,7 @@ class ConvexSet(Domain):
         super().__init__(dim)
         self._function = project
         unbounded = isinstance(diameter, float) and diameter == math.inf
-        self._diameter = diameter if unbounded else _checks.number(diameter, "diameter", zero=True)
+        self._diameter = diameter if unbounded else checks.number(diameter, "diameter", zero=True)
         checked = _CheckedProjection(project, self._diameter)
         self._projector = engine.Projector("callback", self._dim, function=checked)
 
@@ -319,7 +326,7 @@ class _CheckedProjection:
     def __call__(self, x: Floats) -> Floats:
         if engine.finite_copy(x, len(x)) is None:  # the step overflowed: the kernel reports that
             return x
-        point = _checks.finite_vector(self._project(x), "the result of project", len(x))
+        point = checks.finite_vector(self._project(x), "the result of project", len(x))
         if self._diameter < math.inf:
             self._measure(point)
         return point

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocofast import _checks
-from ocofast._checks import Floats
 from ocofast._compiled import engine
-from ocofast._config import thread_count
-from ocofast._data import BLOCK_WORK
-from ocofast._equilibria import REACHES, RELATIVE_GAP, Game
-from ocofast._summary import figure, summary
+from ocofast._data.tables import BLOCK_WORK
+from ocofast._solvers.equilibria import REACHES, RELATIVE_GAP, Game
+from ocofast._util import checks
+from ocofast._util.checks import Floats
+from ocofast._util.config import thread_count
+from ocofast._util.summary import figure, summary
 from ocofast.learners.experts import RegretMatching
 
 
@@ -61,7 +61,7 @@ def solve_game(
     >>> round(game.value, 4), game.row.round(4)
     (0.1429, array([0.4286, 0.5714]))
     """
-    matrix = _checks.floats(payoff, "payoff")
+    matrix = checks.floats(payoff, "payoff")
     if matrix.ndim != 2 or matrix.size == 0:
         raise ValueError(f"payoff must be a matrix with some entries, not of shape {matrix.shape}")
     if not np.isfinite(matrix).all():
@@ -69,9 +69,9 @@ def solve_game(
         raise ValueError(f"payoff must be finite, but row {i}, column {j} holds {matrix[i, j]}")
     if tol is not None and np.ndim(tol):
         raise TypeError("tol must be one number: a zero-sum game has only the row player's payoff")
-    tol = None if tol is None else _checks.number(tol, "tol")
-    max_rounds = _checks.count(max_rounds, "max_rounds")
-    _checks.fits_in_memory(6 * matrix.size, "a game of this size")
+    tol = None if tol is None else checks.number(tol, "tol")
+    max_rounds = checks.count(max_rounds, "max_rounds")
+    checks.fits_in_memory(6 * matrix.size, "a game of this size")
 
     game = Game(matrix, tol)
     rounds, solved = _play(game, max_rounds) if game.gap else (0, True)

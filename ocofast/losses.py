@@ -18,11 +18,12 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocofast import _checks, _data, _sparse
-from ocofast._checks import Floats
 from ocofast._compiled import engine
-from ocofast._data import Block
-from ocofast._labels import Names, by_name, match_names, names_of, require_same_index
+from ocofast._data import csr, tables
+from ocofast._data.labels import Names, by_name, match_names, names_of, require_same_index
+from ocofast._data.tables import Block
+from ocofast._util import checks
+from ocofast._util.checks import Floats
 
 __all__ = [
     "Absolute",
@@ -81,8 +82,8 @@ class DataLosses(Losses):
 
     def __init__(self, x: ArrayLike) -> None:
         if type(x) is not np.ndarray:
-            self._names = names_of(x := _checks.in_memory(x))
-        self.x = _data.as_table(x, "x")
+            self._names = names_of(x := checks.in_memory(x))
+        self.x = tables.as_table(x, "x")
         self._shape_given = self.x.shape
         if len(self.x.shape) < 2:
             self.x = self.x.reshape(1, -1)
@@ -101,10 +102,10 @@ class DataLosses(Losses):
         return f"<{type(self).__name__}: {len(self):,} rounds of dimension {self.dim:,}>"
 
     def total(self, w: ArrayLike) -> Any:
-        point = _checks.point(by_name(w, self._names, "w")[1], "w", self.dim)
+        point = checks.point(by_name(w, self._names, "w")[1], "w", self.dim)
         total = np.zeros(self.x.shape[:-2])
-        for start, block in self._blocks(_data.BLOCK_ENTRIES // self.dim, sparse_members=1):
-            x = _sparse.as_scipy(block.x) if isinstance(block.x, engine.Sparse) else block.x
+        for start, block in self._blocks(tables.BLOCK_ENTRIES // self.dim, sparse_members=1):
+            x = csr.as_scipy(block.x) if isinstance(block.x, engine.Sparse) else block.x
             with np.errstate(over="ignore", invalid="ignore"):
                 total += self._losses_at(point, block._replace(x=x)).sum(axis=-1)
             if not np.isfinite(total).all():
@@ -117,7 +118,7 @@ class DataLosses(Losses):
         return block.x @ w
 
     def _keep(self, rounds: slice) -> None:
-        self.x = _data.slice_rows(self.x, rounds)
+        self.x = tables.slice_rows(self.x, rounds)
         self._shape_given = self.x.shape
         if self.y is not None:
             self.y = self.y[rounds]
@@ -144,7 +145,7 @@ class DataLosses(Losses):
             column = copy.copy(self)
             column._as_column()
             return column
-        _data.require_numbers(self.x, self._subject)
+        tables.require_numbers(self.x, self._subject)
         hint = ": is it transposed?" if len(self) == dim else ""
         raise ValueError(
             f"losses have shape {self._shape_given}, but a domain of dimension {dim} "
@@ -153,13 +154,13 @@ class DataLosses(Losses):
 
     def _block(self, start: int, stop: int, sparse: bool = False, threads: int = 1) -> Block:
         x: Any = (
-            _sparse.compressed(self.x, start, stop)
+            csr.compressed(self.x, start, stop)
             if sparse
-            else _data.rows_of(self.x, start, stop, self._subject, threads)
+            else tables.rows_of(self.x, start, stop, self._subject, threads)
         )
         if self._order is not None:
             x = x.take(self._order, axis=-1)
-        y = None if self.y is None else _checks.floats(self.y[start:stop], "y")
+        y = None if self.y is None else checks.floats(self.y[start:stop], "y")
         return Block(self.kind, x, y, self.quantile)
 
     def _blocks(
@@ -169,8 +170,8 @@ class DataLosses(Losses):
 
         Sparse rows become dense, unless they are for `sparse_members` learners that take them.
         """
-        if sparse_members and self.kind != "squared_distance" and _sparse.is_sparse(self.x):
-            for start, stop in _sparse.cuts(self.x, sparse_members):
+        if sparse_members and self.kind != "squared_distance" and csr.is_sparse(self.x):
+            for start, stop in csr.cuts(self.x, sparse_members):
                 yield start, self._block(start, stop, sparse=True)
             return
         step = max(1, rounds)
@@ -186,7 +187,7 @@ class Blocks(NamedTuple):
 
     def __call__(self, losses: DataLosses, threads: int = 1) -> Iterator[tuple[int, Block]]:
         shape = losses.x.shape
-        step = _data.rounds_per_block(shape[-1], shape[0] if len(shape) == 3 else 1, self.work)
+        step = tables.rounds_per_block(shape[-1], shape[0] if len(shape) == 3 else 1, self.work)
         return losses._blocks(step, self.sparse_members, threads)
 
 
@@ -202,7 +203,7 @@ def require_finite(
         (*fault, name)
         for name, values, axes in (("x", block.x, 1), ("y", block.y, 0))
         if values is not None
-        and (fault := _data.first_not_finite(values, axes))
+        and (fault := tables.first_not_finite(values, axes))
         and fault[0] <= last
     ]
     if faults:
@@ -245,9 +246,9 @@ class Supervised(DataLosses):
     """Losses that compare the prediction `p = w . x[t]` with an outcome `y[t]`."""
 
     def __init__(self, x: ArrayLike, y: ArrayLike) -> None:
-        x, y = _checks.in_memory(x), _checks.in_memory(y)
+        x, y = checks.in_memory(x), checks.in_memory(y)
         super().__init__(x)
-        outcomes = _checks.real_array(y, "y")
+        outcomes = checks.real_array(y, "y")
         if len(self._shape_given) == 1 and outcomes.size != 1:
             self._as_column()
         if outcomes.shape not in ((len(self),), (len(self), 1)) and (
@@ -289,7 +290,7 @@ class Pinball(Supervised):
 
 
 def check_quantile(quantile: Any) -> float:
-    level = _checks.number(quantile, "quantile", most=1)
+    level = checks.number(quantile, "quantile", most=1)
     if level == 1:
         raise ValueError("quantile must lie strictly between 0 and 1, not 1.0")
     return level
@@ -334,7 +335,7 @@ class _Callback(Losses):
         if not callable(f):
             raise TypeError(f"f must be a function of (t, w), not {type(f).__name__}")
         self.f = f
-        self._times = range(_checks.count(rounds, "rounds", least=0))
+        self._times = range(checks.count(rounds, "rounds", least=0))
 
     def __len__(self) -> int:
         return len(self._times)
@@ -354,7 +355,7 @@ class Function(_Callback):
     """
 
     def total(self, w: ArrayLike) -> float:
-        return self._matched(names_of(w), "w")._sum(_checks.point(w, "w", np.size(w)))[0]
+        return self._matched(names_of(w), "w")._sum(checks.point(w, "w", np.size(w)))[0]
 
     def _saved(self) -> tuple[Callable[[int, Floats], Any], range]:
         return self.f, self._times
@@ -411,11 +412,11 @@ def value_and_gradient(
         raise TypeError(f"{source} must return (value, gradient), not {answer!r:.60}")
     value, gradient = answer
     if not (isinstance(value, float) and math.isfinite(value)):
-        value = _checks.finite_vector(value, f"the value of {source}", 1)[0]
+        value = checks.finite_vector(value, f"the value of {source}", 1)[0]
     subject = f"the gradient of {source}"
     if names is not None:
         gradient = by_name(gradient, names, subject)[1]
-    return float(value), _checks.finite_vector(gradient, subject, dim)
+    return float(value), checks.finite_vector(gradient, subject, dim)
 
 
 class Adversary(_Callback):
@@ -435,7 +436,7 @@ class Adversary(_Callback):
         """The losses of round t, in the shape of `w`, which `f` may keep."""
         name, shape = f"the result of f in round {t}", w.shape
         self._names, answer = by_name(self.f(self._times[t], w), self._names, name)
-        answer = np.array(_checks.floats(answer, name), ndmin=1)
+        answer = np.array(checks.floats(answer, name), ndmin=1)
         if answer.shape not in (shape, shape[-1:]):
             raise ValueError(f"{name} must have shape {shape}, not {answer.shape}")
         return answer if answer.shape == shape else np.tile(answer, (shape[0], 1))
@@ -444,7 +445,7 @@ class Adversary(_Callback):
 def is_stream(losses: Any) -> bool:
     if type(losses) is np.ndarray:
         return False
-    if _sparse.is_sparse(losses):
+    if csr.is_sparse(losses):
         return False
     if isinstance(losses, list | tuple):
         return any(isinstance(chunk, Losses) for chunk in losses[:1])
@@ -456,7 +457,7 @@ def is_stream(losses: Any) -> bool:
 def as_losses(losses: Any, dim: int | None) -> Losses:
     """A loss sequence for points of `dim` coordinates. A bare array stands for `Linear`."""
     if not isinstance(losses, Losses):
-        given, losses = losses, Linear(_data.as_table(losses, "losses"))
+        given, losses = losses, Linear(tables.as_table(losses, "losses"))
         if isinstance(given, list | tuple):
             losses._names = names_of(given)
         shape, losses._subject = losses._shape_given, "losses"

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocofast import _checks
-from ocofast._checks import Floats
 from ocofast._compiled import engine
-from ocofast._labels import Names, by_name, match_names, names_of, with_names_if_moved
+from ocofast._data.labels import Names, by_name, match_names, names_of, with_names_if_moved
+from ocofast._solvers.problem import EPSILON, Oracle
+from ocofast._solvers.terms import triangular
+from ocofast._util import checks
+from ocofast._util.checks import Floats
 from ocofast.domains import Domain, Reals, as_domain, norm
 from ocofast.hindsight import checked_blocks, summed
 from ocofast.losses import (
@@ -24,8 +26,6 @@ from ocofast.losses import (
     as_losses,
     value_and_gradient,
 )
-from ocofast.solvers.problem import EPSILON, Oracle
-from ocofast.solvers.terms import triangular
 
 
 class Curvature(NamedTuple):
@@ -108,16 +108,16 @@ def gradient_descent(
     >>> gradient_descent(lambda w: (w @ w, 2 * w), [8.0], eta=0.25, steps=3).losses
     array([64., 16.,  4.,  1.])
     """
-    size = _checks.real_array(start, "start").size
+    size = checks.real_array(start, "start").size
     space = Reals(max(size, 1)) if domain is None else as_domain(domain)
-    _checks.point(start, "start", space.dim)
+    checks.point(start, "start", space.dim)
     losses = None if callable(objective) else _single(as_losses(objective, space.dim))
     given = None if losses is None else losses._names, names_of(start)
     names, first = by_name(start, match_names(given[0], space._names, "objective")[0], "start")
     w = space.project(np.atleast_1d(first))
-    steps, decay = _checks.count(steps, "steps", least=0), _checks.number(decay, "decay", zero=True)
+    steps, decay = checks.count(steps, "steps", least=0), checks.number(decay, "decay", zero=True)
     if eta is not None:
-        eta = _checks.number(eta, "eta")
+        eta = checks.number(eta, "eta")
     elif decay:
         raise ValueError("decay needs an eta: without one, the step is chosen for you")
 
@@ -184,7 +184,7 @@ def _fixed_step(
     oracle: Oracle, domain: Domain, target: Floats, t: int
 ) -> tuple[Floats, float, Floats]:
     try:
-        w = domain.project(_checks.point(target, "the point", len(target)))
+        w = domain.project(checks.point(target, "the point", len(target)))
         return w, *oracle(w)
     except ValueError as error:
         raise ValueError(f"step {t} failed: is eta too large? ({error})") from error

@@ -8,9 +8,9 @@ from matplotlib import colormaps, dates, pyplot
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 
-from ocofast import _legends
-from ocofast._legends import Curve
-from ocofast._summary import settings
+from ocofast._util import legends
+from ocofast._util.legends import Curve
+from ocofast._util.summary import settings
 from ocofast.portfolio import Backtest
 from ocofast.result import Result
 from ocofast.simulation import Simulation
@@ -44,7 +44,7 @@ def regret(
         in_view = bounds <= max(bounds.min(), 2 * curves.max())
         for line, level in zip(np.array(lines)[in_view], bounds[in_view], strict=True):
             dashed = ax.axhline(level, color=line.get_color(), linestyle="--", linewidth=1)
-        _legends.name_once(ax, dashed, "bound")
+        legends.name_once(ax, dashed, "bound")
     return _finished(ax, "regret")
 
 
@@ -72,7 +72,7 @@ def replicas(
     for member, line in zip(members, lines, strict=True):
         low, high = np.quantile(member, [(1 - band) / 2, (1 + band) / 2], axis=0)
         shade = ax.fill_between(rounds, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
-    _legends.name_once(ax, shade, f"{100 * band:.4g}% of replicas")
+    legends.name_once(ax, shade, f"{100 * band:.4g}% of replicas")
     return _finished(ax, "pseudo-regret" if pseudo else "regret")
 
 
@@ -121,7 +121,7 @@ def weights(result: Any, ax: Axes | None = None, names: Sequence[Any] | None = N
         if rest.size:
             artists.append(ax.fill_between(times, *curves[:, -2:].T, color=GREY, zorder=1))
     for artist, label in zip(artists, labels, strict=True):
-        _legends.name(artist, label)
+        legends.name(artist, label)
     return _finished(ax, "weight", times, crowded=True)
 
 
@@ -133,10 +133,10 @@ def wealth(backtest: Backtest, ax: Axes | None = None, label: Any = None) -> Axe
     ax, times = ax or _new_axes(), _times(backtest.wealth)
     (line,) = ax.semilogy(times, backtest.wealth, zorder=3)
     default = Curve(backtest.learner._title, settings(backtest.learner), {}, "", object())
-    _legends.name(line, default if label is None else str(label))
+    legends.name(line, default if label is None else str(label))
     for name, curve in backtest.baselines.items():
-        if not _legends.named(ax, text := name.replace("_", " ")):
-            _legends.name(ax.plot(times, curve, linewidth=0.8)[0], text)
+        if not legends.named(ax, text := name.replace("_", " ")):
+            legends.name(ax.plot(times, curve, linewidth=0.8)[0], text)
     return _finished(ax, "wealth", times)
 
 
@@ -206,7 +206,7 @@ def _members(
         for line, place in zip(lines, np.linspace(0, 0.9, count), strict=True):
             line.set_color(colormaps[ramp](place))
     for k in np.linspace(0, count - 1, min(count, MAX_NAMED)).round().astype(int):
-        _legends.name(lines[k], names[k])
+        legends.name(lines[k], names[k])
     return lines
 
 
@@ -236,5 +236,5 @@ def _finished(ax: Axes, quantity: str, times: Any = None, crowded: bool = False)
         ax.set_xlabel("")
         concise: Any = dates.ConciseDateFormatter
         ax.xaxis.set_major_formatter(concise(ax.xaxis.get_major_locator()))
-    _legends.show(ax, crowded)
+    legends.show(ax, crowded)
     return ax

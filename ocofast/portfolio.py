@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocofast import _checks, _data
-from ocofast._checks import Floats
-from ocofast._dates import require_time_order
-from ocofast._labels import Names, index_of, labelled, match_names, names_of
-from ocofast._summary import figure, summary
+from ocofast._data import tables
+from ocofast._data.dates import require_time_order
+from ocofast._data.labels import Names, index_of, labelled, match_names, names_of
+from ocofast._run.play import run
+from ocofast._util import checks
+from ocofast._util.checks import Floats
+from ocofast._util.summary import figure, summary
 from ocofast.domains import Simplex
 from ocofast.hindsight import proven_point
 from ocofast.learners.base import Learner
 from ocofast.learners.custom import AnyLearner, as_learner
 from ocofast.losses import LogWealth, Ruin
-from ocofast.play import run
 
 __all__ = ["Backtest", "backtest"]
 
@@ -151,13 +152,13 @@ def backtest(
     """
     if (relatives is None) == (prices is None):
         raise ValueError("give either relatives or prices, and not both")
-    fee, player = _checks.number(fee, "fee", zero=True, most=1), as_learner(learner).copy()
+    fee, player = checks.number(fee, "fee", zero=True, most=1), as_learner(learner).copy()
     _require_portfolios(player)
     if player._feedback != "full":
         raise ValueError(f"learner must see every asset's return, but {player!r} is a bandit")
 
     table, subject = (relatives, "relatives") if prices is None else (prices, "prices")
-    table = _checks.in_memory(table)
+    table = checks.in_memory(table)
     x, names, index = _read(table, subject, player), names_of(table), index_of(table)
     require_time_order(index, subject)
     _require_valid(x, subject, names, index, zero=prices is None)
@@ -191,16 +192,16 @@ def _require_portfolios(learner: Learner) -> None:
 
 
 def _read(value: Any, name: str, learner: Learner) -> Floats:
-    table, assets = _data.as_table(value, name), learner.domain.dim
+    table, assets = tables.as_table(value, name), learner.domain.dim
     if len(table.shape) != 2 or table.shape[1] != assets:
-        _data.require_numbers(table, name)
+        tables.require_numbers(table, name)
         raise ValueError(
             f"{name} has shape {table.shape}, but a learner over {assets} assets needs shape "
             f"(dates, {assets})"
         )
     entries = table.shape[0] * assets * (2 + (learner._batch or 1))
-    _checks.fits_in_memory(entries, "a backtest of this size")
-    return _data.rows_of(table, 0, table.shape[0], name)
+    checks.fits_in_memory(entries, "a backtest of this size")
+    return tables.rows_of(table, 0, table.shape[0], name)
 
 
 def _require_valid(x: Floats, subject: str, names: Names | None, index: Any, zero: bool) -> None:

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ocofast._checks import Floats, PerMember, Recorded
 from ocofast._compiled import engine
-from ocofast._summary import by_member, figure, settings, summary
+from ocofast._solvers.problem import Unsolved
+from ocofast._util.checks import Floats, PerMember, Recorded
+from ocofast._util.summary import by_member, figure, settings, summary
 from ocofast.curves import Curve
 from ocofast.domains import ConvexSet, Domain, Reals
 from ocofast.hindsight import (
@@ -23,7 +24,6 @@ from ocofast.hindsight import (
 )
 from ocofast.learners.base import Bound, Learner
 from ocofast.losses import Adversary, Answers, DataLosses, Function, Linear, Losses
-from ocofast.solvers.problem import Unsolved
 
 
 def _read_only(values: Any) -> Any:

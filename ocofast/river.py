@@ -9,11 +9,13 @@ import numpy as np
 from river import base
 from scipy.special import log_expit, softmax
 
-from ocofast import _checks, _frames, _sparse
-from ocofast._checks import Floats
 from ocofast._compiled import engine
-from ocofast._estimator import Estimator
-from ocofast._linear import LinearModel, template_of
+from ocofast._data import csr
+from ocofast._estimators import frames
+from ocofast._estimators.base import Estimator
+from ocofast._estimators.linear import LinearModel, template_of
+from ocofast._util import checks
+from ocofast._util.checks import Floats
 from ocofast.learners.base import Learner
 
 __all__ = ["Classifier", "Regressor"]
@@ -41,7 +43,7 @@ class _Linear(Estimator):
 
     def _learn_one(self, x: Features, y: Any, w: float) -> None:
         if type(w) is not float or not 0 < w < math.inf:
-            w = _checks.number(w, "w", zero=True)
+            w = checks.number(w, "w", zero=True)
         x = x if type(x) is dict else _as_dict(x)
         if w and not self._lock._change(self._learned_briefly, x, y, w):
             self._change(self._learn_row, x, y, w)
@@ -69,7 +71,7 @@ class _Linear(Estimator):
         self._prepare(newcomers, features.columns)
         self._learn(features, [y], np.array([w]), 0)
 
-    def _learn_table(self, table: _frames.Table, y: list[Any], weights: Floats) -> None:
+    def _learn_table(self, table: frames.Table, y: list[Any], weights: Floats) -> None:
         table = table.take(played := np.flatnonzero(weights))
         newcomers = [name for name in table.used_names() if name not in self._columns]
         self._prepare(
@@ -100,12 +102,12 @@ class _Linear(Estimator):
         features = engine.named_row(x if type(x) is dict else _as_dict(x), self._columns)
         return self._model.standardizer.rows(features)
 
-    def _scores(self, table: _frames.Table) -> Floats:
+    def _scores(self, table: frames.Table) -> Floats:
         """Each row's prediction by each learner, in standard units."""
         scores = np.zeros((len(table.values), len(self._model.learners)))
         for part in table.blocks([]):
             rows = self._model.standardizer.rows(table.take(part).rows(self._columns))
-            used, matrix = _sparse.without_empty_columns(_sparse.as_scipy(rows))
+            used, matrix = csr.without_empty_columns(csr.as_scipy(rows))
             scores[part] = matrix @ self._model.weights_at(used).T
         return scores
 
@@ -145,14 +147,14 @@ class Regressor(_Linear, base.Regressor):
     def learn_one(self, x: Features, y: Any, w: float = 1.0) -> None:
         """Learn from one example, of weight `w`."""
         if type(y) is not float or not math.isfinite(y):
-            y = _checks.point(y, "y", 1)[0]
+            y = checks.point(y, "y", 1)[0]
         self._learn_one(x, y, w)
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """Learn from a data frame's rows in their order, as `learn_one` would."""
-        table = _frames.Table.of(X)
-        targets = _frames.numbers(y, "y", len(table.values)).tolist()
-        self._change(self._learn_table, table, targets, _frames.weights(w, len(targets)))
+        table = frames.Table.of(X)
+        targets = frames.numbers(y, "y", len(table.values)).tolist()
+        self._change(self._learn_table, table, targets, frames.weights(w, len(targets)))
 
     def predict_one(self, x: Features) -> float:
         return self._lock._read(self._prediction, x)
@@ -166,9 +168,9 @@ class Regressor(_Linear, base.Regressor):
 
         def read() -> Floats:
             level, unit = self._model.standardizer.target_units
-            return level + unit * self._scores(_frames.Table.of(X))[:, 0]
+            return level + unit * self._scores(frames.Table.of(X))[:, 0]
 
-        return _frames.series_like(X, self._lock._read(read))
+        return frames.series_like(X, self._lock._read(read))
 
     @property
     def weights(self) -> dict[Hashable, float]:
@@ -214,12 +216,12 @@ class Classifier(_Linear, base.Classifier):
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """Learn from a data frame's rows in their order, as `learn_one` would."""
-        table = _frames.Table.of(X)
-        labels = _frames.entries(y, "y", len(table.values))
+        table = frames.Table.of(X)
+        labels = frames.entries(y, "y", len(table.values))
         for t, label in enumerate(labels):
             if not _is_label(label):
                 raise ValueError(f"y must be a label, but in row {t} it is {label!r}")
-        self._change(self._learn_table, table, labels, _frames.weights(w, len(labels)))
+        self._change(self._learn_table, table, labels, frames.weights(w, len(labels)))
 
     def _outcome(self, y: Any) -> float | None:
         return self._labels.index(y) if y in self._labels else None
@@ -260,16 +262,16 @@ class Classifier(_Linear, base.Classifier):
     def predict_proba_many(self, X: Any) -> Any:
         """A data frame with a column for each label seen so far."""
         labels, chances = self._lock._read(self._table_of_probabilities, X)
-        return _frames.frame_like(X, dict(zip(labels, chances.T, strict=True)))
+        return frames.frame_like(X, dict(zip(labels, chances.T, strict=True)))
 
     def predict_many(self, X: Any) -> Any:
         """A series of the most probable labels, or of None before any is seen."""
         labels, chances = self._lock._read(self._table_of_probabilities, X)
         best = [labels[k] for k in chances.argmax(axis=1)] if labels else [None] * len(chances)
-        return _frames.series_like(X, best)
+        return frames.series_like(X, best)
 
     def _table_of_probabilities(self, X: Any) -> tuple[tuple[Any, ...], Floats]:
-        labels, scores = self._labels, self._scores(_frames.Table.of(X))
+        labels, scores = self._labels, self._scores(frames.Table.of(X))
         if len(labels) < 2 or not len(scores):
             return labels, np.ones((len(scores), len(labels)))
         others = scores if len(labels) == 2 else scores[:, 1:]

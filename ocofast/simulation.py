@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocofast import _checks, streams
-from ocofast._checks import Floats, Recorded
+from ocofast import streams
 from ocofast._compiled import engine
-from ocofast._config import thread_count
-from ocofast._data import BLOCK_WORK, Block
-from ocofast._playing import Run
-from ocofast._progress import progress_bar
-from ocofast._reseeding import reseed
-from ocofast._summary import by_member, estimate, settings, summary
+from ocofast._data.tables import BLOCK_WORK, Block
+from ocofast._run.playing import Run
+from ocofast._run.reseeding import reseed
+from ocofast._util import checks
+from ocofast._util.checks import Floats, Recorded
+from ocofast._util.config import thread_count
+from ocofast._util.progress import progress_bar
+from ocofast._util.summary import by_member, estimate, settings, summary
 from ocofast.curves import Curve
 from ocofast.domains import Domain
 from ocofast.hindsight import least_linear_loss, require_least
@@ -133,16 +134,16 @@ def simulate(
     stream = streams.matched(stream, learner._names)
     if executor is not None and not hasattr(executor, "submit"):
         raise TypeError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
-    rounds, replicas = _checks.count(rounds, "rounds", 0), _checks.count(replicas, "replicas")
+    rounds, replicas = checks.count(rounds, "rounds", 0), checks.count(replicas, "replicas")
     if checkpoints is not None:
         curve = Curve(checkpoints, learner.domain, 1)
         curve.require_within(rounds)
         checkpoints = curve.checkpoints
     size = replicas * (learner._batch or 1) * (1 if checkpoints is None else len(curve.stops) + 1)
-    _checks.fits_in_memory(6 * size, "the results of so many replicas")
+    checks.fits_in_memory(6 * size, "the results of so many replicas")
     threads = thread_count(threads)
     # Drawn, not taken from the generator's seed: one that was jumped or set has left that behind.
-    source = _checks.generator(rng)
+    source = checks.generator(rng)
     entropy = source.integers(2**32, size=4).tolist()
     plan = Plan(learner, stream, rounds, replicas, checkpoints, type(source.bit_generator), entropy)
 

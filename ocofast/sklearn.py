@@ -14,12 +14,13 @@ from sklearn.utils import check_array, check_random_state, compute_class_weight
 from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ocofast import _checks, _sparse
-from ocofast._checks import Floats
-from ocofast._convergence import falls_short
-from ocofast._estimator import Estimator
-from ocofast._linear import LinearModel, fresh_like, rates_of, template_of
-from ocofast._passes import Deck, rows_per_block
+from ocofast._data import csr
+from ocofast._estimators.base import Estimator
+from ocofast._estimators.convergence import falls_short
+from ocofast._estimators.linear import LinearModel, fresh_like, rates_of, template_of
+from ocofast._estimators.passes import Deck, rows_per_block
+from ocofast._util import checks
+from ocofast._util.checks import Floats
 from ocofast.learners.base import Learner
 
 __all__ = ["OnlineClassifier", "OnlineRegressor"]
@@ -93,10 +94,10 @@ class _Linear(Estimator, BaseEstimator):  # type: ignore[misc]
         self._begin(y)
         y, rng = self._encoded(y), check_random_state(self.random_state)
         weights = self._reweighted(y, weights, whole=True)
-        shuffle = _checks.flag(self.shuffle, "shuffle")
+        shuffle = checks.flag(self.shuffle, "shuffle")
         deck = Deck.of(X, y, weights) if shuffle else Deck(np.arange(len(y)), weights)
         passes = min(max(5, math.ceil(ENOUGH_ROUNDS / len(deck.rows))), 100)
-        self.n_iter_ = passes if self.max_iter is None else _checks.count(self.max_iter, "max_iter")
+        self.n_iter_ = passes if self.max_iter is None else checks.count(self.max_iter, "max_iter")
         for k in range(self.n_iter_):
             self._learn(X, y, deck.shuffled(rng) if shuffle else deck, fresh=k == 0)
         if falls_short(self._model, X, y, deck):
@@ -112,7 +113,7 @@ class _Linear(Estimator, BaseEstimator):  # type: ignore[misc]
         X, y, weights = self._examples(X, y, sample_weight, reset=first)
         if first:
             self._begin(y if classes is None else classes)
-        self._journal(X.indices if _sparse.is_sparse(X) else np.arange(X.shape[1]))
+        self._journal(X.indices if csr.is_sparse(X) else np.arange(X.shape[1]))
         self._model.follow(self._template(len(self._model.learners)), self._options())
         y = self._encoded(y)
         self._learn(X, y, Deck(np.arange(len(y)), self._reweighted(y, weights, whole=False)))
@@ -128,7 +129,7 @@ class _Linear(Estimator, BaseEstimator):  # type: ignore[misc]
 
     def _validated(self, X: Any, *y: Any, reset: bool) -> Any:
         """scikit-learn would trust a corrupt index, and drop a mask."""
-        X = _sparse.as_rows(X, "X") if _sparse.is_sparse(X) and X.ndim == 2 else X
+        X = csr.as_rows(X, "X") if csr.is_sparse(X) and X.ndim == 2 else X
         for name, values in zip("Xy", (X, *y), strict=False):
             if np.ma.is_masked(values if isinstance(values, np.ndarray) else 0):
                 raise ValueError(f"{name} has masked entries: fill or drop them first")
@@ -161,7 +162,7 @@ class _Linear(Estimator, BaseEstimator):  # type: ignore[misc]
         for start in range(0, len(rows), step):
             block, shares = rows[start : start + step], weights[start : start + step]
             scores = self._model.learn(
-                self._lock, _sparse.take_rows(X, block), y[block], shares, start, fresh
+                self._lock, csr.take_rows(X, block), y[block], shares, start, fresh
             )
             if fresh:
                 with np.errstate(over="ignore"):
@@ -177,7 +178,7 @@ class _Linear(Estimator, BaseEstimator):  # type: ignore[misc]
 
     def _edit(self, part: int, name: str, value: ArrayLike) -> None:
         def write() -> None:
-            own, given = self._coefficients()[part], _checks.floats(value, name)
+            own, given = self._coefficients()[part], checks.floats(value, name)
             if np.squeeze(given).shape != np.squeeze(own).shape or not np.isfinite(given).all():
                 shape = np.shape(getattr(self, name))
                 raise ValueError(f"{name} must be finite and have shape {shape}, not be {given!r}")
@@ -381,13 +382,13 @@ class OnlineClassifier(ClassifierMixin, _Linear):  # type: ignore[misc]
             return weights
         if isinstance(given, Mapping):
             given = {
-                label: _checks.number(weight, f"class_weight[{label!r}]", zero=True)
+                label: checks.number(weight, f"class_weight[{label!r}]", zero=True)
                 for label, weight in given.items()
             }
             factors = compute_class_weight(given, classes=self.classes_, y=self.classes_)
         elif not isinstance(given, str):
             raise TypeError(f"class_weight must be a dictionary or 'balanced', not {given!r}")
-        elif _checks.choice(given, "class_weight", ("balanced",)) and not whole:
+        elif checks.choice(given, "class_weight", ("balanced",)) and not whole:
             raise ValueError(
                 "class_weight='balanced' needs all of y, which partial_fit never sees: pass a "
                 "dictionary, such as one from sklearn.utils.compute_class_weight"

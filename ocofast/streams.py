@@ -12,11 +12,11 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ocofast import _checks
-from ocofast._checks import Floats
 from ocofast._compiled import engine
-from ocofast._labels import Names, all_by_name, by_name, match_names
-from ocofast._summary import call_text
+from ocofast._data.labels import Names, all_by_name, by_name, match_names
+from ocofast._util import checks
+from ocofast._util.checks import Floats
+from ocofast._util.summary import call_text
 
 __all__ = ["Bernoulli", "Gaussian", "Stream", "Switching", "Uniform"]
 
@@ -40,7 +40,7 @@ class _Independent:
     def __init__(self, **parameters: ArrayLike) -> None:
         self._names, values = all_by_name(parameters)
         self._parameters = {
-            name: _checks.floats(value, name).copy()
+            name: checks.floats(value, name).copy()
             for name, value in zip(parameters, values, strict=True)
         }
         shapes = {name: value.shape for name, value in self._parameters.items()}
@@ -129,7 +129,7 @@ class Switching:
         if not isinstance(streams, Iterable):
             raise TypeError(f"streams must be a list of streams, not {streams!r}")
         self.streams = tuple(map(as_stream, streams))
-        self.period = _checks.count(period, "period")
+        self.period = checks.count(period, "period")
         dims = {getattr(stream, "dim", None) for stream in self.streams}
         if not dims or len(dims - {None}) > 1:
             raise ValueError(f"streams must be one or more of one dimension, not {self.streams}")
@@ -212,7 +212,7 @@ def _names_with(stream: Stream, known: Names | None) -> Names | None:
 
 
 def drawn(stream: Stream, rng: "np.random.Generator", start: int, shape: tuple[int, int]) -> Any:
-    block = _checks.real_array(stream.draw(rng, start, shape), "what the stream drew")
+    block = checks.real_array(stream.draw(rng, start, shape), "what the stream drew")
     if block.shape != shape:
         raise ValueError(f"the stream was asked for shape {shape}, but drew {block.shape}")
     return block
@@ -233,7 +233,7 @@ def expected(stream: Any, start: int, shape: tuple[int, int]) -> Floats | None:
     means = stream.expectation(start, shape) if hasattr(stream, "expectation") else None
     if means is None:
         return None
-    means = _checks.floats(means, "the stream's expectation")
+    means = checks.floats(means, "the stream's expectation")
     if means.shape not in ((), shape[1:], shape) or not np.isfinite(means).all():
         raise ValueError(f"the stream's expectation must be finite and of shape {shape}")
     return means if means.ndim == 2 else np.broadcast_to(np.full(shape[1], means), shape)

@@ -15,10 +15,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
-from ocofast._checks import Floats
+from ocofast._run.play import run
+from ocofast._util.checks import Floats
 from ocofast.learners.custom import as_learner
 from ocofast.losses import Squared
-from ocofast.play import run
 from ocofast.result import Result
 
 Factory: TypeAlias = Callable[[int], Any]

@@ -18,7 +18,8 @@ from catalogue import BANDITS, BATCHES, DOMAINS, LEARNERS, pairs
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ocofast as oco
-from ocofast import _foreign, capi, reference
+from ocofast import capi, reference
+from ocofast._ffi import functions
 
 EXAMPLES = Path(__file__).parents[1] / "examples" / "extending"
 PACKAGE = Path(oco.__file__).parent
@@ -31,7 +32,7 @@ def test_every_language_has_every_function_and_status():
     assert set(re.findall(r"^cdef \S+ (\w+)\(", declarations, re.M)) == names
     assert set(re.findall(r"\(\*ocofast_(\w+)\)", header)) == names
     assert set(re.findall(r"LOAD_\((\w+)\)", header)) == {*names, "name"}
-    jittable = {name for name, value in vars(capi).items() if isinstance(value, _foreign.Jittable)}
+    jittable = {name for name, value in vars(capi).items() if isinstance(value, functions.Jittable)}
     assert jittable == names - {"open_handle", "close_handle", "check"}
 
     constants = {name: str(value) for name, value in vars(capi).items() if type(value) is int}
@@ -45,7 +46,7 @@ def test_header_has_the_signatures_that_the_engine_exports():
     assert len(declared) == len(capi.__pyx_capi__)
     for result, name, parameters in declared:
         kinds = re.sub(r"const (\w+)", r"\1 const", re.sub(r" ?\w+(?=,|$)", "", parameters))
-        assert _foreign._name_of(capi.__pyx_capi__[name]).decode() == f"{result}({kinds})"
+        assert functions._name_of(capi.__pyx_capi__[name]).decode() == f"{result}({kinds})"
 
 
 @pytest.mark.parametrize("dim", [1, 2, 7, 12, 13, 200])

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import ocofast as oco
+from ocofast._solvers import interior, linear
 from ocofast.losses import Absolute, Function, Squared
-from ocofast.solvers import interior, linear
 
 
 @pytest.mark.parametrize("dim", [2, 200])

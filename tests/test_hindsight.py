@@ -11,6 +11,9 @@ from scipy.sparse import csr_array, eye_array
 
 import ocofast as oco
 from ocofast import best_in_hindsight
+from ocofast._solvers.certificate import certify
+from ocofast._solvers.problem import Problem
+from ocofast._solvers.terms import term_of
 from ocofast.losses import (
     Absolute,
     Adversary,
@@ -22,9 +25,6 @@ from ocofast.losses import (
     Pinball,
     Squared,
 )
-from ocofast.solvers.certificate import certify
-from ocofast.solvers.problem import Problem
-from ocofast.solvers.terms import term_of
 
 DOMAINS = {
     "reals": oco.Reals,

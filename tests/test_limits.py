@@ -9,8 +9,8 @@ import types
 import pytest
 
 import ocofast as oco
-from ocofast import _limits
-from ocofast._config import thread_count
+from ocofast._util import limits
+from ocofast._util.config import thread_count
 
 GIB = 2**30
 UNIFIED = "30 25 0:26 / /sys/fs/cgroup rw shared:4 - cgroup2 cgroup2 rw"
@@ -49,13 +49,13 @@ SYSTEMS = {
 @pytest.fixture
 def root(tmp_path, monkeypatch):
     """An empty system with 64 processors."""
-    monkeypatch.setattr(_limits, "SYSTEM_ROOT", str(tmp_path))
+    monkeypatch.setattr(limits, "SYSTEM_ROOT", str(tmp_path))
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     for name in ("OCOFAST_NUM_THREADS", "OMP_NUM_THREADS"):
         monkeypatch.delenv(name, raising=False)
-    _limits._cpu_quota.cache_clear()
+    limits._cpu_quota.cache_clear()
     yield tmp_path
-    _limits._cpu_quota.cache_clear()
+    limits._cpu_quota.cache_clear()
 
 
 @pytest.mark.skipif(os.name == "nt", reason="the names of control groups are not file names there")
@@ -71,7 +71,7 @@ def test_a_container_is_held_to_its_quotas(root, files):
 
 def test_without_control_groups_the_machine_is_the_limit(root):
     assert thread_count() == 64
-    assert _limits.usable_memory() == _limits._physical_memory() > GIB
+    assert limits.usable_memory() == limits._physical_memory() > GIB
 
 
 def test_windows_is_asked_for_its_memory(root, monkeypatch):
@@ -83,7 +83,7 @@ def test_windows_is_asked_for_its_memory(root, monkeypatch):
     kernel32 = types.SimpleNamespace(GlobalMemoryStatusEx=fill)
     monkeypatch.delattr(os, "sysconf", raising=False)
     monkeypatch.setattr(ctypes, "windll", types.SimpleNamespace(kernel32=kernel32), raising=False)
-    assert _limits.usable_memory() == GIB
+    assert limits.usable_memory() == GIB
 
 
 TOO_LARGE = """

@@ -29,7 +29,7 @@ def test_import_loads_nothing_but_numpy(module):
     outside = {name.partition(".")[0] for name in loaded} - sys.stdlib_module_names
     assert {name for name in outside if "cython" not in name} <= {"ocofast", "numpy"}
     assert f"ocofast._compiled.{engine.ISA}" in loaded
-    assert module != "ocofast" or not loaded & {"ocofast.solvers", "numpy.random"}
+    assert module != "ocofast" or not loaded & {"ocofast._solvers", "numpy.random"}
 
 
 def test_every_public_name_is_there():

@@ -16,7 +16,8 @@ from catalogue import BANDITS, BATCHES, DOMAINS, LEARNERS
 from numpy.testing import assert_allclose
 
 import ocofast as oco
-from ocofast import _saving, reference
+from ocofast import reference
+from ocofast._util import saving
 from ocofast.learners.base import FORMAT_VERSION
 
 SAVED = Path(__file__).parent / "saved"
@@ -208,11 +209,11 @@ def test_the_checksum_is_that_of_the_values():
     """Saved files hold these numbers, so they can never change."""
     for array in (X, np.asfortranarray(X), X.astype(">f8")):
         state = {"a": [np.round(array, 1), None, ("\xe9", 0.1)], "b": oco.Ball(2), "c": object()}
-        assert pickle.loads(pickle.dumps(_saving.sealed(state)))["checksum"] == 4152294668
+        assert pickle.loads(pickle.dumps(saving.sealed(state)))["checksum"] == 4152294668
 
 
 def test_a_copy_works_out_no_checksum(monkeypatch):
-    monkeypatch.delattr(_saving, "_checksum")
+    monkeypatch.delattr(saving, "_checksum")
     for each in (oco.Hedge(3), *combiners()):
         assert repr(each.copy()) == repr(copy.deepcopy(each)) == repr(each)
 

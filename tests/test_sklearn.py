@@ -18,8 +18,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from threadpoolctl import threadpool_limits
 
 import ocofast as oco
-from ocofast import _passes
-from ocofast._linear import LinearModel
+from ocofast._estimators import passes
+from ocofast._estimators.linear import LinearModel
 from ocofast.sklearn import OnlineClassifier, OnlineRegressor
 
 both = pytest.mark.parametrize("make", [OnlineClassifier, OnlineRegressor])
@@ -36,7 +36,7 @@ def examples(rng):
 @parametrize_with_checks([OnlineClassifier(), OnlineRegressor()])
 def test_scikit_learns_own_checks(estimator, check, monkeypatch):
     if "class_weight" in str(check):  # it makes 1,000 passes with weights of 1,000
-        monkeypatch.setattr(_passes, "LONG_PASS", 0)
+        monkeypatch.setattr(passes, "LONG_PASS", 0)
     check(estimator)
 
 
@@ -83,7 +83,7 @@ def test_units_and_offsets_do_not_matter(size, rng):
 def test_layouts_and_chunks_agree(make, examples, monkeypatch):
     x, y = examples
     fitted, whole, chunked = make().fit(x, y), make().partial_fit(x, y), make()
-    monkeypatch.setattr(_passes, "BLOCK_ENTRIES", 500)
+    monkeypatch.setattr(passes, "BLOCK_ENTRIES", 500)
     assert_array_equal(make().fit(sp.csc_array(x[::-1]), y[::-1]).coef_, fitted.coef_)
     for rows in np.split(np.arange(400), [30, 31, 38, 200]):
         chunked = pickle.loads(pickle.dumps(chunked.partial_fit(sp.coo_array(x[rows]), y[rows])))
@@ -154,7 +154,7 @@ def test_a_failure_changes_nothing(method, examples, monkeypatch):
         calls.append(play(*arguments))
         return calls[-1]
 
-    monkeypatch.setattr(_passes, "BLOCK_ENTRIES", 500)
+    monkeypatch.setattr(passes, "BLOCK_ENTRIES", 500)
     monkeypatch.setattr(LinearModel, "learn", interrupted)
     with pytest.raises(KeyboardInterrupt):
         getattr(model, method)(x, y)

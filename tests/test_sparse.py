@@ -10,7 +10,7 @@ from catalogue import DOMAINS, LEARNERS, pairs
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ocofast as oco
-from ocofast import _sparse
+from ocofast._data import csr
 from ocofast.learners import coordinates
 from ocofast.losses import Linear, Logistic, Squared
 
@@ -36,7 +36,7 @@ def each(makers):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(_sparse, "BLOCK_NONZEROS", 400)
+    monkeypatch.setattr(csr, "BLOCK_NONZEROS", 400)
 
 
 def table(rng, rounds=150, dim=21):

@@ -5,9 +5,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from typing_extensions import disjoint_base
 
-from ocofast._checks import Floats
-from ocofast._data import Block
-from ocofast._playing import Match, Sheet
+from ocofast._data.tables import Block
+from ocofast._run.playing import Match, Sheet
+from ocofast._util.checks import Floats
 
 _T = TypeVar("_T")
 

@@ -8,14 +8,14 @@ from typing import Any, NoReturn, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocofast import _checks
-from ocofast._checks import Floats
 from ocofast._compiled import engine
-from ocofast._data import rounds_per_block
-from ocofast._dates import date_of, require_time_order, same_index
-from ocofast._labels import Names, as_names, different_indexes, index_of, labelled
-from ocofast._saving import loading, sealed
-from ocofast._summary import call_text
+from ocofast._data.dates import date_of, require_time_order, same_index
+from ocofast._data.labels import Names, as_names, different_indexes, index_of, labelled
+from ocofast._data.tables import rounds_per_block
+from ocofast._util import checks
+from ocofast._util.checks import Floats
+from ocofast._util.saving import loading, sealed
+from ocofast._util.summary import call_text
 from ocofast.domains import Simplex
 from ocofast.forecast.default import Default
 from ocofast.forecast.result import Combination, Source
@@ -68,10 +68,10 @@ class Combiner(engine.Guard):
     ) -> None:
         self._loss, self._gradient = (
             Loss.checked(loss, quantile),
-            _checks.flag(gradient, "gradient"),
+            checks.flag(gradient, "gradient"),
         )
         self._terms = engine.Terms(*self._loss, self._gradient)
-        self._block, self._convex = _checks.count(block, "block"), _checks.flag(convex, "convex")
+        self._block, self._convex = checks.count(block, "block"), checks.flag(convex, "convex")
         self._learner = None if learner is None else _own_copy(learner)
         self._count: int | None = None  # of the experts. The default is made once that is known
         self._names: Names | None = None
@@ -113,7 +113,7 @@ class Combiner(engine.Guard):
             awake: degrees from 0 to 1, like `experts`, or one row for all rounds.
             record: `"weights"`, or `"predictions"` to keep the combined forecasts alone.
         """
-        with_weights = _checks.choice(record, "record", ("weights", "predictions")) == "weights"
+        with_weights = checks.choice(record, "record", ("weights", "predictions")) == "weights"
         return self._change(self._run, experts, y, awake, with_weights)
 
     def predict(self, experts: ArrayLike, awake: ArrayLike | None = None) -> Any:
@@ -135,7 +135,7 @@ class Combiner(engine.Guard):
         table = self._admitted(Table(experts, y, awake, self._names))
         require_time_order(table.index, "experts", self._block, self._carried)
         count, n = table.shape
-        _checks.fits_in_memory(count * (3 + n * with_weights), "the record of this run")
+        checks.fits_in_memory(count * (3 + n * with_weights), "the record of this run")
         step = max(1, rounds_per_block(n, work=self._player._work()) // self._block) * self._block
         source, self._awaited, self._awaited_labels = Source(table, step), None, None
         recording = _blank_recording(count, n, with_weights)
@@ -237,13 +237,13 @@ class Combiner(engine.Guard):
         failed = min(failed, len(rounds.y) - 1)
         t = max(0, rounds.numbers[failed])  # a round from an earlier call has a negative number
         degrees = rounds.take(slice(failed, failed + 1)).degrees()
-        if self._learner is not None and degrees.any() and (degrees < 1).any():
-            if (domain := self._learner.domain) != Simplex(domain.dim):
-                raise ValueError(
-                    f"some experts sleep in round {t}, but weights on {domain!r} cannot be shared "
-                    "among the others: fill the gaps, or use a learner on the unit simplex, or the "
-                    "default with convex=False"
-                )
+        domain = None if self._learner is None else self._learner.domain
+        if domain and domain != Simplex(domain.dim) and degrees.any() and (degrees < 1).any():
+            raise ValueError(
+                f"some experts sleep in round {t}, but weights on {domain!r} cannot be shared "
+                "among the others: fill the gaps, or use a learner on the unit simplex, or the "
+                "default with convex=False"
+            )
         raise ValueError(self._player._refusal(t))
 
     def _seat(self, player: Learner | Default, count: int) -> None:
@@ -304,7 +304,7 @@ class Combiner(engine.Guard):
         with loading("Combiner", saved, FORMAT_VERSION):
             Combiner.__init__(self, **saved["parameters"])
             if self._learner is None and saved["count"] is not None:
-                count = _checks.count(saved["count"], "count")
+                count = checks.count(saved["count"], "count")
                 self._seat(Default(count, self._convex, dict(saved["default"])), count)
             self._names = saved["names"] and as_names(saved["names"])
             self._from_pandas = saved["from_pandas"]

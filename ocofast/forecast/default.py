@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ocofast import _checks
 from ocofast._compiled import engine
-from ocofast._saving import saved_array
+from ocofast._util import checks
+from ocofast._util.saving import saved_array
 from ocofast.domains import Reals
 from ocofast.learners.base import Learner
 from ocofast.learners.coordinates import CoinBetting
@@ -83,7 +83,7 @@ class Default(engine.Program):
         return {"learners": learners, "errors": errors, "peak": float(self._tree["peak"][0])}
 
     def _load(self, saved: dict[str, Any]) -> None:
-        self._tree["peak"][...] = _checks.number(saved.get("peak", 0.0), "peak", zero=True)
+        self._tree["peak"][...] = checks.number(saved.get("peak", 0.0), "peak", zero=True)
         for name, value in zip(
             NO_ERRORS, saved_array(saved["errors"], "errors", (2,)), strict=True
         ):

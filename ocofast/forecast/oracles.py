@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocofast import _checks, losses
-from ocofast._checks import Floats
-from ocofast._data import vertices
-from ocofast._dates import require_time_order
-from ocofast._labels import labelled
-from ocofast._summary import figure
+from ocofast import losses
+from ocofast._data.dates import require_time_order
+from ocofast._data.labels import labelled
+from ocofast._data.tables import vertices
+from ocofast._util import checks
+from ocofast._util.checks import Floats
+from ocofast._util.summary import figure
 from ocofast.domains import Reals, Simplex
 from ocofast.forecast.rounds import Loss, Table
 from ocofast.hindsight import proven_point
@@ -52,13 +53,13 @@ def oracle(
     >>> oracle(experts, y, "shifting", switches=1).mean_loss
     0.0
     """
-    _checks.choice(kind, "kind", ("expert", "convex", "linear", "shifting"))
+    checks.choice(kind, "kind", ("expert", "convex", "linear", "shifting"))
     if (kind == "shifting") != (switches is not None):
         raise ValueError("give switches with kind='shifting', and with no other kind")
     scoring, table = Loss.checked(loss, quantile), Table(experts, y, None)
     if kind == "shifting":
         require_time_order(table.index, "experts")
-    _checks.fits_in_memory(4 * math.prod(table.shape), "an oracle for so many forecasts")
+    checks.fits_in_memory(4 * math.prod(table.shape), "an oracle for so many forecasts")
     rounds = table.rows()
     rounds.refuse_infinity()
     asleep = np.isnan(rounds.x)
@@ -66,7 +67,7 @@ def oracle(
     if not counts.any():
         raise ValueError("an oracle needs at least one round with a forecast and an outcome")
     if switches is not None:
-        limit = _checks.count(switches, "switches", least=0)
+        limit = checks.count(switches, "switches", least=0)
         mean_loss, path = _best_path(rounds.x[counts], rounds.y[counts], scoring, limit)
         chosen = path[np.maximum(counts.cumsum() - 1, 0)]
         weights = vertices(chosen, table.shape[1])
@@ -118,7 +119,7 @@ def _best_path(x: Floats, y: Floats, loss: Loss, switches: int) -> tuple[float, 
 
 def _limited_path(table: Floats, switches: int) -> Any:
     count, n = table.shape
-    _checks.fits_in_memory(count * switches * (n + 8) // 8, f"the search with switches={switches}")
+    checks.fits_in_memory(count * switches * (n + 8) // 8, f"the search with switches={switches}")
     totals = np.zeros((switches + 1, n))  # with at most m switches, ending on expert k
     switched = np.zeros((count, switches + 1, n), bool)
     leaders = np.empty((count, switches), np.intp)

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ocofast import _checks
-from ocofast._checks import Floats
-from ocofast._labels import labelled
-from ocofast._summary import figure, summary
+from ocofast._data.labels import labelled
+from ocofast._util import checks
+from ocofast._util.checks import Floats
+from ocofast._util.summary import figure, summary
 from ocofast.forecast.oracles import best_fixed
 from ocofast.forecast.rounds import Loss, Rounds, Table, checksum
 
@@ -148,7 +148,7 @@ class Combination:
         Each is scored on the rounds in which it has a forecast. For the oracles, those are the
         rounds in which every expert has one.
         """
-        _checks.fits_in_memory(5 * math.prod(self._source.table.shape), "the summary of this run")
+        checks.fits_in_memory(5 * math.prod(self._source.table.shape), "the summary of this run")
         rounds, loss = self._source.rounds(), self._loss
         degrees, scored = rounds.degrees(), ~np.isnan(self._losses)
         awake, x = (degrees > 0) & scored[:, None], np.where(degrees > 0, rounds.x, 0)

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ocofast import _checks, _data
-from ocofast._checks import Floats
 from ocofast._compiled import engine
-from ocofast._data import Block
-from ocofast._dates import require_time_order
-from ocofast._labels import Names, index_of, match_names, names_of, require_same_index
+from ocofast._data import tables
+from ocofast._data.dates import require_time_order
+from ocofast._data.labels import Names, index_of, match_names, names_of, require_same_index
+from ocofast._data.tables import Block
+from ocofast._util import checks
+from ocofast._util.checks import Floats
 from ocofast.losses import check_quantile
 
 
@@ -22,7 +23,7 @@ class Loss(NamedTuple):
 
     @classmethod
     def checked(cls, loss: Any, quantile: Any) -> Self:
-        kind = _checks.choice(loss, "loss", ("squared", "absolute", "pinball"))
+        kind = checks.choice(loss, "loss", ("squared", "absolute", "pinball"))
         if kind == "pinball" and quantile is None:
             raise ValueError("the pinball loss needs a quantile")
         if kind != "pinball" and quantile is not None:
@@ -97,8 +98,8 @@ def outcomes(y: Any, shape: tuple[int, ...]) -> Floats:
     """A copy of `y`, as the outcomes for forecasts of this shape."""
     if isinstance(y, float) and shape[0] == 1 and not math.isinf(y):
         return np.array([y])
-    _checks.fits_in_memory(2 * shape[0], "the outcomes of so many rounds")
-    values = _checks.floats(_data.as_table(y, "y"), "y")
+    checks.fits_in_memory(2 * shape[0], "the outcomes of so many rounds")
+    values = checks.floats(tables.as_table(y, "y"), "y")
     if values.shape not in ((shape[0],), (shape[0], 1)) and (values.ndim or shape[0] != 1):
         raise ValueError(
             f"y must have one entry for each row of experts, "
@@ -118,8 +119,8 @@ class Table:
         self, experts: Any, y: Any, awake: Any, names: Names | None = None, *, live: bool = False
     ) -> None:
         """A `live` table may be a single row, and has no outcomes yet."""
-        experts, y, awake = map(_checks.in_memory, (experts, y, awake))
-        self._x = _data.as_table(experts, "experts")
+        experts, y, awake = map(checks.in_memory, (experts, y, awake))
+        self._x = tables.as_table(experts, "experts")
         self.is_row = live and len(self._x.shape) == 1
         if self.is_row:
             self._x = self._x[None]
@@ -132,12 +133,12 @@ class Table:
         require_same_index(experts, y, "experts and y")
         self.index = None if self.is_row else index_of(experts if self.from_pandas else y)
         self._awake = None if awake is None else self._checked_awake(awake, experts, y)
-        if self.index is None and not self.is_row and _checks.is_frame(awake):
+        if self.index is None and not self.is_row and checks.is_frame(awake):
             require_time_order(index_of(awake), "awake")
 
     def require_width(self, count: int) -> None:
         if self.shape[1] != count:
-            _data.require_numbers(self._x, "experts")
+            tables.require_numbers(self._x, "experts")
             hint = ": is it transposed?" if self.shape[0] == count else ""
             raise ValueError(
                 f"experts has shape {self.shape}, but this combiner needs shape "
@@ -145,7 +146,7 @@ class Table:
             )
 
     def _checked_awake(self, awake: Any, experts: Any, y: Any) -> Any:
-        table = _data.as_table(awake, "awake")
+        table = tables.as_table(awake, "awake")
         if table.shape not in (self.shape, self.shape[1:]):
             raise ValueError(f"awake has shape {table.shape}, but experts has shape {self.shape}")
         self._awake_order = self._order
@@ -182,5 +183,5 @@ def _match(
 
 
 def _read(table: Any, rows: range, order: list[int] | None, name: str) -> Floats:
-    values = _data.rows_of(table, rows.start, rows.stop, name)
+    values = tables.rows_of(table, rows.start, rows.stop, name)
     return values if order is None else values.take(order, axis=1)

@@ -8,11 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocofast import _checks, _sparse
-from ocofast._checks import Floats, PerMember
 from ocofast._compiled import engine
-from ocofast._data import BLOCK_ENTRIES, Block
-from ocofast._labels import with_names_if_moved
+from ocofast._data import csr
+from ocofast._data.labels import with_names_if_moved
+from ocofast._data.tables import BLOCK_ENTRIES, Block
+from ocofast._solvers.past import Gathering, Past
+from ocofast._solvers.problem import ACCEPTABLE, Solution, Unbounded, Unsolved
+from ocofast._util import checks
+from ocofast._util.checks import Floats, PerMember
 from ocofast.domains import Ball, Box, ConvexSet, Domain, L1Ball, Reals, as_domain
 from ocofast.losses import (
     Adversary,
@@ -25,8 +28,6 @@ from ocofast.losses import (
     is_stream,
     require_finite,
 )
-from ocofast.solvers.past import Gathering, Past
-from ocofast.solvers.problem import ACCEPTABLE, Solution, Unbounded, Unsolved
 
 __all__ = ["Best", "Unbounded", "best_in_hindsight"]
 
@@ -86,7 +87,7 @@ def best_in_hindsight(
     if isinstance(losses, Supervised) and _can_narrow(domain, as_losses(losses, dim)):
         point, loss, gap, _ = best_of_prefixes(domain, losses, [len(losses)])
         return Best(point[0], np.asarray(loss).item(), np.asarray(gap).item())
-    _checks.fits_in_memory(8 * dim, "the best point in this dimension")
+    checks.fits_in_memory(8 * dim, "the best point in this dimension")
     chunks: Any = losses if is_stream(losses) else [losses]
     gathered, totals, batch = Gathering(domain), engine.Totals(1, dim), None
     rounds, names, given, curved = 0, domain._names, None, False
@@ -170,9 +171,9 @@ def best_of_prefixes(domain: Domain, losses: Losses, lengths: ArrayLike) -> Foun
     if not (isinstance(losses, Supervised) and _can_narrow(domain, losses)):
         return _best_of_prefixes(domain, losses, lengths)
     narrow = copy.copy(losses)
-    used, narrow.x = _sparse.without_empty_columns(losses.x)
+    used, narrow.x = csr.without_empty_columns(losses.x)
     found = _best_of_prefixes(_narrowed(domain, used), narrow, lengths)
-    _checks.fits_in_memory(np.size(found.loss) * domain.dim, "the best points")
+    checks.fits_in_memory(np.size(found.loss) * domain.dim, "the best points")
     points = np.zeros((np.size(found.loss), domain.dim))
     if isinstance(domain, Box):
         points += domain.project(np.zeros(domain.dim))
@@ -182,7 +183,7 @@ def best_of_prefixes(domain: Domain, losses: Losses, lengths: ArrayLike) -> Foun
 
 def _can_narrow(domain: Domain, losses: Any) -> bool:
     """Whether the solvers, which are dense, may leave out the columns that have no entries."""
-    return _sparse.is_sparse(losses.x) and isinstance(domain, Reals | Ball | L1Ball | Box)
+    return csr.is_sparse(losses.x) and isinstance(domain, Reals | Ball | L1Ball | Box)
 
 
 def _narrowed(domain: Domain, columns: Any) -> Domain:
@@ -242,7 +243,7 @@ def checked_blocks(losses: DataLosses, first_round: int = 0) -> Iterator[Block]:
         rounds = max(rounds, losses.dim) if losses.kind == "squared" else len(losses)
         # Sparse or mapped data can be far larger once it is dense, and the solvers copy it.
         entries = 3 * min(rounds, len(losses)) * losses.dim
-        _checks.fits_in_memory(entries, "minimizing these losses, which needs them dense,")
+        checks.fits_in_memory(entries, "minimizing these losses, which needs them dense,")
     for start, block in losses._blocks(rounds):
         require_finite(block, first_round + start)
         yield block

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ocofast._checks import Floats
+from ocofast._util.checks import Floats
 from ocofast.domains import Box, Domain, Reals
 from ocofast.losses import Function
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ocofast._checks import Floats
+from ocofast._util.checks import Floats
 
 
 class Arm(int):

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocofast import _checks
-from ocofast._checks import Floats, PerMember
 from ocofast._compiled import engine
-from ocofast._labels import by_name
+from ocofast._data.labels import by_name
+from ocofast._util import checks
+from ocofast._util.checks import Floats, PerMember
 from ocofast.domains import Ball, Box, Domain, L1Ball, Reals, Simplex, as_domain
 from ocofast.learners.actions import Arm, Arms, Probe
 from ocofast.learners.base import Learner
@@ -50,7 +50,7 @@ class Bandit(Learner):
             raise ValueError(self._why_not_drawn(actions, draw))
 
     def _each_member(self, value: Any, name: str, shape: tuple[int, ...]) -> Floats:
-        values, members = _checks.floats(value, name), (self._batch,) if self._batch else ()
+        values, members = checks.floats(value, name), (self._batch,) if self._batch else ()
         if values.shape != members + shape and (values.shape != members or shape != (1,)):
             raise ValueError(f"{name} must have shape {members + shape}, not {values.shape}")
         if not np.isfinite(values).all():
@@ -65,7 +65,7 @@ class Bandit(Learner):
 
 
 def check_loss_range(loss_range: ArrayLike) -> tuple[float, float]:
-    low, high = map(float, _checks.point(loss_range, "loss_range", 2))
+    low, high = map(float, checks.point(loss_range, "loss_range", 2))
     if not 1e-300 < high - low < math.inf:
         raise ValueError(f"loss_range must be (low, high) with low < high, not {(low, high)}")
     return low, high
@@ -75,7 +75,7 @@ def _running_generator(rng: Any) -> "np.random.Generator":
     if isinstance(rng, np.random.Generator):
         return rng
     if rng is None or isinstance(rng, np.random.BitGenerator | np.random.RandomState):
-        return _checks.generator(rng)
+        return checks.generator(rng)
     raise TypeError(
         f"rng must be a NumPy Generator, not {rng!r:.80}. A seed would repeat its draw: make "
         "rng = numpy.random.default_rng(seed) once, and pass that to every select"
@@ -173,7 +173,7 @@ class Exp3(ArmBandit):
         self, n: int, eta: ArrayLike | None = None, loss_range: ArrayLike = (0.0, 1.0)
     ) -> None:
         super().__init__(n)
-        self.eta = None if eta is None else _checks.rates(eta, "eta")
+        self.eta = None if eta is None else checks.rates(eta, "eta")
         self.loss_range = self._loss_range = check_loss_range(loss_range)
         reach = math.sqrt(math.log(self.n) / self.n) if self.eta is None else 0.0
         first_rate = reach if self.eta is None else self.eta
@@ -206,7 +206,7 @@ class TsallisINF(ArmBandit):
     ) -> None:
         super().__init__(n)
         self.loss_range = self._loss_range = check_loss_range(loss_range)
-        self.reduced_variance = _checks.flag(reduced_variance, "reduced_variance")
+        self.reduced_variance = checks.flag(reduced_variance, "reduced_variance")
         fields = {"baseline": 0.5} if self.reduced_variance else {}
         self._start_uniformly(
             "tsallis_inf", normalizer=math.sqrt(self.n), sums=0.0, least=0.0, **fields
@@ -248,8 +248,8 @@ class BanditGD(Bandit):
         self.domain = as_domain(domain)
         self._action_shape = (domain.dim,)
         centre, inradius, freedom = _largest_ball(domain)
-        self.eta = None if eta is None else _checks.rates(eta, "eta")
-        self.delta = None if delta is None else _checks.rates(delta, "delta", most=inradius)
+        self.eta = None if eta is None else checks.rates(eta, "eta")
+        self.delta = None if delta is None else checks.rates(delta, "delta", most=inradius)
         self.loss_range = self._loss_range = check_loss_range(loss_range)
         numbers = dict[str, PerMember](mean_loss=0.5, inverse_inradius=1 / inradius)
         if self.eta is None:
@@ -301,7 +301,7 @@ class BanditGD(Bandit):
 
 def _largest_ball(domain: Domain) -> tuple[Floats, float, int]:
     """Its centre, its radius and its dimension."""
-    _checks.fits_in_memory(5 * domain.dim, "a learner of this dimension")
+    checks.fits_in_memory(5 * domain.dim, "a learner of this dimension")
     dim, free = domain.dim, np.ones(domain.dim, bool)
     centre = np.zeros(dim)
     if isinstance(domain, Simplex):

@@ -9,13 +9,14 @@ from typing import Any, NoReturn, Self, TypeAlias
 
 import numpy as np
 
-from ocofast import _checks, _data, _sparse
-from ocofast._checks import Floats, PerMember
 from ocofast._compiled import engine
-from ocofast._data import Block
-from ocofast._labels import Names, as_names, by_name, names_of
-from ocofast._saving import loading, saved_array, sealed
-from ocofast._summary import call_text
+from ocofast._data import csr, tables
+from ocofast._data.labels import Names, as_names, by_name, names_of
+from ocofast._data.tables import Block
+from ocofast._util import checks
+from ocofast._util.checks import Floats, PerMember
+from ocofast._util.saving import loading, saved_array, sealed
+from ocofast._util.summary import call_text
 from ocofast.domains import ConvexSet, Domain, Simplex, norm
 from ocofast.losses import (
     Adversary,
@@ -76,7 +77,7 @@ class Learner(engine.Program):
         """
         if self._batch:
             raise ValueError(f"repeat needs a single learner, not a batch of {self._batch}")
-        return self._read(self._repeated, _checks.count(count, "count"))
+        return self._read(self._repeated, checks.count(count, "count"))
 
     def copy(self) -> Self:
         """An independent learner that continues as this one would."""
@@ -161,13 +162,13 @@ class Learner(engine.Program):
         self._change(self._play_round, loss)
 
     def _as_linear(self, gradient: Any) -> Linear:
-        dim, values = self.domain.dim, _data.as_table(gradient, "gradient")
-        if _sparse.is_sparse(values) and values.shape == (1, dim):
+        dim, values = self.domain.dim, tables.as_table(gradient, "gradient")
+        if csr.is_sparse(values) and values.shape == (1, dim):
             return Linear(values)
         each_its_own = values.shape == (self._batch, dim)
         if each_its_own or values.shape == (dim,) or (values.shape, dim) == ((), 1):
             loss = Linear(
-                _checks.real_array(values, "gradient")[:, None] if each_its_own else values
+                checks.real_array(values, "gradient")[:, None] if each_its_own else values
             )
             loss._names = names_of(values) or names_of(gradient)
             return loss
@@ -324,7 +325,7 @@ class Learner(engine.Program):
         return copyreg.__newobj__, (type(self),), self.__getstate__()  # type: ignore[attr-defined]
 
     def __getstate__(self) -> dict[str, Any]:
-        _checks.fits_in_memory(2 * self._tree.size, "copying or saving this learner")
+        checks.fits_in_memory(2 * self._tree.size, "copying or saving this learner")
         state = self._read(
             lambda: {
                 "format": FORMAT_VERSION,
@@ -340,10 +341,10 @@ class Learner(engine.Program):
     def __setstate__(self, saved: dict[str, Any]) -> None:
         with loading(type(self).__name__, saved, FORMAT_VERSION):
             if saved["format"] > 1 and saved["copies"] is not None:
-                self._copies = _checks.count(saved["copies"], "copies")
+                self._copies = checks.count(saved["copies"], "copies")
             type(self).__init__(self, **saved["parameters"])
             self._load(self._upgraded(saved["state"]) if saved["format"] == 1 else saved["state"])
-            self._tree["age"][...] = _checks.count(saved["rounds"], "rounds", least=0)
+            self._tree["age"][...] = checks.count(saved["rounds"], "rounds", least=0)
             if (names := saved["names"]) is not None and len(names) != self.domain.dim:
                 raise ValueError(f"{len(names)} names for {self.domain.dim} coordinates")
             self._names = names and as_names(names)
@@ -362,16 +363,16 @@ def load_fields(tree: engine.Tree, state: dict[str, Any]) -> None:
 
 def members_that_fit(members: int | None, record_size: int) -> int | None:
     entries = 2 * (members or 1) * record_size
-    _checks.fits_in_memory(entries, "this learner, with the copy that undoes a call,")
+    checks.fits_in_memory(entries, "this learner, with the copy that undoes a call,")
     return members
 
 
 def _batch_that_fits(rates: Mapping[str, Floats], record_size: int) -> int | None:
-    return members_that_fit(_checks.batch_size(rates), record_size)
+    return members_that_fit(checks.batch_size(rates), record_size)
 
 
 def _repeated_tree(tree: engine.Tree, copies: int) -> engine.Tree:
-    _checks.fits_in_memory(2 * copies * tree.size, f"{copies:,} copies of this learner")
+    checks.fits_in_memory(2 * copies * tree.size, f"{copies:,} copies of this learner")
     return tree.repeated(copies)
 
 

@@ -2,7 +2,7 @@
 
 from numpy.typing import ArrayLike
 
-from ocofast import _checks
+from ocofast._util import checks
 from ocofast.domains import Domain, Reals, Simplex, as_domain
 from ocofast.learners.base import Learner
 
@@ -20,16 +20,16 @@ class Constant(Learner):
     """
 
     def __init__(self, weights: ArrayLike, domain: Domain | None = None) -> None:
-        dim = _checks.count(_checks.real_array(weights, "weights").size, "the number of weights")
+        dim = checks.count(checks.real_array(weights, "weights").size, "the number of weights")
         if domain is None:
-            point = _checks.point(weights, "weights", dim)
+            point = checks.point(weights, "weights", dim)
             # Weights that were normalized in single precision are still a distribution.
             is_mix = point.min() >= 0 and abs(point.sum() - 1) < 1e-6
             domain = Simplex(dim) if is_mix else Reals(dim)
         elif as_domain(domain).dim != dim:
             raise ValueError(f"there are {dim} weights, but the domain is {domain!r}")
         self.domain = domain
-        self._point = _checks.point(self._named(weights, "weights"), "weights", dim)
+        self._point = checks.point(self._named(weights, "weights"), "weights", dim)
         self._start("constant", point=self._point)
 
     def _parameters(self) -> dict[str, object]:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocofast import _checks
-from ocofast._checks import Floats
+from ocofast._util import checks
+from ocofast._util.checks import Floats
 from ocofast.domains import Box, Domain, Reals, as_domain
 from ocofast.learners.base import Bound, Learner
 
@@ -50,10 +50,10 @@ class FTRLProximal(_PerCoordinate):
     ) -> None:
         self.domain = Reals(dim)
         self.dim = self.domain.dim
-        self.alpha = _checks.rates(alpha, "alpha")
-        self.beta = _checks.rates(beta, "beta", zero=True)
-        self.l1 = _checks.rates(l1, "l1", zero=True)
-        self.l2 = _checks.rates(l2, "l2", zero=True)
+        self.alpha = checks.rates(alpha, "alpha")
+        self.beta = checks.rates(beta, "beta", zero=True)
+        self.l1 = checks.rates(l1, "l1", zero=True)
+        self.l2 = checks.rates(l2, "l2", zero=True)
         self._start(
             "ftrl_proximal",
             alpha=self.alpha,
@@ -90,15 +90,15 @@ class AdaGrad(_PerCoordinate):
                 f"AdaGrad needs Reals or a Box, not {domain!r}: with a Euclidean projection onto "
                 "other domains its regret can be linear. OGD adapts on any bounded domain"
             )
-        self.eta = None if eta is None else _checks.rates(eta, "eta")
-        self.eps = _checks.rates(eps, "eps", zero=True)
+        self.eta = None if eta is None else checks.rates(eta, "eta")
+        self.eps = checks.rates(eps, "eps", zero=True)
         arrays: dict[str, Any] = {"magnitudes": np.sqrt(self.eps)[..., None]}
         if isinstance(domain, Box):
             arrays["point"] = domain.project(np.zeros(domain.dim))
             if self.eta is None:
                 arrays["rates"] = np.nan_to_num(self._widths() / math.sqrt(2), posinf=1)
         step = 1.0 if self.eta is None else self.eta
-        if members := _checks.batch_size({"eta": step, "eps": self.eps}):
+        if members := checks.batch_size({"eta": step, "eps": self.eps}):
             step = np.broadcast_to(step, members)
         self._start("adagrad", eta=step, **arrays)
 

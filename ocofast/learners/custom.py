@@ -10,9 +10,9 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from ocofast import _checks
-from ocofast._checks import Floats
-from ocofast._labels import Names, match_names, names_of
+from ocofast._data.labels import Names, match_names, names_of
+from ocofast._util import checks
+from ocofast._util.checks import Floats
 from ocofast.domains import Domain, as_domain
 from ocofast.hindsight.evidence import Fence
 from ocofast.learners.base import Learner
@@ -58,7 +58,7 @@ class PythonRule:
 
     def _point(self, learner: PythonLearner, when: str = "") -> Floats:
         name = f"the weights of {self._title}{when}"
-        return _checks.finite_vector(learner.weights, name, self._domain.dim)
+        return checks.finite_vector(learner.weights, name, self._domain.dim)
 
     def step(
         self, member: int, t: int, kind: str, gradient: Floats, y: float, quantile: float

@@ -4,10 +4,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from ocofast import _checks
-from ocofast._checks import Floats
 from ocofast._compiled import engine
-from ocofast._saving import saved_array
+from ocofast._util import checks
+from ocofast._util.checks import Floats
+from ocofast._util.saving import saved_array
 from ocofast.learners.base import Bound, Learner, load_fields, members_that_fit, saved_fields
 from ocofast.learners.custom import AnyLearner, as_given, as_learner
 from ocofast.losses import Function
@@ -35,7 +35,7 @@ class Delayed(Learner):
     """
 
     def __init__(self, learner: AnyLearner, delay: int) -> None:
-        delay = _checks.count(delay, "delay", least=0)
+        delay = checks.count(delay, "delay", least=0)
         self._compose(as_learner(learner).copy(), delay)
 
     def _compose(self, learner: Learner, delay: int) -> None:

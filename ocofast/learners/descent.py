@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocofast import _checks
-from ocofast._checks import Floats, PerMember
+from ocofast._util import checks
+from ocofast._util.checks import Floats, PerMember
 from ocofast.domains import Ball, Domain, Reals, Simplex, as_domain, norm
 from ocofast.learners.base import Bound, Learner
 
@@ -41,11 +41,11 @@ class OGD(Learner):
         start: ArrayLike | None = None,
     ) -> None:
         self.domain = as_domain(domain)
-        self.eta = None if eta is None else _checks.rates(eta, "eta")
-        self.decay = _checks.rates(decay, "decay", zero=True)
+        self.eta = None if eta is None else checks.rates(eta, "eta")
+        self.decay = checks.rates(decay, "decay", zero=True)
         self._decays = self.decay > 0 if isinstance(self.decay, float) else self.decay.any()
         start = self._named(start, "start")
-        self.start = None if start is None else _checks.point(start, "start", domain.dim)
+        self.start = None if start is None else checks.point(start, "start", domain.dim)
         numbers: dict[str, Any]
         if self.eta is not None:
             rule, numbers = "ogd", {"eta": self.eta, "decay": self.decay}
@@ -77,7 +77,7 @@ def first_point(domain: Domain, start: Floats | None) -> PerMember:
         return 0.0
     if start is None and isinstance(domain, Simplex):
         return domain.radius / domain.dim
-    _checks.fits_in_memory(4 * domain.dim, "a learner of this dimension")
+    checks.fits_in_memory(4 * domain.dim, "a learner of this dimension")
     return domain.project(np.zeros(domain.dim) if start is None else start)
 
 

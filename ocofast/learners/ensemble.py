@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ocofast import _checks
-from ocofast._checks import Floats, PerMember
 from ocofast._compiled import engine
+from ocofast._util import checks
+from ocofast._util.checks import Floats, PerMember
 from ocofast.domains import Simplex
 from ocofast.learners.base import Bound, Learner, members_that_fit
 from ocofast.learners.custom import AnyLearner, as_given, as_learner
@@ -61,7 +61,7 @@ class Ensemble(Learner):
         if any(part._feedback != "full" for part in (*members, leader)):
             raise ValueError("a bandit cannot be part of an Ensemble, which needs every loss")
         self._names = next(iter(names), None)
-        self._compose(members, leader, _checks.flag(shared_gradient, "shared_gradient"))
+        self._compose(members, leader, checks.flag(shared_gradient, "shared_gradient"))
 
     def _compose(self, learners: tuple[Learner, ...], master: Learner, shared: bool) -> None:
         self.learners, self.master, self.shared_gradient = learners, master, shared

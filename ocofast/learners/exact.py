@@ -14,16 +14,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from ocofast import _checks
-from ocofast._checks import Floats
 from ocofast._compiled import engine
-from ocofast._data import Block
-from ocofast._saving import saved_array
+from ocofast._data.tables import Block
+from ocofast._solvers.past import Past
+from ocofast._util import checks
+from ocofast._util.checks import Floats
+from ocofast._util.saving import saved_array
 from ocofast.domains import Reals
 from ocofast.learners.base import Learner, members_that_fit, saved_fields
 from ocofast.learners.solver import Leader, Regularizer, SolverRule
 from ocofast.losses import Function
-from ocofast.solvers.past import Past
 
 MAX_FACTORED = 1024  # coordinates; beyond it, the rows are likely to be smaller than their factor
 ACCEPTED = {"mean_leader": {"linear", "squared_distance"}, "least_squares": {"squared"}}
@@ -133,7 +133,7 @@ class LeaderLearner(Learner):
             pairs = zip(leaders, points, strict=True)
             solver = SolverRule([Leader.loaded(each, self.domain, w) for each, w in pairs])
             return self._new_tree(rule, {}, solver)
-        _checks.choice(rule, "its rule", tuple(ACCEPTED))
+        checks.choice(rule, "its rule", tuple(ACCEPTED))
         blank: dict[str, Any] = dict.fromkeys(fields, 0.0) | {"scale": 1.0}
         if rule == "least_squares":
             blank |= {"upper": (dim, dim), "null": (dim * bool(np.size(fields["null"])), dim)}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocofast import _checks
+from ocofast._util import checks
 from ocofast.learners.base import Bound
 from ocofast.learners.hedge import ExpertLearner
 
@@ -30,8 +30,8 @@ class FixedShare(ExpertLearner):
 
     def __init__(self, n: int, eta: ArrayLike, alpha: ArrayLike) -> None:
         super().__init__(n)
-        self.eta = _checks.rates(eta, "eta")
-        self.alpha = _checks.rates(alpha, "alpha", zero=True, most=1)
+        self.eta = checks.rates(eta, "eta")
+        self.alpha = checks.rates(alpha, "alpha", zero=True, most=1)
         # A share too small to survive a product would lose an expert that Hedge keeps.
         share = self.alpha * (self.alpha > 1e-290)
         self._start_uniformly("fixed_share", eta=self.eta, alpha=share, sums=0.0, least=0.0)
@@ -94,7 +94,7 @@ class BOA(ExpertLearner):
 
     def __init__(self, n: int, forget: ArrayLike = 0.0) -> None:
         super().__init__(n)
-        self.forget = _checks.rates(forget, "forget", zero=True, most=1)
+        self.forget = checks.rates(forget, "forget", zero=True, most=1)
         zeros = dict.fromkeys(("regrets", "squares", "unit", "start", "sums", "least"), 0.0)
         self._start_uniformly("boa", decay=self.forget, **zeros)
 
@@ -121,8 +121,8 @@ class RegretMatching(ExpertLearner):
 
     def __init__(self, n: int, plus: bool = True, predictive: bool = False) -> None:
         super().__init__(n)
-        self.plus = _checks.flag(plus, "plus")
-        self.predictive = _checks.flag(predictive, "predictive")
+        self.plus = checks.flag(plus, "plus")
+        self.predictive = checks.flag(predictive, "predictive")
         self._start_uniformly(
             "regret_matching",
             memory=float(not plus),
@@ -150,7 +150,7 @@ class OptimisticHedge(ExpertLearner):
 
     def __init__(self, n: int, eta: ArrayLike) -> None:
         super().__init__(n)
-        self.eta = _checks.rates(eta, "eta")
+        self.eta = checks.rates(eta, "eta")
         self._start("optimistic_hedge", eta=self.eta, sums=0.0, least=0.0, previous=0.0)
 
     def _bound(self, fresh: bool) -> Bound:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocofast import _checks
-from ocofast._checks import Floats, PerMember
 from ocofast._compiled import engine
+from ocofast._util import checks
+from ocofast._util.checks import Floats, PerMember
 from ocofast.domains import Simplex
 from ocofast.learners.base import Bound, Learner
 
@@ -23,7 +23,7 @@ class ExpertLearner(Learner):
     """A learner whose weights are a distribution over `n` experts."""
 
     def __init__(self, n: int) -> None:
-        self.n = _checks.count(n, "n", most=_checks.MAX_DIM)
+        self.n = checks.count(n, "n", most=checks.MAX_DIM)
         self.domain = unit_simplex(self.n)
 
     def _start_uniformly(self, rule: str, **fields: Any) -> None:
@@ -34,7 +34,7 @@ class ExpertLearner(Learner):
 
         The members of a batch share one random number.
         """
-        return engine.draw(self.weights, _checks.generator(rng).random())
+        return engine.draw(self.weights, checks.generator(rng).random())
 
 
 class Hedge(ExpertLearner):
@@ -69,8 +69,8 @@ class Hedge(ExpertLearner):
         if eta is not None and horizon is not None:
             raise ValueError("give eta or horizon, not both: the horizon only serves to set eta")
         super().__init__(n)
-        self.eta = None if eta is None else _checks.rates(eta, "eta")
-        self.horizon = None if horizon is None else _checks.count(horizon, "horizon")
+        self.eta = None if eta is None else checks.rates(eta, "eta")
+        self.horizon = None if horizon is None else checks.count(horizon, "horizon")
         prior = self._named(prior, "prior")
         self.prior = None if prior is None else check_prior(prior, "prior", self.n)
         self._rate = self.eta
@@ -88,7 +88,7 @@ class Hedge(ExpertLearner):
 
 
 def check_prior(prior: ArrayLike, name: str, n: int) -> Floats:
-    weights = _checks.point(prior, name, n)
+    weights = checks.point(prior, name, n)
     if weights.min() < 0 or weights.max() == 0:
         raise ValueError(f"{name} must have no negative entry and some positive one, not {weights}")
     return weights

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocofast import _checks
-from ocofast._checks import Floats
+from ocofast._solvers.geometry import origin
+from ocofast._solvers.past import Past
+from ocofast._util import checks
+from ocofast._util.checks import Floats
 from ocofast.domains import Box, Domain, Reals, Simplex, as_domain, norm
 from ocofast.learners import hedge
 from ocofast.learners.base import Bound
 from ocofast.learners.descent import bounded_diameter
 from ocofast.learners.exact import LeaderLearner
 from ocofast.learners.solver import UNBOUNDED, Leader, Regularizer, SolverRule, no_leader
-from ocofast.solvers.geometry import origin
-from ocofast.solvers.past import Past
 
 
 class FTL(LeaderLearner):
@@ -42,7 +42,7 @@ class FTL(LeaderLearner):
         if domain._projector.minimizes_linear and not isinstance(domain, Reals):
             self._start("ftl", sums=0.0, residues=0.0)
         else:  # the kernel knows no leader there
-            _checks.fits_in_memory(8 * domain.dim, "a learner of this dimension")
+            checks.fits_in_memory(8 * domain.dim, "a learner of this dimension")
             first = Leader(domain, origin(domain), Past.empty(domain.dim), None)
             self._start("foreign", foreign=SolverRule([first]), point=first.point)
 
@@ -95,12 +95,12 @@ class FTRL(LeaderLearner):
         exact: bool = False,
     ) -> None:
         self.domain = as_domain(domain)
-        self.regularizer = _checks.choice(regularizer, "regularizer", ("euclidean", "entropy"))
-        self.eta = None if eta is None else _checks.rates(eta, "eta")
-        check_start = _checks.point if regularizer == "euclidean" else hedge.check_prior
+        self.regularizer = checks.choice(regularizer, "regularizer", ("euclidean", "entropy"))
+        self.eta = None if eta is None else checks.rates(eta, "eta")
+        check_start = checks.point if regularizer == "euclidean" else hedge.check_prior
         start = self._named(start, "start")
         self.start = None if start is None else check_start(start, "start", domain.dim)
-        self.exact = self._exact = _checks.flag(exact, "exact")
+        self.exact = self._exact = checks.flag(exact, "exact")
         if regularizer == "euclidean":
             self._start_leader("ftrl", {} if self.start is None else {"start": self.start})
         elif isinstance(domain, Simplex):

@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from ocofast import _checks
+from ocofast._util import checks
 from ocofast.domains import Domain, as_domain
 from ocofast.learners.base import Bound, Learner
 from ocofast.learners.descent import bounded_diameter, first_point
@@ -48,12 +48,12 @@ class ONS(Learner):
         self, domain: Domain, eta: ArrayLike | None = None, start: ArrayLike | None = None
     ) -> None:
         self.domain = as_domain(domain)
-        _checks.count(
+        checks.count(
             domain.dim, "the dimension of ONS, which keeps dim x dim matrices,", 1, MAX_DIM
         )
-        self.eta = None if eta is None else _checks.rates(eta, "eta")
+        self.eta = None if eta is None else checks.rates(eta, "eta")
         start = self._named(start, "start")
-        self.start = None if start is None else _checks.point(start, "start", domain.dim)
+        self.start = None if start is None else checks.point(start, "start", domain.dim)
         diameter = bounded_diameter(domain, "ONS") if self.eta is None else domain.diameter
         zeros: dict[str, Any] = dict.fromkeys(
             ("sums", "summed_loss", "summed_ranges", "unit", "rate_floor"), 0.0

@@ -7,18 +7,18 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ocofast import _checks
-from ocofast._checks import Floats
 from ocofast._compiled import engine
-from ocofast._data import Block
-from ocofast._saving import saved_array
+from ocofast._data.tables import Block
+from ocofast._solvers.geometry import origin
+from ocofast._solvers.past import Answer, Past
+from ocofast._solvers.problem import Problem, Unbounded, Unsolved
+from ocofast._solvers.structured import rises_for_ever
+from ocofast._solvers.terms import Margins
+from ocofast._util import checks
+from ocofast._util.checks import Floats
+from ocofast._util.saving import saved_array
 from ocofast.domains import ConvexSet, Domain, Simplex, norm
 from ocofast.losses import Function
-from ocofast.solvers.geometry import origin
-from ocofast.solvers.past import Answer, Past
-from ocofast.solvers.problem import Problem, Unbounded, Unsolved
-from ocofast.solvers.structured import rises_for_ever
-from ocofast.solvers.terms import Margins
 
 UNBOUNDED = "the summed loss is unbounded below"
 
@@ -42,11 +42,11 @@ class Regularizer(NamedTuple):
     def loaded(cls, saved: dict[str, Any], dim: int) -> Self:
         reach = saved["reach"]
         return cls(
-            _checks.flag(saved["entropic"], "entropic"),
+            checks.flag(saved["entropic"], "entropic"),
             saved_array(saved["centre"], "centre", (dim,)),
-            _checks.number(saved["eta"], "eta", zero=True),
-            None if reach is None else _checks.number(reach, "reach", zero=True),
-            _checks.number(saved["gradient_norm"], "gradient_norm", zero=True),
+            checks.number(saved["eta"], "eta", zero=True),
+            None if reach is None else checks.number(reach, "reach", zero=True),
+            checks.number(saved["gradient_norm"], "gradient_norm", zero=True),
         )
 
     def adapted(self, gradient: Floats) -> "Regularizer":

@@ -1,0 +1,1 @@
+"""Users' data: tables, sparse matrices, labels and dates."""

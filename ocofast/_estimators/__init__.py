@@ -1,0 +1,1 @@
+"""What the scikit-learn and River estimators are made of."""

@@ -1,0 +1,1 @@
+"""Calls between the engine and compiled code, through ctypes and Numba."""

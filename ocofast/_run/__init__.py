@@ -1,0 +1,1 @@
+"""Playing rounds: `run`, and what `simulate` shares with it."""

@@ -1,0 +1,121 @@
+"""`run`: play a learner against a sequence of losses."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ocofast._compiled import engine
+from ocofast._run.playing import Run
+from ocofast._util import checks
+from ocofast._util.checks import Floats
+from ocofast._util.config import thread_count
+from ocofast._util.progress import progress_bar
+from ocofast.curves import Curve
+from ocofast.domains import Simplex
+from ocofast.learners.base import Learner
+from ocofast.learners.custom import AnyLearner, as_learner
+from ocofast.losses import Answers, Function, Losses, as_losses, is_stream
+from ocofast.result import History, Result
+
+RECORDS = ("totals", "losses", "weights")
+RECORDED = ("actions", "losses", "master_weights", "predictions", "weights")
+
+
+def run(
+    learner: AnyLearner,
+    losses: Losses | ArrayLike | Iterable[Losses | ArrayLike],
+    *,
+    record: str = "losses",
+    checkpoints: ArrayLike | None = None,
+    sample: bool = False,
+    rng: Any = None,
+    threads: int | None = None,
+    progress: bool = False,
+) -> Result:
+    """Play every round of `losses`, advance the learner, and report on these rounds.
+
+    If the call fails or is interrupted, the learner is left as it was.
+
+    Args:
+        learner: a learner, or a batch of them.
+        losses: a sequence from `ocofast.losses`; an array of linear losses, rounds x dim; or an
+            iterator of either, for data beyond memory.
+        record: `"totals"` keeps nothing per round, `"losses"` keeps the losses, predictions and
+            actions, and `"weights"` adds the points played.
+        checkpoints: the lengths of the prefixes whose regret goes into `regret_curve`.
+        sample: draw one expert from the weights each round, and charge that expert's loss.
+        rng: a seed or a NumPy `Generator`, for the draws.
+        threads: the most threads to use. It never changes the result.
+        progress: show a tqdm bar.
+
+    >>> from ocofast import FTL, Box
+    >>> result = run(FTL(Box(-1, 1)), [[0.5], [-1.0], [1.0], [-1.0]])
+    >>> result.total_loss, result.best.loss, result.regret
+    (3.0, -0.5, 3.5)
+    """
+    learner = as_learner(learner)
+    domain, draws = learner.domain, sample or learner._feedback != "full"
+    if checks.flag(sample, "sample") and not (isinstance(domain, Simplex) and domain.radius == 1):
+        raise ValueError(
+            "sample=True draws experts, so it needs weights that sum to 1, on a unit Simplex, "
+            f"not {domain!r}"
+        )
+    options = {
+        "record": checks.choice(record, "record", RECORDS),
+        "rngs": [checks.generator(rng)] if draws else (),
+        "threads": None if threads is None else thread_count(threads),
+    }
+    streamed = is_stream(losses)
+    chunks: Any = losses if streamed else [as_losses(losses, domain.dim)]
+    curve = None if checkpoints is None else Curve(checkpoints, domain, learner._batch or 1)
+    if curve and not streamed:
+        curve.require_within(len(chunks[0]))
+    with progress_bar(progress, None if streamed else len(chunks[0])) as advance:
+        return learner._change(_play, learner, chunks, options, streamed, curve, advance)
+
+
+def _play(
+    learner: Learner,
+    chunks: Any,
+    options: dict[str, Any],
+    streamed: bool,
+    curve: Curve | None,
+    advance: Callable[[int], object] | None,
+) -> Result:
+    domain, fresh, names = learner.domain, learner.rounds == 0, learner._names
+    run = Run(learner, **options)
+    history = History(domain, run.totals, streamed)
+    if curve:
+        run.listeners = (curve.extend,)
+    if advance:
+        run.listeners += (lambda block, _: advance(block.rounds),)
+
+    recordings = []
+    for chunk in chunks:
+        losses = (as_losses(chunk, domain.dim) if streamed else chunk)._matched(names, "losses")
+        answers = Answers(losses) if isinstance(losses, Function) else None
+        recording = run.play(losses, answers)
+        history.add(losses, learner, answers)
+        names = losses._names or names  # only now, since an adversary's answers may be labelled
+        if run.record != "totals":
+            recordings.append(recording)
+    if curve:
+        curve.require_within(run.rounds)
+    if not recordings and run.record != "totals":
+        recordings.append(run.play(as_losses([], domain.dim)))
+
+    history.stray = learner._straying()
+    bound = None if run.rngs else learner._bound(fresh)
+    learner._keep_names(names)
+    return Result(learner, run.rounds, _joined(recordings), history, bound, curve)
+
+
+def _joined(recordings: list[engine.Recording]) -> dict[str, Floats]:
+    joined = {}
+    for name in RECORDED if recordings else ():
+        parts = [getattr(recording, name) for recording in recordings]
+        if all(part is not None for part in parts):
+            joined[name] = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+    return joined

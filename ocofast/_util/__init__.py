@@ -1,0 +1,1 @@
+"""Plumbing: checks of arguments, limits, saved state and text."""
