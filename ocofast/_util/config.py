@@ -30,7 +30,7 @@ def thread_count(threads: int | None = None) -> int:
 
 def get_include() -> str:
     """The folder of `ocofast.h`, for a C compiler's include path."""
-    return os.path.join(os.path.dirname(__file__), "include")
+    return os.path.join(os.path.dirname(os.path.dirname(__file__)), "include")
 
 
 def show_config() -> None:

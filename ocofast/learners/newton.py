@@ -40,8 +40,8 @@ class ONS(Learner):
 
     >>> from ocofast import Simplex, losses, run
     >>> learner = ONS(Simplex(2))
-    >>> round(run(learner, losses.LogWealth([[1.01, 1.0]] * 10_000)).regret, 1)
-    1.0
+    >>> round(run(learner, losses.LogWealth([[1.01, 1.0]] * 10_000)).regret, 3)
+    0.009
     """
 
     def __init__(
