@@ -1,0 +1,47 @@
+"""The recipes of docs/architecture.md are followed in a copy of the project, and pass its tests."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+STEP = re.compile(r"^( *)```\w+\n\1# (add to )?(\S+/\S+)\n(.*?)^\1```", re.M | re.S)
+
+
+def python(*arguments, cwd):
+    unoptimized = {"OCOFAST_BUILD_ISAS": "baseline", "OCOFAST_CFLAGS": "-O0 -UCYTHON_INLINE"}
+    environment = {**os.environ, **unoptimized, "OCOFAST_ISA": "baseline"}
+    done = subprocess.run(
+        [sys.executable, *arguments], cwd=cwd, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    copy = tmp_path_factory.mktemp("project")
+    for folder in ("src", "ocofast", "tests"):
+        shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("*.so", "*.pyd"))
+    for file in ("setup.py", "pyproject.toml", "README.md"):
+        shutil.copy(ROOT / file, copy)
+    page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    for _, appends, path, code in STEP.findall(page):
+        assert (copy / path).exists() == bool(appends), path
+        with (copy / path).open("a", encoding="utf-8") as file:
+            file.write(textwrap.dedent(code))
+    python("setup.py", "build_ext", "--inplace", cwd=copy)
+    return copy
+
+
+@pytest.mark.parametrize("name", ["MomentumGD"])
+def test_what_a_recipe_adds_conforms(project, name):
+    selection = f"{name} or escapes"
+    report = python("-m", "pytest", "-v", "tests/test_conformance.py", "-k", selection, cwd=project)
+    assert re.search(f"{name}.* PASSED", report)
