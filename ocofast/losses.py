@@ -229,7 +229,7 @@ class LogWealth(DataLosses):
 
     def _losses_at(self, w: Floats, block: Block) -> Floats:
         growth = block.x @ w
-        losses = engine.charge(self.kind, 0, growth, growth)[0]
+        losses = engine.losses_and_slopes(self.kind, 0, growth, growth)[0]
         return np.where(growth <= 0, math.inf, losses)
 
 
@@ -264,7 +264,7 @@ class Supervised(DataLosses):
 
     def _losses_at(self, w: Floats, block: Block) -> Floats:
         assert block.y is not None
-        return engine.charge(self.kind, self.quantile, block.x @ w, block.y)[0]
+        return engine.losses_and_slopes(self.kind, self.quantile, block.x @ w, block.y)[0]
 
 
 class Squared(Supervised):
@@ -380,8 +380,8 @@ class Function(_Callback):
         return value_and_gradient(answer, len(w), f"f in round {t}", self._names)
 
 
-class Answers:
-    """Asks a `Function`, and keeps some answers, spread over its rounds, to tell if it changes."""
+class Evaluations:
+    """Calls a `Function`, and keeps some values, spread over its rounds, to tell if it changes."""
 
     MOST = 64
 
@@ -389,7 +389,7 @@ class Answers:
         self.function, self._spacing = function, 1
         self.kept: list[tuple[int, Floats, float]] = []
 
-    def ask(self, t: int, w: Floats) -> tuple[float, Floats]:
+    def evaluate(self, t: int, w: Floats) -> tuple[float, Floats]:
         value, gradient = self.function._evaluate(t, w)
         if t % self._spacing == 0 and not (self.kept and self.kept[-1][0] == t):
             self.kept.append((t, w, value))

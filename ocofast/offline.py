@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ocofast._compiled import engine
 from ocofast._data.labels import Names, by_name, match_names, names_of, with_names_if_moved
-from ocofast._solvers.problem import EPSILON, Oracle
+from ocofast._solvers.problem import EPSILON, FirstOrderOracle
 from ocofast._solvers.terms import triangular
 from ocofast._util import checks
 from ocofast._util.checks import Floats
@@ -155,11 +155,11 @@ def _single(losses: Losses) -> Losses:
     return losses
 
 
-def _oracle_of_function(f: Any, names: Names | None) -> Oracle:
+def _oracle_of_function(f: Any, names: Names | None) -> FirstOrderOracle:
     return lambda w: value_and_gradient(f(w.copy()), len(w), "objective", names)
 
 
-def _oracle_of(losses: Losses, dim: int) -> Oracle:
+def _oracle_of(losses: Losses, dim: int) -> FirstOrderOracle:
     """The value and gradient of a sum. Like a `Function`, it raises if they are not finite."""
     if isinstance(losses, Function):
         return losses._sum
@@ -168,7 +168,7 @@ def _oracle_of(losses: Losses, dim: int) -> Oracle:
 
     def oracle(w: Floats) -> tuple[float, Floats]:
         slopes = tuple(
-            engine.charge(kind, quantile, term.x @ w, term.y)[1]
+            engine.losses_and_slopes(kind, quantile, term.x @ w, term.y)[1]
             for (kind, quantile), term in past.terms.items()
         )
         value, gradient = problem.value(w) + past.scatter, problem.gradient(w, slopes)
@@ -181,7 +181,7 @@ def _oracle_of(losses: Losses, dim: int) -> Oracle:
 
 
 def _fixed_step(
-    oracle: Oracle, domain: Domain, target: Floats, t: int
+    oracle: FirstOrderOracle, domain: Domain, target: Floats, t: int
 ) -> tuple[Floats, float, Floats]:
     try:
         w = domain.project(checks.point(target, "the point", len(target)))
@@ -193,7 +193,9 @@ def _fixed_step(
 class _Backtracking:
     """Halves the step until the loss lies below the parabola that the step assumes."""
 
-    def __init__(self, oracle: Oracle, domain: Domain, start: Floats, gradient: Floats) -> None:
+    def __init__(
+        self, oracle: FirstOrderOracle, domain: Domain, start: Floats, gradient: Floats
+    ) -> None:
         self.oracle, self.domain = oracle, domain
         self.size = float(norm(start)) or min(domain.diameter, 1.0) or 1.0
         self.eta = self.size / (float(norm(gradient)) or 1.0)

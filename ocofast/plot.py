@@ -17,7 +17,7 @@ from ocofast.simulation import Simulation
 
 __all__ = ["regret", "replicas", "wealth", "weights"]
 
-STRETCHES = 1000  # of a long history of weights: about one for each pixel
+BINS = 1000  # of a long history of weights: about one for each pixel
 MAX_NAMED = 10  # colours in Matplotlib's cycle
 RAMPS = ("viridis", "autumn", "cool", "copper")  # one for each large batch on the axes
 GREY = "0.8"
@@ -172,12 +172,12 @@ def _times(table: Any) -> Any:
 
 
 def _telling_rounds(curves: Any) -> Any:
-    """In each stretch of rounds: the first, the last, and each curve's lowest and highest.
+    """In each bin of rounds: the first, the last, and each curve's lowest and highest.
 
     A line through those covers the pixels that one through all rounds would.
     """
     rounds = len(curves)
-    step = -(-rounds // STRETCHES)
+    step = -(-rounds // BINS)
     starts = np.arange(0, rounds, step)
     padded = np.pad(curves, ((0, -rounds % step), (0, 0)), "edge").reshape(len(starts), step, -1)
     chosen = np.c_[padded.argmin(axis=1), padded.argmax(axis=1), [[0, step - 1]] * len(starts)]

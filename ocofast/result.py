@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 
 from ocofast._compiled import engine
+from ocofast._regret import evidence
+from ocofast._regret.curves import Curve
 from ocofast._solvers.problem import Unsolved
 from ocofast._util.checks import Floats, PerMember, Recorded
 from ocofast._util.summary import by_member, figure, settings, summary
-from ocofast.curves import Curve
 from ocofast.domains import ConvexSet, Domain, Reals
 from ocofast.hindsight import (
     Best,
-    Found,
+    Optima,
     Unbounded,
     best_linear,
     best_of_prefixes,
-    evidence,
     require_least,
 )
 from ocofast.learners.base import Bound, Learner
-from ocofast.losses import Adversary, Answers, DataLosses, Function, Linear, Losses
+from ocofast.losses import Adversary, DataLosses, Evaluations, Function, Linear, Losses
 
 
 def _read_only(values: Any) -> Any:
@@ -51,10 +51,10 @@ class History:
     def __init__(self, domain: Domain, totals: engine.Totals, streamed: bool) -> None:
         self.domain, self.totals, self._streamed = domain, totals, streamed
 
-    def add(self, losses: Losses, learner: Learner, answers: Answers | None) -> None:
+    def add(self, losses: Losses, learner: Learner, evaluations: Evaluations | None) -> None:
         if not isinstance(losses, Linear | Adversary):
             self.linear, self._losses = False, None if self._streamed else losses
-            self._blocks, self._answers = learner._block_sizes(), answers
+            self._blocks, self._evaluations = learner._block_sizes(), evaluations
 
     def losses(self) -> Losses:
         if self._losses is None:
@@ -65,7 +65,7 @@ class History:
                 again.observe(block)
             unchanged = again.digest == self.totals.digest
         else:
-            unchanged = self._answers is not None and self._answers.still_hold()
+            unchanged = self._evaluations is not None and self._evaluations.still_hold()
         if not unchanged:
             raise ValueError(
                 "the losses' data has changed since the run, so the best point can no longer "
@@ -73,7 +73,7 @@ class History:
             )
         return self._losses
 
-    def best(self, rounds: int) -> Found:
+    def best(self, rounds: int) -> Optima:
         """For all the rounds: one point, or one for each sequence of linear losses."""
         if not self.linear:
             return self.best_of_prefixes([rounds])
@@ -85,14 +85,14 @@ class History:
                 evidence.require_none_lower(row.dot, loss - gap, size, self._rivals([]))
         return found
 
-    def best_of_prefixes(self, lengths: Any) -> Found:
+    def best_of_prefixes(self, lengths: Any) -> Optima:
         losses = self.losses()
         found = best_of_prefixes(self.domain, losses, lengths)
-        answers = self._answers.kept if self._answers else []
+        evaluations = self._evaluations.kept if self._evaluations else []
         for length, point, loss, gap in zip(
             lengths, found.point, found.loss, found.gap, strict=True
         ):
-            played = [answer for answer in answers if answer[0] < length]
+            played = [each for each in evaluations if each[0] < length]
             if isinstance(losses, Function):
                 evidence.require_tangents_below(losses, point, played)
             if length == max(lengths):

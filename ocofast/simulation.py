@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from ocofast import streams
 from ocofast._compiled import engine
 from ocofast._data.tables import BLOCK_WORK, Block
+from ocofast._regret.curves import Curve
 from ocofast._run.playing import Run
 from ocofast._run.reseeding import reseed
 from ocofast._util import checks
@@ -19,7 +20,6 @@ from ocofast._util.checks import Floats, Recorded
 from ocofast._util.config import thread_count
 from ocofast._util.progress import progress_bar
 from ocofast._util.summary import by_member, estimate, settings, summary
-from ocofast.curves import Curve
 from ocofast.domains import Domain
 from ocofast.hindsight import least_linear_loss, require_least
 from ocofast.learners.base import Learner

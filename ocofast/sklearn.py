@@ -18,7 +18,7 @@ from ocofast._data import csr
 from ocofast._estimators.base import Estimator
 from ocofast._estimators.convergence import falls_short
 from ocofast._estimators.linear import LinearModel, fresh_like, rates_of, template_of
-from ocofast._estimators.passes import Deck, rows_per_block
+from ocofast._estimators.passes import Epoch, rows_per_block
 from ocofast._util import checks
 from ocofast._util.checks import Floats
 from ocofast.learners.base import Learner
@@ -95,12 +95,12 @@ class _Linear(Estimator, BaseEstimator):  # type: ignore[misc]
         y, rng = self._encoded(y), check_random_state(self.random_state)
         weights = self._reweighted(y, weights, whole=True)
         shuffle = checks.flag(self.shuffle, "shuffle")
-        deck = Deck.of(X, y, weights) if shuffle else Deck(np.arange(len(y)), weights)
-        passes = min(max(5, math.ceil(ENOUGH_ROUNDS / len(deck.rows))), 100)
+        epoch = Epoch.of(X, y, weights) if shuffle else Epoch(np.arange(len(y)), weights)
+        passes = min(max(5, math.ceil(ENOUGH_ROUNDS / len(epoch.rows))), 100)
         self.n_iter_ = passes if self.max_iter is None else checks.count(self.max_iter, "max_iter")
         for k in range(self.n_iter_):
-            self._learn(X, y, deck.shuffled(rng) if shuffle else deck, fresh=k == 0)
-        if falls_short(self._model, X, y, deck):
+            self._learn(X, y, epoch.shuffled(rng) if shuffle else epoch, fresh=k == 0)
+        if falls_short(self._model, X, y, epoch):
             warnings.warn(
                 f"after {self.n_iter_} passes, other coefficients fit the data clearly better: "
                 "raise max_iter, or decorrelate the features, as PCA(whiten=True) does",
@@ -116,7 +116,7 @@ class _Linear(Estimator, BaseEstimator):  # type: ignore[misc]
         self._journal(X.indices if csr.is_sparse(X) else np.arange(X.shape[1]))
         self._model.follow(self._template(len(self._model.learners)), self._options())
         y = self._encoded(y)
-        self._learn(X, y, Deck(np.arange(len(y)), self._reweighted(y, weights, whole=False)))
+        self._learn(X, y, Epoch(np.arange(len(y)), self._reweighted(y, weights, whole=False)))
         self.n_iter_ = 1
 
     def _template(self, outputs: int) -> Learner:
@@ -155,9 +155,9 @@ class _Linear(Estimator, BaseEstimator):  # type: ignore[misc]
         self._model = LinearModel.of(template, self.n_features_in_, outputs, self._options())
         self._summed_loss = self._summed_weight = 0.0
 
-    def _learn(self, X: Any, y: Floats, deck: Deck, fresh: bool = True) -> None:
+    def _learn(self, X: Any, y: Floats, epoch: Epoch, fresh: bool = True) -> None:
         """One pass. Only `fresh` rows count towards the moments and the progressive loss."""
-        rows, weights = deck.rows[deck.weights > 0], deck.weights[deck.weights > 0]
+        rows, weights = epoch.rows[epoch.weights > 0], epoch.weights[epoch.weights > 0]
         step = rows_per_block(X)
         for start in range(0, len(rows), step):
             block, shares = rows[start : start + step], weights[start : start + step]

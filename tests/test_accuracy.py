@@ -30,13 +30,18 @@ def test_log(rng):
     x = np.r_[
         rng.uniform(0.5, 2, 4000), 1 + rng.normal(0, 1e-9, 500), 10 ** rng.uniform(-320, 308, 2000)
     ]
-    assert ulps(engine.charge("log_wealth", 0, x, x)[0], [-mpmath.log(value) for value in x]) <= 2
+    assert (
+        ulps(
+            engine.losses_and_slopes("log_wealth", 0, x, x)[0], [-mpmath.log(value) for value in x]
+        )
+        <= 2
+    )
 
 
 def test_logistic_loss(rng):
     margins = rng.uniform(-5, 5, 3000)
     exact = [mpmath.log1p(mpmath.exp(-mpmath.mpf(margin))) for margin in margins]
-    assert ulps(engine.charge("logistic", 0, margins, np.ones(3000))[0], exact) <= 8
+    assert ulps(engine.losses_and_slopes("logistic", 0, margins, np.ones(3000))[0], exact) <= 8
 
 
 @pytest.mark.parametrize("eta", [1e-3, 0.012, 0.13, 1.0])

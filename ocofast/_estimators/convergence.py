@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 
 from ocofast._data import csr
 from ocofast._estimators.linear import LinearModel
-from ocofast._estimators.passes import Deck, rows_per_block
+from ocofast._estimators.passes import Epoch, rows_per_block
 from ocofast._util.checks import Floats
 
 LEAST_ROWS, MOST_ROWS = 50, 4000
@@ -17,17 +17,17 @@ STEPS = 20
 SHORTFALL = 0.05  # of the loss of a constant prediction
 
 
-def falls_short(model: LinearModel, x: Any, y: Floats, deck: Deck) -> bool:
+def falls_short(model: LinearModel, x: Any, y: Floats, epoch: Epoch) -> bool:
     """Does a correction that is fitted to some of the rows clearly lower the loss of others?
 
     The progress of the last pass would not tell: along a narrow valley it is slight throughout.
     Conjugate gradients cross such a valley in a few steps.
     """
-    played = np.flatnonzero(deck.weights)
+    played = np.flatnonzero(epoch.weights)
     if len(played) < LEAST_ROWS or model.is_penalized:
         return False
     sample = np.random.default_rng(0).permutation(played)[: min(MOST_ROWS, 4 * rows_per_block(x))]
-    rows, weights = deck.rows[sample], deck.weights[sample]
+    rows, weights = epoch.rows[sample], epoch.weights[sample]
     standard, y, *_ = model.standardizer.examples(csr.take_rows(x, rows), y[rows], weights, False)
     used, table = csr.without_empty_columns(csr.as_scipy(standard))
     trained, regresses = rows % 2 == 0, model.options.regresses  # copies of a row stay together

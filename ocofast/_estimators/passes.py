@@ -8,10 +8,10 @@ from ocofast._data import csr
 from ocofast._util.checks import Floats
 
 BLOCK_ENTRIES = 2**17  # so that the several copies of a block stay in the cache
-LONG_PASS = 10_000  # rounds, up to which even a small table's weights are dealt out in full
+LONG_PASS = 10_000  # rounds, up to which even a small table's weights are played in full
 
 
-class Deck(NamedTuple):
+class Epoch(NamedTuple):
     """The rounds of one pass: the row that each plays, and its weight."""
 
     rows: Any
@@ -19,9 +19,9 @@ class Deck(NamedTuple):
 
     @classmethod
     def of(cls, x: Any, y: Any, weights: Floats) -> Self:
-        """A deck that depends on the weighted examples alone, so a weight of 3 is three copies.
+        """An epoch that depends on the weighted examples alone, so a weight of 3 is three copies.
 
-        Equal rows pool their weight, which is then dealt out in shares of at most 1. Shares are
+        Equal rows pool their weight, which is then split into shares of at most 1. Shares are
         larger where that would make the pass many times as long as the table.
         """
         _, rows, groups = np.unique(_hashes(x, y), return_index=True, return_inverse=True)

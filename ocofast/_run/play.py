@@ -7,16 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ocofast._compiled import engine
+from ocofast._regret.curves import Curve
 from ocofast._run.playing import Run
 from ocofast._util import checks
 from ocofast._util.checks import Floats
 from ocofast._util.config import thread_count
 from ocofast._util.progress import progress_bar
-from ocofast.curves import Curve
 from ocofast.domains import Simplex
 from ocofast.learners.base import Learner
 from ocofast.learners.custom import AnyLearner, as_learner
-from ocofast.losses import Answers, Function, Losses, as_losses, is_stream
+from ocofast.losses import Evaluations, Function, Losses, as_losses, is_stream
 from ocofast.result import History, Result
 
 RECORDS = ("totals", "losses", "weights")
@@ -95,9 +95,9 @@ def _play(
     recordings = []
     for chunk in chunks:
         losses = (as_losses(chunk, domain.dim) if streamed else chunk)._matched(names, "losses")
-        answers = Answers(losses) if isinstance(losses, Function) else None
-        recording = run.play(losses, answers)
-        history.add(losses, learner, answers)
+        evaluations = Evaluations(losses) if isinstance(losses, Function) else None
+        recording = run.play(losses, evaluations)
+        history.add(losses, learner, evaluations)
         names = losses._names or names  # only now, since an adversary's answers may be labelled
         if run.record != "totals":
             recordings.append(recording)

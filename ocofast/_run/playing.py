@@ -11,7 +11,7 @@ from ocofast._util import checks
 from ocofast._util.checks import Floats
 from ocofast._util.config import thread_count
 from ocofast.learners.base import Learner
-from ocofast.losses import Answers, DataLosses, Losses
+from ocofast.losses import DataLosses, Evaluations, Losses
 
 SMALL_WORK = 2**14  # below this, even asking how many threads there are is a cost
 
@@ -37,11 +37,11 @@ class Run:
         self.totals = engine.Totals(self.members, learner.domain.dim)
         learner._begin_run()
 
-    def play(self, losses: Losses, answers: Answers | None = None) -> engine.Recording:
-        """Play one sequence. A `Function` is asked through `answers`."""
+    def play(self, losses: Losses, evaluations: Evaluations | None = None) -> engine.Recording:
+        """Play one sequence. A `Function` is called through `evaluations`."""
         recording = self._blank_recording(losses)
         threads = self._threads_for(losses.x.shape) if isinstance(losses, DataLosses) else 1
-        for block in self.learner._blocks_of(losses, threads, answers):
+        for block in self.learner._blocks_of(losses, threads, evaluations):
             self.play_block(block, recording, threads)
             recording.start += block.rounds * (self.record != "totals")
         return recording

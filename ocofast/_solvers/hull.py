@@ -13,14 +13,14 @@ import numpy as np
 
 from ocofast._solvers.certificate import proven, slack
 from ocofast._solvers.geometry import origin
-from ocofast._solvers.probes import Support, probe, proposal, slide
 from ocofast._solvers.problem import FAR, Problem, Solution, Unbounded
+from ocofast._solvers.support import Support, projected_step, proposal, slide
 from ocofast._solvers.terms import Kinks, Squares
 from ocofast._util.checks import Floats
 from ocofast.domains import ConvexSet, Domain, Reals, Simplex, norm
 
 MAX_STEPS = 300
-REACHES = (1e-3, 0.1, 8.0, 1e3, 1e7)  # of the steps beside the probe, in units of the hull's size
+REACHES = (1e-3, 0.1, 8.0, 1e3, 1e7)  # of the steps beside the first, in units of the hull's size
 
 Minimize = Callable[[Problem, Domain, Floats | None], Solution]
 
@@ -92,7 +92,7 @@ def _explore(
     if not (length := float(norm(gradient))):
         return np.empty((0, len(w))), 0.0
     direction, bend = gradient / length, problem.pull / length
-    onward, fall = probe(domain, w, direction, size, distance, bend)
+    onward, fall = projected_step(domain, w, direction, size, distance, bend)
     points = [onward, slide(domain, w, onward, direction, size)]
     steps = [reach * size * direction for reach in reaches]
     farthest = steps[-1]  # on an open side, its point would swamp the others
@@ -110,7 +110,7 @@ def _explore(
             points.append(point)
     # The lowest point is often a vertex, where the plane that supports the set needs no tilt.
     lowest = min(points, key=lambda point: direction @ point)
-    beyond = probe(domain, lowest, direction, size, distance + norm(lowest - w))[1]
+    beyond = projected_step(domain, lowest, direction, size, distance + norm(lowest - w))[1]
     fall = min(fall, max(float(direction @ (w - lowest)) + beyond, 0.0))
     return np.array(points), length * fall
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from ocofast._solvers.geometry import origin
-from ocofast._solvers.probes import probe, proposal, size_at, slide
 from ocofast._solvers.problem import EPSILON, FAR, Solution, Unbounded
+from ocofast._solvers.support import projected_step, proposal, size_at, slide
 from ocofast._util.checks import Floats
 from ocofast.domains import ConvexSet, Domain, norm
 
@@ -32,11 +32,11 @@ def _by_projection(domain: ConvexSet, gradient: Floats) -> Solution:
     def judged(w: Floats) -> tuple[Solution, Floats]:
         """The proof at `w`, and a point farther down."""
         size, loss = size_at(domain, w, unit), float(gradient @ w)
-        onward, fall = probe(domain, w, direction, size, domain.diameter)
+        onward, fall = projected_step(domain, w, direction, size, domain.diameter)
         rounding = 8 * EPSILON * length * (size + float(norm(w)))
         return Solution(w, loss, loss - length * fall, rounding, negligible=1e6 * rounding), onward
 
-    (best, w), stretch, last_move, failures = judged(start), 16.0, math.inf, 0
+    (best, w), multiple, last_move, failures = judged(start), 16.0, math.inf, 0
     for _ in range(MAX_STEPS):
         found, onward = judged(w)
         best, move, size = best.merged(found), float(norm(onward - w)), size_at(domain, w, unit)
@@ -44,13 +44,13 @@ def _by_projection(domain: ConvexSet, gradient: Floats) -> Solution:
             break
         if norm(w) > FAR * unit and math.isinf(domain.diameter):
             raise Unbounded(domain)
-        far = proposal(domain, w - stretch * size * direction, size)
-        if far is None or gradient @ (far - onward) > found.rounding or stretch > 1e12:
-            stretch, failures = max(stretch / 16, 1.0), failures + 1  # too far to be exact
+        far = proposal(domain, w - multiple * size * direction, size)
+        if far is None or gradient @ (far - onward) > found.rounding or multiple > 1e12:
+            multiple, failures = max(multiple / 16, 1.0), failures + 1  # too far to be exact
             if failures > (2 if best.within() else 40):
                 break
         else:
-            stretch *= 16 if move > last_move / 4 else 1
+            multiple *= 16 if move > last_move / 4 else 1
             onward = far
         if move > last_move / 4:
             onward = slide(domain, w, onward, direction, size)

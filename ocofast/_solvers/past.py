@@ -12,11 +12,11 @@ import numpy as np
 
 from ocofast._compiled import engine
 from ocofast._data.tables import Block
+from ocofast._solvers.first_order import least_norm_of_oracle, minimize_oracle
 from ocofast._solvers.geometry import origin
-from ocofast._solvers.oracles import least_norm_of_oracle, minimize_oracle
-from ocofast._solvers.probes import with_measured_diameter
 from ocofast._solvers.problem import ACCEPTABLE, Problem, Solution
 from ocofast._solvers.structured import minimize
+from ocofast._solvers.support import with_measured_diameter
 from ocofast._solvers.terms import Term, term_of
 from ocofast._solvers.ties import least_norm
 from ocofast._util import checks
@@ -26,7 +26,7 @@ from ocofast.domains import ConvexSet, Domain, norm
 from ocofast.losses import Function
 
 
-class Answer(NamedTuple):
+class Evaluation(NamedTuple):
     """What a `Function` said in its first round."""
 
     function: Function
@@ -37,12 +37,12 @@ class Answer(NamedTuple):
     @classmethod
     def at(cls, function: Function, points: Iterable[Floats]) -> list[Self]:
         """One for each of the points where it has a value."""
-        answers = []
+        evaluations = []
         for w in points:
             with suppress(ValueError, ArithmeticError), np.errstate(all="ignore"):
                 value, gradient = function._evaluate(0, w)
-                answers.append(cls(function, w, value, gradient.copy()))
-        return answers
+                evaluations.append(cls(function, w, value, gradient.copy()))
+        return evaluations
 
     def still_holds(self) -> bool:
         value, gradient = self.function._evaluate(0, self.point)
@@ -64,7 +64,7 @@ class Past:
     scatter: float = 0.0  # the squared distances' least sum
     terms: dict[tuple[str, float], Term] = field(default_factory=dict)  # by kind and quantile
     functions: tuple[Function, ...] = ()
-    answers: tuple[Answer, ...] = ()  # to tell if a function changes. They are not saved
+    evaluations: tuple[Evaluation, ...] = ()  # to tell if a function changes. They are not saved
 
     @classmethod
     def empty(cls, dim: int) -> Self:
@@ -126,8 +126,10 @@ class Past:
         scatter = self.scatter + (np.square(x - mean).sum() + between) / 2
         return replace(self, mean=self.mean + share * shift, points=points, scatter=float(scatter))
 
-    def plus_functions(self, functions: Iterable[Function], answers: Iterable[Answer] = ()) -> Self:
-        """With these too. Stretches of one `f` that follow each other become one."""
+    def plus_functions(
+        self, functions: Iterable[Function], evaluations: Iterable[Evaluation] = ()
+    ) -> Self:
+        """With these too. Slices of one `f` that follow each other become one."""
         joined = list(self.functions)
         for function in functions:
             if joined and _continues(function, joined[-1]):
@@ -135,7 +137,7 @@ class Past:
                 longer._times = range(longer._times.start, function._times.stop)
             else:
                 joined.append(function)
-        return replace(self, functions=tuple(joined), answers=(*self.answers, *answers))
+        return replace(self, functions=tuple(joined), evaluations=(*self.evaluations, *evaluations))
 
     def problem(self) -> Problem:
         """Everything but the functions and the constant `scatter`."""
@@ -166,7 +168,7 @@ class Past:
         return _judged(problem, found)
 
     def _require_unchanged(self) -> None:
-        if not all(answer.still_holds() for answer in self.answers):
+        if not all(each.still_holds() for each in self.evaluations):
             raise ValueError(
                 "the f of an earlier Function now gives another answer, but it must depend on t "
                 "and w alone: bind what changes, as in `lambda t, w, y=y: ...`"
@@ -197,7 +199,7 @@ def _continues(later: Function, earlier: Function) -> bool:
     return later.f is earlier.f and first.stop == second.start and first.step == second.step == 1
 
 
-class Gathering:
+class PastBuilder:
     """Builds a `Past` from many chunks, in time proportional to their size.
 
     Joining rows copies all those before them. So rows that are kept wait until the end, and those
@@ -209,7 +211,7 @@ class Gathering:
         self._waiting: dict[tuple[str, float], list[Term]] = {}
         self._rows: Counter[tuple[str, float]] = Counter()
         self._functions: list[Function] = []
-        self._answers: list[Answer] = []
+        self._evaluations: list[Evaluation] = []
 
     def add(self, block: Block) -> None:
         """It may share the block's memory."""
@@ -228,12 +230,12 @@ class Gathering:
         """To `watch` it is to notice if making later chunks changes its answers."""
         if len(function):
             self._functions.append(function)
-            self._answers += Answer.at(function, [origin(self._domain)] if watch else [])
+            self._evaluations += Evaluation.at(function, [origin(self._domain)] if watch else [])
 
     def past(self) -> Past:
         for key in list(self._waiting):
             self._join(key)
-        return self._past.plus_functions(self._functions, self._answers)
+        return self._past.plus_functions(self._functions, self._evaluations)
 
     def _join(self, key: tuple[str, float]) -> None:
         self._past = self._past.plus_terms(key, self._waiting.pop(key))

@@ -20,7 +20,7 @@ TOLERANCE = 1e-9  # a solver whose gap is this part of the loss need not be foll
 ACCEPTABLE = 1e-5  # a solve whose gap is a larger part of the loss has failed
 FAR = 1e60  # a loss that still falls this many times farther out than the start is unbounded
 
-Oracle: TypeAlias = Callable[[Floats], tuple[float, Floats]]  # a value and a gradient
+FirstOrderOracle: TypeAlias = Callable[[Floats], tuple[float, Floats]]  # a value and a gradient
 
 
 class Unbounded(ValueError):
@@ -179,7 +179,7 @@ class Problem:
         value, gradient, diagonal = self._regularizer(w)
         slopes, rows = [], []
         for term in self.smooth_terms:
-            losses, slope = term.charge(term.x @ w)
+            losses, slope = term.losses_and_slopes(term.x @ w)
             value += float(losses.sum()) + getattr(term, "constant", 0.0)
             gradient = gradient + slope @ term.x
             slopes.append(slope)

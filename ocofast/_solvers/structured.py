@@ -11,8 +11,8 @@ from ocofast._solvers.hull import minimize_on_hull
 from ocofast._solvers.interior import interior
 from ocofast._solvers.linear import minimize_linear
 from ocofast._solvers.newton import newton
-from ocofast._solvers.probes import probe, proposal, size_at
 from ocofast._solvers.problem import ACCEPTABLE, RESOLUTION, Problem, Solution, Unbounded
+from ocofast._solvers.support import projected_step, proposal, size_at
 from ocofast._solvers.terms import Cuts, Growth, Kinks, Margins, Term, triangular
 from ocofast._util.checks import Floats
 from ocofast.domains import Ball, Box, ConvexSet, Domain, L1Ball, Reals, Simplex, norm
@@ -97,7 +97,9 @@ def _nearest(problem: Problem, domain: ConvexSet, target: Floats) -> Solution:
     value, size, distance = problem.value(w), size_at(domain, w), float(norm(w - target))
     if distance <= RESOLUTION * norm(w) or not size:
         return Solution(w, value, value)
-    _, fall = probe(domain, w, (w - target) / distance, size, domain.diameter, 1 / distance)
+    _, fall = projected_step(
+        domain, w, (w - target) / distance, size, domain.diameter, 1 / distance
+    )
     found = proven(problem, w, value, value - problem.pull * distance * fall, ())
     return found if found.within() else found.merged(minimize_on_hull(problem, domain, w, minimize))
 

@@ -19,7 +19,7 @@ LONG = 256.0  # a row is long if an entry is this many times what is usual in it
 
 
 def row_ranges(rows: int, dim: int) -> Iterator[slice]:
-    """Stretches of rows that fit in the cache. Ctrl-C is noticed between them."""
+    """Ranges of rows that fit in the cache. Ctrl-C is noticed between them."""
     step = max(CACHED_ENTRIES // max(dim, 1), 256)
     return (slice(start, start + step) for start in range(0, rows, step))
 
@@ -136,15 +136,15 @@ class Term:
 class Smooth(Term):
     kind: ClassVar[str]
 
-    def charge(self, p: Floats) -> tuple[Floats, Floats]:
-        losses, slopes = engine.charge(self.kind, 0, p, self.y)
+    def losses_and_slopes(self, p: Floats) -> tuple[Floats, Floats]:
+        losses, slopes = engine.losses_and_slopes(self.kind, 0, p, self.y)
         return losses, slopes
 
     def value(self, p: Floats) -> float:
-        return float(self.charge(p)[0].sum())
+        return float(self.losses_and_slopes(p)[0].sum())
 
     def slopes(self, p: Floats) -> Floats:
-        return self.charge(p)[1]
+        return self.losses_and_slopes(p)[1]
 
     def curvatures(self, slopes: Floats) -> Floats:
         raise NotImplementedError
@@ -161,7 +161,7 @@ class Squares(Smooth):
         return np.full(len(slopes), 2.0)
 
     def slack(self, p: Floats, slopes: Floats) -> float:
-        return float(np.square(self.charge(p)[1] - slopes).sum()) / 4
+        return float(np.square(self.losses_and_slopes(p)[1] - slopes).sum()) / 4
 
     def joined(self, *others: Self) -> Self:
         return super().joined(*others).compressed()
@@ -203,7 +203,7 @@ class Margins(Smooth):
         from scipy.special import xlog1py, xlogy
 
         conjugates = xlogy(-slopes, -slopes) + xlog1py(1 + slopes, slopes)
-        return float(np.sum(self.charge(p)[0] - slopes * p + conjugates))
+        return float(np.sum(self.losses_and_slopes(p)[0] - slopes * p + conjugates))
 
 
 @dataclass(frozen=True, eq=False)
@@ -292,5 +292,7 @@ def term_of(block: Block) -> Term:
         x, y = np.where(y > 0, 1.0, -1.0)[:, None] * x, np.ones(len(y))
     if block.kind == "logistic":
         return Margins(x, y)
-    left, right = engine.charge(block.kind, block.quantile, np.array([0.0, 2.0]), np.ones(2))[1]
+    left, right = engine.losses_and_slopes(
+        block.kind, block.quantile, np.array([0.0, 2.0]), np.ones(2)
+    )[1]
     return Kinks(x, y, float(left), float(right))

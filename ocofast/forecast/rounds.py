@@ -33,7 +33,7 @@ class Loss(NamedTuple):
     def of(self, forecasts: Floats, y: Floats) -> Floats:
         """The loss of each forecast: one for each outcome, or a row of them."""
         outcomes = np.repeat(y, math.prod(forecasts.shape[1:]))
-        losses = engine.charge(self.kind, self.quantile, forecasts.ravel(), outcomes)[0]
+        losses = engine.losses_and_slopes(self.kind, self.quantile, forecasts.ravel(), outcomes)[0]
         return losses.reshape(forecasts.shape)
 
     def __str__(self) -> str:

@@ -20,9 +20,9 @@ from ocofast._util.summary import call_text
 from ocofast.domains import ConvexSet, Domain, Simplex, norm
 from ocofast.losses import (
     Adversary,
-    Answers,
     Blocks,
     DataLosses,
+    Evaluations,
     Function,
     Linear,
     Losses,
@@ -185,7 +185,7 @@ class Learner(engine.Program):
     # Blocks of rounds. The caller has begun a change.
 
     def _blocks_of(
-        self, losses: Losses, threads: int = 1, answers: Answers | None = None
+        self, losses: Losses, threads: int = 1, evaluations: Evaluations | None = None
     ) -> Iterator[Block]:
         """A user's function may read the learner, so it gets one round at a time."""
         if isinstance(losses, DataLosses):
@@ -196,9 +196,9 @@ class Learner(engine.Program):
                 yield Block("linear", losses._respond(t, self.weights)[..., None, :])
         elif isinstance(losses, Function):
             self._expect("function", losses)
-            ask = losses._evaluate if answers is None else answers.ask
+            evaluate = losses._evaluate if evaluations is None else evaluations.evaluate
             for t in range(len(losses)):
-                yield Block("function", NO_DATA, function=functools.partial(ask, t))
+                yield Block("function", NO_DATA, function=functools.partial(evaluate, t))
         else:
             raise TypeError(f"{type(losses).__name__} is not a loss that can be played")
 

@@ -11,10 +11,10 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from ocofast._data.labels import Names, match_names, names_of
+from ocofast._regret.evidence import MembershipTest
 from ocofast._util import checks
 from ocofast._util.checks import Floats
 from ocofast.domains import Domain, as_domain
-from ocofast.hindsight.evidence import Fence
 from ocofast.learners.base import Learner
 from ocofast.learners.constant import Constant
 from ocofast.losses import Function
@@ -48,7 +48,7 @@ class PythonRule:
     def __init__(self, learners: list[PythonLearner], domain: Domain) -> None:
         self.learners, self._domain = learners, domain
         self._title = type(learners[0]).__name__
-        self._fence, self._straying = Fence(domain), ""
+        self._membership, self._straying = MembershipTest(domain), ""
         self._unchecked: list[tuple[int, Floats]] = []  # points played, and their rounds
         self._points = self.read_points()
 
@@ -75,7 +75,7 @@ class PythonRule:
         """How a point that was played lay outside the domain, if one did."""
         unchecked, self._unchecked = self._unchecked, []
         if unchecked and not self._straying:
-            outside = self._fence.first_outside(np.array([point for _, point in unchecked]))
+            outside = self._membership.first_outside(np.array([point for _, point in unchecked]))
             if outside is not None:
                 self._straying = (
                     f"the weights of {self._title} in round {unchecked[outside][0]} lie outside "

@@ -10,7 +10,7 @@ import numpy as np
 from ocofast._compiled import engine
 from ocofast._data.tables import Block
 from ocofast._solvers.geometry import origin
-from ocofast._solvers.past import Answer, Past
+from ocofast._solvers.past import Evaluation, Past
 from ocofast._solvers.problem import Problem, Unbounded, Unsolved
 from ocofast._solvers.structured import rises_for_ever
 from ocofast._solvers.terms import Margins
@@ -100,8 +100,8 @@ class Leader:
         first, *others = self.awaited
         function, awaited = first[0], (first[1:], *others) if len(first) > 1 else tuple(others)
         loss, gradient = function._evaluate(0, self.point)
-        answers = Answer.at(function, [self.point, origin(self.domain)])
-        past = self.past.plus_functions([function], answers)
+        evaluations = Evaluation.at(function, [self.point, origin(self.domain)])
+        past = self.past.plus_functions([function], evaluations)
         leader = replace(self, awaited=awaited)._with(past, gradient, t)
         return leader, loss - function._evaluate(0, leader.point)[0]
 
@@ -145,7 +145,7 @@ def _tangent(block: Block, w: Floats) -> tuple[float, Floats]:
     if block.kind == "squared_distance":
         return float((w - x) @ (w - x) / 2), w - x
     y = np.zeros(1) if block.y is None else block.y
-    values, slopes = engine.charge(block.kind, block.quantile, block.x @ w, y)
+    values, slopes = engine.losses_and_slopes(block.kind, block.quantile, block.x @ w, y)
     return float(values[0]), slopes[0] * x
 
 

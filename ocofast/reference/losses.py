@@ -12,12 +12,12 @@ Rows: TypeAlias = Sequence[Vector]
 
 
 def _of_prediction(
-    charge: Callable[[float, float], tuple[float, float]], x: Rows, y: Vector | None = None
+    loss_and_slope: Callable[[float, float], tuple[float, float]], x: Rows, y: Vector | None = None
 ) -> list[Loss]:
-    """`charge(p, y)` gives the loss of the prediction p = w . x, and its slope."""
+    """`loss_and_slope(p, y)` gives the loss of the prediction p = w . x, and its slope."""
 
     def loss(t: int, w: Vector) -> tuple[float, Vector]:
-        value, slope = charge(dot(w, x[t]), 0.0 if y is None else y[t])
+        value, slope = loss_and_slope(dot(w, x[t]), 0.0 if y is None else y[t])
         return value, scaled(slope, x[t])
 
     return Function(loss, len(x))
@@ -48,26 +48,26 @@ def Absolute(x: Rows, y: Vector) -> list[Loss]:
 
 
 def Pinball(x: Rows, y: Vector, quantile: float) -> list[Loss]:
-    def charge(p: float, y: float) -> tuple[float, float]:
+    def loss_and_slope(p: float, y: float) -> tuple[float, float]:
         slope = 1 - quantile if p > y else -quantile
         return slope * (p - y), slope
 
-    return _of_prediction(charge, x, y)
+    return _of_prediction(loss_and_slope, x, y)
 
 
 def Logistic(x: Rows, y: Vector) -> list[Loss]:
-    def charge(p: float, y: float) -> tuple[float, float]:
+    def loss_and_slope(p: float, y: float) -> tuple[float, float]:
         loss = max(-y * p, 0) + math.log1p(math.exp(-abs(p)))
         return loss, y * math.expm1(-loss)
 
-    return _of_prediction(charge, x, [1 if label > 0 else -1 for label in y])
+    return _of_prediction(loss_and_slope, x, [1 if label > 0 else -1 for label in y])
 
 
 def Hinge(x: Rows, y: Vector) -> list[Loss]:
-    def charge(p: float, y: float) -> tuple[float, float]:
+    def loss_and_slope(p: float, y: float) -> tuple[float, float]:
         return (1 - y * p, -y) if y * p < 1 else (0.0, 0.0)
 
-    return _of_prediction(charge, x, [1 if label > 0 else -1 for label in y])
+    return _of_prediction(loss_and_slope, x, [1 if label > 0 else -1 for label in y])
 
 
 def LogWealth(x: Rows) -> list[Loss]:

@@ -1,7 +1,9 @@
 # The losses of predictions that no kernel played.
 
 
-def charge(str kind, double quantile, const double[::1] predictions, const double[::1] y):
+def losses_and_slopes(
+    str kind, double quantile, const double[::1] predictions, const double[::1] y
+):
     """The loss of each prediction, and its slope. A loss is NaN where it is not defined."""
     cdef Py_ssize_t count = predictions.shape[0]
     if y.shape[0] != count:

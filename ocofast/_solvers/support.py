@@ -30,7 +30,7 @@ def proposal(domain: Domain, target: Floats, size: float) -> Floats | None:
             target, point = point, domain.project(point)
             if (moved := norm(point - target)) <= RESOLUTION * size:
                 break
-    except Exception:  # if it fails near the set as well, the next probe says so
+    except Exception:  # if it fails near the set as well, the next near step says so
         return None
     return point if moved <= 1e-6 * (size + norm(point)) else None
 
@@ -39,7 +39,7 @@ class Support(NamedTuple):
     """The set lies behind a plane: `normal . (u - point) <= 0` for all its points `u`."""
 
     point: Floats
-    normal: Floats  # nearly the negative of the direction that was probed
+    normal: Floats  # nearly the negative of the direction of the step
     tilt: float  # the norm of what it differs by
 
     @classmethod
@@ -62,7 +62,7 @@ class Support(NamedTuple):
         return max(fall, 0.0)
 
 
-def probe(
+def projected_step(
     domain: Domain, w: Floats, direction: Floats, size: float, distance: float, bend: float = 0.0
 ) -> tuple[Floats, float]:
     """A point of the set down the unit `direction` from `w`, and `Support.fall`.
@@ -91,8 +91,8 @@ def with_measured_diameter(domain: Domain, w: Floats) -> ConvexSet | None:
     """The same set, if planes on all sides of its point `w` prove a far smaller diameter."""
     if not isinstance(domain, ConvexSet) or domain.dim > MAX_ENCLOSED_DIM:
         return None
-    for stretch in (8, 256):
-        reach = stretch * math.sqrt(domain.dim) * size_at(domain, w)
+    for multiple in (8, 256):
+        reach = multiple * math.sqrt(domain.dim) * size_at(domain, w)
         widths, tilts = np.zeros((2, domain.dim))
         try:
             for i, sign in itertools.product(range(domain.dim), (1, -1)):

@@ -12,7 +12,7 @@ from ocofast._compiled import engine
 from ocofast._data import csr
 from ocofast._data.labels import with_names_if_moved
 from ocofast._data.tables import BLOCK_ENTRIES, Block
-from ocofast._solvers.past import Gathering, Past
+from ocofast._solvers.past import Past, PastBuilder
 from ocofast._solvers.problem import ACCEPTABLE, Solution, Unbounded, Unsolved
 from ocofast._util import checks
 from ocofast._util.checks import Floats, PerMember
@@ -40,7 +40,7 @@ class Best(NamedTuple):
     gap: PerMember
 
 
-class Found(NamedTuple):
+class Optima(NamedTuple):
     """Several best points, and whether the solver proved each. Each field has one entry a point."""
 
     point: Floats
@@ -89,7 +89,7 @@ def best_in_hindsight(
         return Best(point[0], np.asarray(loss).item(), np.asarray(gap).item())
     checks.fits_in_memory(8 * dim, "the best point in this dimension")
     chunks: Any = losses if is_stream(losses) else [losses]
-    gathered, totals, batch = Gathering(domain), engine.Totals(1, dim), None
+    builder, totals, batch = PastBuilder(domain), engine.Totals(1, dim), None
     rounds, names, given, curved = 0, domain._names, None, False
     for chunk in (as_losses(chunk, dim) for chunk in chunks):
         given, borrow = given or chunk._names, chunk is losses
@@ -99,12 +99,12 @@ def best_in_hindsight(
             _add_columns(totals, chunk, rounds)
             batch = chunk.x.shape[0] if len(chunk.x.shape) == 3 else batch
         else:
-            _gather(gathered, chunk, rounds, borrow)
+            _gather(builder, chunk, rounds, borrow)
             curved = True
         rounds += len(chunk)
     sums = totals.column_sums if rounds or batch is None else np.zeros((batch, dim))
     if curved:
-        found = _best_with_each(gathered.past(), domain, sums).best
+        found = _best_with_each(builder.past(), domain, sums).best
     else:
         found = best_linear(domain, sums).best
     if batch is None:
@@ -146,7 +146,7 @@ def proven_point(domain: Domain, losses: Losses) -> Floats:
     return point
 
 
-def best_linear(domain: Domain, sums: Floats) -> Found:
+def best_linear(domain: Domain, sums: Floats) -> Optima:
     """The best point for each row of summed linear losses. Each field has one entry a row."""
     if isinstance(domain, ConvexSet):
         return _best_with_each(Past.empty(domain.dim), domain, sums)
@@ -155,15 +155,15 @@ def best_linear(domain: Domain, sums: Floats) -> Found:
         if np.isinf(points).any():
             raise Unbounded(domain)
         _require_finite_loss(losses)
-    return Found(points, losses, np.zeros(len(sums)))
+    return Optima(points, losses, np.zeros(len(sums)))
 
 
-def _best_with_each(past: Past, domain: Domain, sums: Floats) -> Found:
+def _best_with_each(past: Past, domain: Domain, sums: Floats) -> Optima:
     pasts = (past.plus(Block("linear", row[None])) for row in sums)
     return _stacked([_best(each, domain) for each in pasts], domain.dim)
 
 
-def best_of_prefixes(domain: Domain, losses: Losses, lengths: ArrayLike) -> Found:
+def best_of_prefixes(domain: Domain, losses: Losses, lengths: ArrayLike) -> Optima:
     """The best point for each prefix of the losses. Each field has one entry a prefix.
 
     The data is read once, and each prefix starts from the point of the one before.
@@ -194,21 +194,21 @@ def _narrowed(domain: Domain, columns: Any) -> Domain:
     return Reals(len(columns))
 
 
-def _best_of_prefixes(domain: Domain, losses: Losses, lengths: ArrayLike) -> Found:
+def _best_of_prefixes(domain: Domain, losses: Losses, lengths: ArrayLike) -> Optima:
     stops, places = np.unique(np.asarray(lengths, np.intp), return_inverse=True)
-    gathered, start = Gathering(domain), 0
+    builder, start = PastBuilder(domain), 0
     found: list[Solution] = []
     for stop in stops:
-        _gather(gathered, losses[start:stop], start, borrow=True)
-        found.append(_best(gathered.past(), domain, found[-1].point if start else None))
+        _gather(builder, losses[start:stop], start, borrow=True)
+        found.append(_best(builder.past(), domain, found[-1].point if start else None))
         start = stop
-    return Found(*(field[places] for field in _stacked(found, domain.dim)))
+    return Optima(*(field[places] for field in _stacked(found, domain.dim)))
 
 
 def summed(losses: Losses, dim: int) -> Past:
     """The sum of one sequence, whose memory it may share."""
-    _gather(gathered := Gathering(Reals(dim)), losses, 0, borrow=True)
-    return gathered.past()
+    _gather(builder := PastBuilder(Reals(dim)), losses, 0, borrow=True)
+    return builder.past()
 
 
 def _add_columns(totals: engine.Totals, losses: Linear, first_round: int) -> None:
@@ -220,7 +220,7 @@ def _add_columns(totals: engine.Totals, losses: Linear, first_round: int) -> Non
             raise ValueError("the sum of the losses overflows")
 
 
-def _gather(gathered: Gathering, losses: Losses, first_round: int, borrow: bool) -> None:
+def _gather(builder: PastBuilder, losses: Losses, first_round: int, borrow: bool) -> None:
     """Add these losses. What is kept is copied, unless it may `borrow` their memory."""
     if isinstance(losses, Adversary):
         raise ValueError(
@@ -228,12 +228,12 @@ def _gather(gathered: Gathering, losses: Losses, first_round: int, borrow: bool)
             "own: use run(learner, adversary).best"
         )
     if isinstance(losses, Function):
-        gathered.add_function(losses, watch=not borrow)
+        builder.add_function(losses, watch=not borrow)
         return
     if not isinstance(losses, DataLosses):
         raise TypeError(f"{type(losses).__name__} is not a loss that can be minimized")
     for block in checked_blocks(losses, first_round):
-        gathered.add(block if borrow else block.copy())
+        builder.add(block if borrow else block.copy())
 
 
 def checked_blocks(losses: DataLosses, first_round: int = 0) -> Iterator[Block]:
@@ -264,7 +264,7 @@ def _require_finite_loss(loss: float | Floats) -> None:
         raise ValueError("the summed loss overflows, even at the best point: rescale the data")
 
 
-def _stacked(found: list[Solution], dim: int) -> Found:
+def _stacked(found: list[Solution], dim: int) -> Optima:
     points = np.array([one.point for one in found]).reshape(-1, dim)
     losses, gaps = np.array([one.loss for one in found]), np.array([one.gap for one in found])
-    return Found(points, losses, gaps, np.array([one.solved for one in found], bool))
+    return Optima(points, losses, gaps, np.array([one.solved for one in found], bool))

@@ -14,7 +14,7 @@ SLACK = 1e-4  # of the sizes at hand. It forgives single precision and finite di
 Played = tuple[int, Floats, float]  # a round, the point played in it, and the loss there
 
 
-class Fence:
+class MembershipTest:
     """Finds the points that lie outside a domain by more than rounding."""
 
     def __init__(self, domain: Domain) -> None:

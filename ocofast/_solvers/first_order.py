@@ -13,9 +13,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ocofast._solvers.geometry import inner_point, origin
-from ocofast._solvers.probes import Support, proposal, size_at
-from ocofast._solvers.problem import EPSILON, FAR, TOLERANCE, Oracle, Problem, Solution, Unbounded
+from ocofast._solvers.problem import (
+    EPSILON,
+    FAR,
+    TOLERANCE,
+    FirstOrderOracle,
+    Problem,
+    Solution,
+    Unbounded,
+)
 from ocofast._solvers.structured import minimize
+from ocofast._solvers.support import Support, proposal, size_at
 from ocofast._solvers.terms import Cuts, Squares
 from ocofast._util.checks import Floats
 from ocofast.domains import Box, ConvexSet, Domain, Reals, Simplex, norm
@@ -37,7 +45,9 @@ class Tangent(NamedTuple):
 class Search:
     """Minimizes `oracle + problem`, and remembers the best point and the latest tangents."""
 
-    def __init__(self, oracle: Oracle, problem: Problem, domain: Domain, start: Floats) -> None:
+    def __init__(
+        self, oracle: FirstOrderOracle, problem: Problem, domain: Domain, start: Floats
+    ) -> None:
         self.oracle, self.problem, self.domain = oracle, problem, domain
         room = max(min(60 + 10 * len(start), 400), 2 * min(len(start), MAX_SURROUNDED_DIM) + 2)
         self.tangents: deque[Tangent] = deque(maxlen=room)
@@ -234,7 +244,7 @@ def _updated_root(root: Floats | None, step: Floats, change: Floats) -> Floats:
 
 @np.errstate(all="ignore")
 def minimize_oracle(
-    oracle: Oracle, problem: Problem, domain: Domain, start: Floats | None = None
+    oracle: FirstOrderOracle, problem: Problem, domain: Domain, start: Floats | None = None
 ) -> Solution:
     """The best point of `oracle + problem`, and a proof."""
     search = _begin(oracle, problem, domain, start)
@@ -265,7 +275,9 @@ def _finish(search: Search) -> None:
         search.prove_by_tangent(level)  # steep tangents can hide it among the cuts
 
 
-def _begin(oracle: Oracle, problem: Problem, domain: Domain, start: Floats | None) -> Search:
+def _begin(
+    oracle: FirstOrderOracle, problem: Problem, domain: Domain, start: Floats | None
+) -> Search:
     """Start where the oracle has a value: a logarithm, for one, has none at the origin."""
     first = origin(domain) if start is None else start
     try:
@@ -277,7 +289,9 @@ def _begin(oracle: Oracle, problem: Problem, domain: Domain, start: Floats | Non
         return Search(oracle, problem, domain, inner)
 
 
-def least_norm_of_oracle(oracle: Oracle, problem: Problem, domain: Domain, w: Floats) -> Floats:
+def least_norm_of_oracle(
+    oracle: FirstOrderOracle, problem: Problem, domain: Domain, w: Floats
+) -> Floats:
     """From one best point to about the one of least norm, by way of a small ridge penalty."""
     nearest, size = origin(domain), float(norm(w))
     try:

@@ -1,0 +1,1 @@
+"""What stands behind a reported regret: curves at checkpoints, and checks of its premises."""
