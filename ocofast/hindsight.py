@@ -12,11 +12,12 @@ from ocofast._compiled import engine
 from ocofast._data import csr
 from ocofast._data.labels import with_names_if_moved
 from ocofast._data.tables import BLOCK_ENTRIES, Block
+from ocofast._solvers.geometry import is_all_of_space
 from ocofast._solvers.past import Past, PastBuilder
 from ocofast._solvers.problem import ACCEPTABLE, Solution, Unbounded, Unsolved
 from ocofast._util import checks
 from ocofast._util.checks import Floats, PerMember
-from ocofast.domains import Ball, Box, ConvexSet, Domain, L1Ball, Reals, as_domain
+from ocofast.domains import Domain, Reals, as_domain
 from ocofast.losses import (
     Adversary,
     DataLosses,
@@ -84,8 +85,8 @@ def best_in_hindsight(
     (array([2.]), 10.0, True)
     """
     dim = as_domain(domain).dim
-    if isinstance(losses, Supervised) and _can_narrow(domain, as_losses(losses, dim)):
-        point, loss, gap, _ = best_of_prefixes(domain, losses, [len(losses)])
+    if isinstance(losses, Supervised) and csr.is_sparse(losses.x):
+        point, loss, gap, _ = best_of_prefixes(domain, as_losses(losses, dim), [len(losses)])
         return Best(point[0], np.asarray(loss).item(), np.asarray(gap).item())
     checks.fits_in_memory(8 * dim, "the best point in this dimension")
     chunks: Any = losses if is_stream(losses) else [losses]
@@ -117,7 +118,7 @@ def least_linear_loss(domain: Domain, sums: Floats) -> Floats:
 
     It is +inf where the solver fails, so that a run goes on and only its regret is refused.
     """
-    if not isinstance(domain, ConvexSet):
+    if domain._minimizes_linear:
         return domain._minimize(sums)[0]
     try:
         found = best_linear(domain, sums)
@@ -148,7 +149,7 @@ def proven_point(domain: Domain, losses: Losses) -> Floats:
 
 def best_linear(domain: Domain, sums: Floats) -> Optima:
     """The best point for each row of summed linear losses. Each field has one entry a row."""
-    if isinstance(domain, ConvexSet):
+    if not domain._minimizes_linear:
         return _best_with_each(Past.empty(domain.dim), domain, sums)
     losses, points = domain._minimize(sums, with_points=True)
     if not all(map(math.isfinite, losses.tolist())):
@@ -168,30 +169,20 @@ def best_of_prefixes(domain: Domain, losses: Losses, lengths: ArrayLike) -> Opti
 
     The data is read once, and each prefix starts from the point of the one before.
     """
-    if not (isinstance(losses, Supervised) and _can_narrow(domain, losses)):
+    if not (isinstance(losses, Supervised) and csr.is_sparse(losses.x)):
         return _best_of_prefixes(domain, losses, lengths)
+    # The solvers are dense, so they are spared the columns that have no entries.
     narrow = copy.copy(losses)
     used, narrow.x = csr.without_empty_columns(losses.x)
-    found = _best_of_prefixes(_narrowed(domain, used), narrow, lengths)
+    if (restricted := domain._restricted(used)) is None:
+        return _best_of_prefixes(domain, losses, lengths)
+    found = _best_of_prefixes(restricted, narrow, lengths)
     checks.fits_in_memory(np.size(found.loss) * domain.dim, "the best points")
     points = np.zeros((np.size(found.loss), domain.dim))
-    if isinstance(domain, Box):
-        points += domain.project(np.zeros(domain.dim))
+    if np.any(first := domain._first_point()):  # untouched zeros take no memory
+        points += first
     points[:, used] = found.point
     return found._replace(point=points)
-
-
-def _can_narrow(domain: Domain, losses: Any) -> bool:
-    """Whether the solvers, which are dense, may leave out the columns that have no entries."""
-    return csr.is_sparse(losses.x) and isinstance(domain, Reals | Ball | L1Ball | Box)
-
-
-def _narrowed(domain: Domain, columns: Any) -> Domain:
-    if isinstance(domain, Box):
-        return Box(domain.lower[columns], domain.upper[columns])
-    if isinstance(domain, Ball | L1Ball):
-        return type(domain)(len(columns), domain.radius)
-    return Reals(len(columns))
 
 
 def _best_of_prefixes(domain: Domain, losses: Losses, lengths: ArrayLike) -> Optima:
@@ -252,7 +243,7 @@ def checked_blocks(losses: DataLosses, first_round: int = 0) -> Iterator[Block]:
 def _best(past: Past, domain: Domain, start: Floats | None = None) -> Solution:
     problem = past.problem()
     found = past.best(problem, domain, start)
-    if isinstance(domain, Reals) and problem.smooth and problem.terms and not past.functions:
+    if is_all_of_space(domain) and problem.smooth and problem.terms and not past.functions:
         point = past.least_norm(problem, domain, found)  # cheap here, and what users expect
         found = found._replace(point=point, loss=problem.value(point))
     _require_finite_loss(found.loss + past.scatter)

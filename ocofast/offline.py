@@ -13,7 +13,8 @@ from ocofast._solvers.problem import EPSILON, FirstOrderOracle
 from ocofast._solvers.terms import triangular
 from ocofast._util import checks
 from ocofast._util.checks import Floats
-from ocofast.domains import Domain, Reals, as_domain, norm
+from ocofast._util.linalg import norm
+from ocofast.domains import Domain, Reals, as_domain
 from ocofast.hindsight import checked_blocks, summed
 from ocofast.losses import (
     DataLosses,

@@ -13,7 +13,7 @@ from ocofast._regret.curves import Curve
 from ocofast._solvers.problem import Unsolved
 from ocofast._util.checks import Floats, PerMember, Recorded
 from ocofast._util.summary import by_member, figure, settings, summary
-from ocofast.domains import ConvexSet, Domain, Reals
+from ocofast.domains import Domain, Reals
 from ocofast.hindsight import (
     Best,
     Optima,
@@ -148,7 +148,7 @@ class Result:
     ) -> None:
         self._history, self._curve, self._bound = history, curve, bound
         self._batch = batch = learner._batch
-        if isinstance(history.domain, ConvexSet):
+        if history.domain._user_defined:
             history.last_points = np.atleast_2d(learner.weights)
         self.learner_name, self.rounds, self.names = learner._title, rounds, learner._names
         if batch:
@@ -207,7 +207,7 @@ class Result:
             raise ValueError(history.why_not)
         if history.linear:
             require_least(history.domain, best_losses := curve.best_losses)
-            if isinstance(history.domain, ConvexSet):
+            if history.domain._user_defined:
                 with suppress(Unbounded):
                     history.best(self.rounds)  # evidence against it tells against the curve too
         else:
@@ -257,7 +257,7 @@ class Result:
     def __repr__(self) -> str:
         """Regret and the bound are shown if they are known, or cost next to nothing to find."""
         fields = {"total_loss": self.total_loss}
-        cheap = self._history.linear and not isinstance(self._history.domain, ConvexSet)
+        cheap = self._history.linear and self._history.domain._minimizes_linear
         known = cheap or "best" in vars(self)
         note = None if known else "The regret needs a solver: read .regret to find it."
         if known:

@@ -28,7 +28,9 @@ def python(*arguments, cwd):
 def project(tmp_path_factory):
     copy = tmp_path_factory.mktemp("project")
     for folder in ("src", "ocofast", "tests"):
-        shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("*.so", "*.pyd"))
+        shutil.copytree(
+            ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("*.so", "*.pyd")
+        )
     for file in ("setup.py", "pyproject.toml", "README.md"):
         shutil.copy(ROOT / file, copy)
     page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar, final
 
 import numpy as np
@@ -42,7 +42,10 @@ class Projector:
         radius: float = 0,
         bounds: _Floats | None = None,
         function: Callable[[_Floats], _Floats] | None = None,
+        arrays: Sequence[ArrayLike] = (),
     ) -> None: ...
+    @property
+    def shift_invariant(self) -> bool: ...
     @property
     def minimizes_linear(self) -> bool: ...
     def project(self, x: _Floats, out: _Floats, threads: int) -> bool: ...

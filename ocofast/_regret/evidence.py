@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ocofast._util.checks import Floats
-from ocofast.domains import Box, Domain, Reals
+from ocofast.domains import Domain
 from ocofast.losses import Function
 
 SLACK = 1e-4  # of the sizes at hand. It forgives single precision and finite differences
@@ -20,13 +20,14 @@ class MembershipTest:
     def __init__(self, domain: Domain) -> None:
         # A point that has shrunk still carries the rounding of the larger ones before it.
         self._domain, self._size = domain, np.float64(1e-3 * min(domain.diameter or 1.0, 1.0))
+        self._known = domain._constraints
 
     def first_outside(self, points: Floats) -> int | None:
-        if isinstance(self._domain, Reals) or not len(points):
+        if (self._known and self._known.is_all_of_space) or not len(points):
             return None
         nearest = self._domain.project(points)
         misses, sizes = np.abs(points - nearest), np.abs(nearest)
-        if not isinstance(self._domain, Box):  # whose coordinates each have their own scale
+        if not (self._known and self._known.is_box):  # there each coordinate has its own scale
             misses, sizes = misses.sum(axis=1, keepdims=True), sizes.sum(axis=1, keepdims=True)
         self._size = np.maximum(self._size, sizes.max(axis=0))
         outside = (misses > SLACK * self._size).any(axis=1)

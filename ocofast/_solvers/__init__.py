@@ -3,7 +3,7 @@
 Each module uses only those before it.
 
 - `terms`, `problem`: a sum of losses as tables of rows.
-- `geometry`, `support`: built-in domains, and sets that are known by their projections.
+- `geometry`, `support`: sets with constraints, and sets that are known by their projections.
 - `systems`, `certificate`: Newton steps and lower bounds.
 - `linear`, `newton`, `interior`, `hull`: the methods. `structured` chooses among them.
 - `ties`: the least norm among best points. `first_order`: losses given as Python functions.

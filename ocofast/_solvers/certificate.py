@@ -10,10 +10,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ocofast._solvers.geometry import constraints
 from ocofast._solvers.problem import RESOLUTION, Problem, Solution
 from ocofast._solvers.terms import Smooth
 from ocofast._util.checks import Floats
-from ocofast.domains import Domain, Simplex
+from ocofast.domains import Domain
 
 
 def certify(problem: Problem, domain: Domain, w: Floats, slopes: Sequence[Floats]) -> Solution:
@@ -63,7 +64,8 @@ def descent(domain: Domain, w: Floats, gradient: Floats, noise: Floats, pull: fl
     Entries within `noise` of balance count as balanced: no arithmetic can make a sum exactly
     zero, and on an open side the smallest remainder would fall for ever.
     """
-    level = float(gradient @ w) / domain.radius if isinstance(domain, Simplex) else 0.0
+    total = constraints(domain).total
+    level = 0.0 if total is None else float(gradient @ w) / total
     excess = gradient - level
     balanced = np.where(np.abs(excess) <= noise, 0.0, excess)
     fall = float(balanced @ w - domain._minimize(balanced[None])[0][0])

@@ -12,7 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ocofast._solvers.geometry import inner_point, origin
+from ocofast._solvers.geometry import (
+    constraints,
+    inner_point,
+    is_explicit,
+    origin,
+)
 from ocofast._solvers.problem import (
     EPSILON,
     FAR,
@@ -26,7 +31,8 @@ from ocofast._solvers.structured import minimize
 from ocofast._solvers.support import Support, proposal, size_at
 from ocofast._solvers.terms import Cuts, Squares
 from ocofast._util.checks import Floats
-from ocofast.domains import Box, ConvexSet, Domain, Reals, Simplex, norm
+from ocofast._util.linalg import norm
+from ocofast.domains import Box, Domain, Reals
 
 MAX_DENSE_DIM = 200  # beyond it, curvature is one number and not a matrix
 MAX_SURROUNDED_DIM = 1000  # beyond it, tangents on all sides of a point are too many
@@ -54,8 +60,8 @@ class Search:
         self.best = Solution(start, math.inf)
         self.limit = FAR * (1 + float(norm(start)))
         self.first_loss = self._record(start, *oracle(start))
-        # The cuts stand for a `ConvexSet` too, since minimizing on it would be slow.
-        self.space = Reals(domain.dim) if isinstance(domain, ConvexSet) else domain
+        # The cuts stand for a set without constraints too, since minimizing on it would be slow.
+        self.space = domain if is_explicit(domain) else Reals(domain.dim)
 
     @property
     def size(self) -> float:
@@ -117,9 +123,9 @@ class Search:
         return loss
 
     def descend(self) -> None:
-        """Proximal BFGS; in many dimensions or on a `ConvexSet`, Barzilai and Borwein's steps."""
+        """Proximal BFGS; in many dimensions or by projections, Barzilai and Borwein's steps."""
         w, loss, gradient = self.best.point, self.best.loss, self.gradient
-        dense = len(w) <= MAX_DENSE_DIM and not isinstance(self.domain, ConvexSet)
+        dense = len(w) <= MAX_DENSE_DIM and is_explicit(self.domain)
         bend, matrix = float(norm(gradient)) / self.size or 1.0, None
         recent, stalls = deque([loss], maxlen=1 if dense else 10), 0
         for _ in range(MAX_SMOOTH_STEPS if self.space is self.domain else 100 + 20 * len(w)):
@@ -284,7 +290,11 @@ def _begin(
         return Search(oracle, problem, domain, first)
     except (ValueError, ArithmeticError):
         inner = domain.project(np.full(domain.dim, min(domain.diameter / 4 / domain.dim, 1.0)))
-        if not isinstance(domain, ConvexSet | Simplex) and math.isfinite(domain.diameter):
+        if (
+            is_explicit(domain)
+            and constraints(domain).total is None
+            and math.isfinite(domain.diameter)
+        ):
             inner = (inner + inner_point(domain, problem)) / 2
         return Search(oracle, problem, domain, inner)
 

@@ -1,4 +1,4 @@
-"""What the solvers need to know of the built-in domains."""
+"""What the solvers work out from a domain's constraints."""
 
 import math
 
@@ -6,16 +6,33 @@ import numpy as np
 
 from ocofast._solvers.problem import Problem
 from ocofast._util.checks import Floats
-from ocofast.domains import Ball, Box, Domain, L1Ball, Simplex, norm
+from ocofast._util.linalg import norm
+from ocofast.domains.base import Constraints, Domain
+
+
+def is_explicit(domain: Domain) -> bool:
+    """Whether constraints describe it. If not, it is known by its projection."""
+    return domain._constraints is not None
+
+
+def constraints(domain: Domain) -> Constraints:
+    """Those that are known."""
+    return domain._constraints or Constraints()
+
+
+def is_all_of_space(domain: Domain) -> bool:
+    return is_explicit(domain) and constraints(domain).is_all_of_space
+
+
+def sum_normal(domain: Domain) -> Floats | None:
+    """That of the plane in which the coordinates have their fixed sum, if they have one."""
+    return None if constraints(domain).total is None else np.ones(domain.dim)
 
 
 def bounds(domain: Domain, problem: Problem | None = None) -> tuple[Floats, Floats]:
     """The bounds on single coordinates. Entropy holds those without prior weight at zero."""
-    lower, upper = np.full(domain.dim, -math.inf), np.full(domain.dim, math.inf)
-    if isinstance(domain, Box):
-        lower, upper = domain.lower, domain.upper
-    elif isinstance(domain, Simplex):
-        lower = np.zeros(domain.dim)
+    known = constraints(domain)
+    lower, upper = np.full(domain.dim, known.lower), np.full(domain.dim, known.upper)
     if problem is not None and problem.prior is not None:
         upper = np.where(problem.prior > 0, upper, lower)
     return lower, upper
@@ -31,22 +48,15 @@ def restored(domain: Domain, w: Floats) -> Floats:
 
     A projection would shift all coordinates alike, and so wipe out the tiny one of a huge column.
     """
-    if isinstance(domain, Simplex):
-        w = np.maximum(w, 0)
-        return w * (domain.radius / w.sum())
-    if isinstance(domain, Ball | L1Ball):
-        length = norm(w) if isinstance(domain, Ball) else np.abs(w).sum()
-        return w * (domain.radius / length) if length > domain.radius else w
-    return np.clip(w, domain.lower, domain.upper) if isinstance(domain, Box) else w
-
-
-def shrunk(domain: Domain, unit: float) -> Domain:
-    """The domain, counted in `unit`."""
-    if isinstance(domain, Box):
-        return Box(domain.lower / unit, domain.upper / unit)
-    if isinstance(domain, Simplex | Ball | L1Ball):
-        return type(domain)(domain.dim, min(domain.radius / unit, 1e290))
-    return domain
+    lower, upper, total, l1_radius, l2_radius = constraints(domain)
+    if (radius := l2_radius if l1_radius is None else l1_radius) is not None:
+        length = norm(w) if l1_radius is None else np.abs(w).sum()
+        return w * (radius / length) if length > radius else w
+    w = np.clip(w, lower, upper)
+    if total is None or not (loose := np.where(w < upper, w, 0.0)).any():
+        return w
+    held = w - loose
+    return np.clip(held + loose * ((total - held.sum()) / loose.sum()), lower, upper)
 
 
 def inner_point(domain: Domain, problem: Problem, beside: Floats | None = None) -> Floats:
@@ -55,16 +65,22 @@ def inner_point(domain: Domain, problem: Problem, beside: Floats | None = None) 
     It is as far off them as the point `beside` is large.
     """
     lower, upper = bounds(domain, problem)
+    if (total := constraints(domain).total) is not None:
+        shares = np.minimum(problem.natural_sizes(beside), total) * (upper > 0)
+        return _below_caps(shares * (total / shares.sum()), upper, total)
     nearest = origin(domain)
-    if beside is None and not isinstance(domain, Simplex):
-        beside = nearest
-    sizes = problem.natural_sizes(beside)
-    if isinstance(domain, Simplex):
-        shares = np.minimum(sizes, domain.radius) * (upper > 0)
-        return shares * (domain.radius / shares.sum())
+    sizes = problem.natural_sizes(nearest if beside is None else beside)
     margin = np.minimum(np.where(np.isfinite(sizes), sizes / domain.dim, 1), upper / 2 - lower / 2)
     margin = np.maximum(margin, np.minimum(1e-6 * np.abs(nearest), upper / 2 - lower / 2))
     return np.clip(0.0, lower + margin, upper - margin)
+
+
+def _below_caps(w: Floats, caps: Floats, total: float) -> Floats:
+    """Draw `w` towards the point that fills the same part of each cap."""
+    if np.isinf(caps[caps > 0]).all():
+        return w
+    even = np.minimum(caps, total) * (total / np.minimum(caps, total).sum())
+    return even + min(1.0, 0.9 * room(caps - even, even - w)) * (w - even)
 
 
 def room(slack: Floats, change: Floats) -> float:

@@ -1,4 +1,4 @@
-"""Losses on a set that is known only through its projection: simplicial decomposition.
+"""Losses on a set without constraints, known through its projection: simplicial decomposition.
 
 Projected gradient steps of several lengths give points of the set. The loss is then minimized
 exactly over their convex hull, which is a problem on a simplex, and the slopes there give the
@@ -17,7 +17,8 @@ from ocofast._solvers.problem import FAR, Problem, Solution, Unbounded
 from ocofast._solvers.support import Support, projected_step, proposal, slide
 from ocofast._solvers.terms import Kinks, Squares
 from ocofast._util.checks import Floats
-from ocofast.domains import ConvexSet, Domain, Reals, Simplex, norm
+from ocofast._util.linalg import norm
+from ocofast.domains import Domain, Reals, Simplex
 
 MAX_STEPS = 300
 REACHES = (1e-3, 0.1, 8.0, 1e3, 1e7)  # of the steps beside the first, in units of the hull's size
@@ -26,7 +27,7 @@ Minimize = Callable[[Problem, Domain, Floats | None], Solution]
 
 
 def minimize_on_hull(
-    problem: Problem, domain: ConvexSet, start: Floats, minimize: Minimize
+    problem: Problem, domain: Domain, start: Floats, minimize: Minimize
 ) -> Solution:
     points = np.array([start, origin(domain)])
     weights, best = np.array([1.0, 0.0]), Solution(start, problem.value(start))
@@ -112,6 +113,11 @@ def _explore(
     lowest = min(points, key=lambda point: direction @ point)
     beyond = projected_step(domain, lowest, direction, size, distance + norm(lowest - w))[1]
     fall = min(fall, max(float(direction @ (w - lowest)) + beyond, 0.0))
+    if domain._minimizes_linear:  # Frank and Wolfe's vertex, and their gap
+        (least,), (vertex,) = domain._minimize(direction[None], with_points=True)
+        if np.isfinite(vertex).all():
+            points.append(vertex)
+            fall = min(fall, max(float(direction @ w - least), 0.0))
     return np.array(points), length * fall
 
 

@@ -11,12 +11,18 @@ from typing import TypeAlias
 import numpy as np
 
 from ocofast._solvers.certificate import certify
-from ocofast._solvers.geometry import bounds, restored, room
+from ocofast._solvers.geometry import (
+    bounds,
+    constraints,
+    restored,
+    room,
+    sum_normal,
+)
 from ocofast._solvers.problem import EPSILON, Expansion, Problem, Solution
 from ocofast._solvers.systems import Mask, Rows, Solve, ball_steps, flat_steps
 from ocofast._solvers.terms import LONG, Cuts, Kinks
 from ocofast._util.checks import Floats
-from ocofast.domains import Ball, Domain, L1Ball, Simplex
+from ocofast.domains import Domain
 
 MAX_STEPS = 200
 
@@ -191,9 +197,9 @@ class Path:
         self.free = lower < upper
         product = self._first_product(np.minimum(w - lower, upper - w))
         self.walls: L1Pairs | BoundPairs = (
-            L1Pairs(domain.radius, w, product)
-            if isinstance(domain, L1Ball)
-            else BoundPairs(lower, upper, w, product)
+            BoundPairs(lower, upper, w, product)
+            if (radius := constraints(domain).l1_radius) is None
+            else L1Pairs(radius, w, product)
         )
         self.pairs: list[Pairs] = [self.walls, *self.of_terms.values()]
         self.totals: list[float] = []
@@ -203,8 +209,8 @@ class Path:
         """Large enough that the walls can hold the first gradient."""
         model = self.problem.expand(self.w)
         gradient = self.problem.gradient(self.w, self.slopes(model.slopes))
-        if isinstance(self.domain, L1Ball):
-            distances = np.full(len(self.w), self.domain.radius / len(self.w))
+        if (radius := constraints(self.domain).l1_radius) is not None:
+            distances = np.full(len(self.w), radius / len(self.w))
         spans = np.minimum(distances, self.problem.natural_sizes(self.w))
         work = np.abs(gradient) * np.where(np.isfinite(distances), spans, 0)
         products = [(pairs.slack * pairs.price).mean() for pairs in self.of_terms.values()]
@@ -261,10 +267,9 @@ class Path:
         for pairs in self.pairs:
             more_rows, more_diagonal = pairs.curvature()
             rows, diagonal = rows + more_rows, diagonal + more_diagonal
-        if isinstance(self.domain, Ball):
-            return ball_steps(rows, diagonal, self.w, self.domain.radius, self.careful)
-        normal = np.ones(len(self.w)) if isinstance(self.domain, Simplex) else None
-        return flat_steps(rows, diagonal, self.free, normal, self.careful)
+        if (radius := constraints(self.domain).l2_radius) is not None:
+            return ball_steps(rows, diagonal, self.w, radius, self.careful)
+        return flat_steps(rows, diagonal, self.free, sum_normal(self.domain), self.careful)
 
     def _direction(
         self, model: Expansion, steps: Solve, targets: list[Floats]
@@ -337,7 +342,7 @@ def _rebalanced(
     """
     terms = [term for term in problem.terms if isinstance(term, Kinks)]
     lower, upper = bounds(domain)
-    normal = np.ones(len(w)) if isinstance(domain, Simplex) else None
+    normal = sum_normal(domain)
     for _ in range(4):
         rows = [(t.x, (s - t.left) * (t.right - s)) for t, s in zip(terms, slopes, strict=True)]
         steps = flat_steps(rows, np.zeros(len(w)), (lower < w) & (w < upper), normal, careful=True)

@@ -8,13 +8,14 @@ from ocofast._solvers.geometry import origin
 from ocofast._solvers.problem import EPSILON, FAR, Solution, Unbounded
 from ocofast._solvers.support import projected_step, proposal, size_at, slide
 from ocofast._util.checks import Floats
-from ocofast.domains import ConvexSet, Domain, norm
+from ocofast._util.linalg import norm
+from ocofast.domains import Domain
 
 MAX_STEPS = 400
 
 
 def minimize_linear(domain: Domain, gradient: Floats) -> Solution:
-    if isinstance(domain, ConvexSet):
+    if not domain._minimizes_linear:
         return _by_projection(domain, gradient)
     (loss,), (point,) = domain._minimize(gradient[None], with_points=True)
     if np.isinf(point).any():
@@ -22,7 +23,7 @@ def minimize_linear(domain: Domain, gradient: Floats) -> Solution:
     return Solution(point, float(loss), float(loss))
 
 
-def _by_projection(domain: ConvexSet, gradient: Floats) -> Solution:
+def _by_projection(domain: Domain, gradient: Floats) -> Solution:
     """Projected gradient steps. They grow only where short ones stall, as on a level edge."""
     start, length = origin(domain), float(norm(gradient))
     if not length or not domain.diameter:

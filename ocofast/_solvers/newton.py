@@ -9,24 +9,30 @@ import math
 import numpy as np
 
 from ocofast._solvers.certificate import certify
-from ocofast._solvers.geometry import bounds, restored, room
+from ocofast._solvers.geometry import (
+    bounds,
+    constraints,
+    restored,
+    room,
+    sum_normal,
+)
 from ocofast._solvers.problem import Expansion, Problem, Solution
 from ocofast._solvers.systems import ball_steps, flat_steps
 from ocofast._util.checks import Floats
-from ocofast.domains import Ball, Domain, L1Ball, Simplex
+from ocofast.domains import Domain
 
 
 def newton(problem: Problem, domain: Domain, w: Floats, steps: int, careful: bool) -> Solution:
-    best, settled = Solution(w, math.inf), 0
+    best, settled, l1_radius = Solution(w, math.inf), 0, constraints(domain).l1_radius
     for _ in range(steps):
         model = problem.expand(w)
         step, lower, upper = _step(model, domain, w, careful)
         if not np.isfinite(step).all():
             break
         longest = room(np.concatenate([w - lower, upper - w]), np.concatenate([step, -step]))
-        if isinstance(domain, L1Ball) and not _presses_outward(domain, w, model.gradient):
+        if l1_radius is not None and not _presses_outward(l1_radius, w, model.gradient):
             used = np.abs(w).sum(keepdims=True)
-            longest = max(room(domain.radius - used, used - np.abs(w + step).sum()), 0.0)
+            longest = max(room(l1_radius - used, used - np.abs(w + step).sum()), 0.0)
         promised = -float(model.gradient @ step)
         if promised > problem.rounding(w, model.value, model.slopes) + 1e-300:
             length = _search(problem, domain, w, step, model.value, promised, longest)
@@ -50,17 +56,17 @@ def _step(
 ) -> tuple[Floats, Floats, Floats]:
     """The step, and the bounds of the face in which it is taken."""
     lower, upper = bounds(domain)
-    gradient, normal = model.gradient, None
-    if isinstance(domain, Ball):
-        steps = ball_steps(model.rows, model.diagonal, w, domain.radius, careful)
+    known, gradient, normal = constraints(domain), model.gradient, sum_normal(domain)
+    if known.l2_radius is not None:
+        steps = ball_steps(model.rows, model.diagonal, w, known.l2_radius, careful)
         return steps(gradient), lower, upper
-    if isinstance(domain, Simplex):
-        normal = np.ones(len(w))
-    elif isinstance(domain, L1Ball) and _presses_outward(domain, w, gradient):
+    if known.l1_radius is not None and _presses_outward(known.l1_radius, w, gradient):
         normal = np.where(np.where(w == 0, -gradient, w) > 0, 1.0, -1.0)
         lower, upper = np.where(normal > 0, 0.0, lower), np.where(normal < 0, 0.0, upper)
     if normal is not None:
-        gradient = gradient - normal * (gradient @ w) / (normal @ w)
+        loose = np.where(w < upper, w, 0.0)  # one on a bound says nothing of the multiplier
+        loose = loose if loose.any() else w
+        gradient = gradient - normal * (gradient @ loose) / (normal @ loose)
     held = ((w <= lower) & (gradient >= 0)) | ((w >= upper) & (gradient <= 0))
     while True:
         step = flat_steps(model.rows, model.diagonal, ~held, normal, careful)(gradient)
@@ -70,8 +76,8 @@ def _step(
         held |= leaving
 
 
-def _presses_outward(domain: L1Ball, w: Floats, gradient: Floats) -> bool:
-    return bool(np.abs(w).sum() >= domain.radius * (1 - 1e-9) and gradient @ w < 0)
+def _presses_outward(l1_radius: float, w: Floats, gradient: Floats) -> bool:
+    return bool(np.abs(w).sum() >= l1_radius * (1 - 1e-9) and gradient @ w < 0)
 
 
 def _moved(domain: Domain, w: Floats, step: Floats, lower: Floats, upper: Floats) -> Floats:

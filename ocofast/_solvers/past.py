@@ -13,7 +13,7 @@ import numpy as np
 from ocofast._compiled import engine
 from ocofast._data.tables import Block
 from ocofast._solvers.first_order import least_norm_of_oracle, minimize_oracle
-from ocofast._solvers.geometry import origin
+from ocofast._solvers.geometry import is_explicit, origin
 from ocofast._solvers.problem import ACCEPTABLE, Problem, Solution
 from ocofast._solvers.structured import minimize
 from ocofast._solvers.support import with_measured_diameter
@@ -21,8 +21,9 @@ from ocofast._solvers.terms import Term, term_of
 from ocofast._solvers.ties import least_norm
 from ocofast._util import checks
 from ocofast._util.checks import Floats
+from ocofast._util.linalg import norm
 from ocofast._util.saving import saved_array
-from ocofast.domains import ConvexSet, Domain, norm
+from ocofast.domains import Domain
 from ocofast.losses import Function
 
 
@@ -161,7 +162,7 @@ class Past:
         if self.functions:
             return minimize_oracle(self.oracle, problem, domain, start)
         found = minimize(problem, domain, start)
-        if not found.solved and isinstance(domain, ConvexSet) and math.isinf(domain.diameter):
+        if not found.solved and not is_explicit(domain) and math.isinf(domain.diameter):
             # Without a diameter, it can take tangents on all sides of the point to prove it.
             nothing = Problem.of(domain.dim)
             found = found.merged(minimize_oracle(problem.oracle, nothing, domain, found.point))

@@ -6,7 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from ocofast._solvers.certificate import certify, proven
-from ocofast._solvers.geometry import bounds, inner_point, origin, restored, shrunk
+from ocofast._solvers.geometry import (
+    bounds,
+    constraints,
+    inner_point,
+    is_all_of_space,
+    is_explicit,
+    origin,
+    restored,
+)
 from ocofast._solvers.hull import minimize_on_hull
 from ocofast._solvers.interior import interior
 from ocofast._solvers.linear import minimize_linear
@@ -15,7 +23,8 @@ from ocofast._solvers.problem import ACCEPTABLE, RESOLUTION, Problem, Solution, 
 from ocofast._solvers.support import projected_step, proposal, size_at
 from ocofast._solvers.terms import Cuts, Growth, Kinks, Margins, Term, triangular
 from ocofast._util.checks import Floats
-from ocofast.domains import Ball, Box, ConvexSet, Domain, L1Ball, Reals, Simplex, norm
+from ocofast._util.linalg import norm
+from ocofast.domains import Ball, Domain, Reals
 
 
 @np.errstate(all="ignore")  # trial points may overflow; they lose to any that does not
@@ -25,16 +34,16 @@ def minimize(problem: Problem, domain: Domain, start: Floats | None = None) -> S
         if not problem.pull:
             return minimize_linear(domain, problem.linear)
         target = problem.centre - problem.linear / problem.pull
-        if isinstance(domain, ConvexSet):
+        if not is_explicit(domain):
             return _nearest(problem, domain, target)
         w = domain.project(target)
         return Solution(w, problem.value(w), problem.value(w))
-    if isinstance(domain, Box) and np.isinf(bounds(domain)).all():
+    if is_all_of_space(domain):
         domain = Reals(domain.dim)
     if start is not None and math.isinf(problem.value(start)):
         start = None
-    if isinstance(domain, ConvexSet):
-        return _on_convex_set(problem, domain, start)
+    if not is_explicit(domain):
+        return _by_projections(problem, domain, start)
     if problem.consists_of(Growth) and rises_for_ever(problem.terms[0], domain):
         _feasible(problem, domain, inner_point(domain, problem))  # certain ruin is the worse fault
         raise Unbounded(domain)
@@ -84,14 +93,14 @@ def rises_for_ever(term: Term, domain: Domain) -> bool:
     return bool(answer.fun < -1e-6)
 
 
-def _projected(domain: ConvexSet, target: Floats) -> Floats:
+def _projected(domain: Domain, target: Floats) -> Floats:
     """The projection, or any point of the set if it fails."""
     fallback = origin(domain)  # first, so that the diameter can expose a wild answer
     point = proposal(domain, target, size_at(domain, fallback))
     return fallback if point is None else point
 
 
-def _nearest(problem: Problem, domain: ConvexSet, target: Floats) -> Solution:
+def _nearest(problem: Problem, domain: Domain, target: Floats) -> Solution:
     """A linear loss with a pull is a distance from `target`, which may be too far to project."""
     w = _projected(domain, target)
     value, size, distance = problem.value(w), size_at(domain, w), float(norm(w - target))
@@ -104,7 +113,7 @@ def _nearest(problem: Problem, domain: ConvexSet, target: Floats) -> Solution:
     return found if found.within() else found.merged(minimize_on_hull(problem, domain, w, minimize))
 
 
-def _on_convex_set(problem: Problem, domain: ConvexSet, start: Floats | None) -> Solution:
+def _by_projections(problem: Problem, domain: Domain, start: Floats | None) -> Solution:
     relaxed = None
     if not any(isinstance(term, Growth) for term in problem.terms):
         relaxed = minimize(problem, Reals(domain.dim), start)
@@ -134,7 +143,7 @@ def _in_plain_units(problem: Problem, domain: Domain, start: Floats | None) -> S
         return _in_plain_coordinates(problem, domain, start)
     scaled = problem.rescaled(unit, size)
     found = _in_plain_coordinates(
-        scaled, shrunk(domain, unit), None if start is None else start / unit
+        scaled, domain._divided(unit), None if start is None else start / unit
     )
     w = restored(domain, found.point * unit)
     loss, floor, rounding = (value * size * size for value in found[1:4])
@@ -162,17 +171,18 @@ def row_space(tables: list[Floats], norms: Floats) -> tuple[Floats, Floats, Floa
 def _in_plain_coordinates(problem: Problem, domain: Domain, start: Floats | None) -> Solution:
     """Where the domain allows it, drop the directions that no row sees."""
     tables = [term.shortened.x for term in problem.terms]
-    if isinstance(domain, Reals) and not problem.pull and not problem.linear.any():
+    is_free, radius = is_all_of_space(domain), constraints(domain).l2_radius
+    if is_free and not problem.pull and not problem.linear.any():
         scales, values, directions = row_space(tables, problem.column_norms)
         basis = directions / values / scales[:, None]  # makes the columns orthonormal
         if not len(values):
             return _solve(problem, domain, None)
         inner = None if start is None else (start * scales) @ directions * values
         found = _solve(problem.mapped(basis), Reals(len(values)), inner)
-    elif isinstance(domain, Ball | Reals) and 2 * sum(map(len, tables)) + 64 < problem.dim:
+    elif (is_free or radius is not None) and 2 * sum(map(len, tables)) + 64 < problem.dim:
         basis = np.linalg.qr(np.vstack([*tables, problem.linear, problem.centre]).T)[0]
         rank = basis.shape[1]
-        smaller = Ball(rank, domain.radius) if isinstance(domain, Ball) else Reals(rank)
+        smaller = Reals(rank) if radius is None else Ball(rank, radius)
         inner = None if start is None else start @ basis
         found = _solve(problem.mapped(basis, orthonormal=True), smaller, inner)
     else:
@@ -186,7 +196,7 @@ def _in_plain_coordinates(problem: Problem, domain: Domain, start: Floats | None
 def _solve(problem: Problem, domain: Domain, start: Floats | None) -> Solution:
     """Try methods from the cheapest on, until one proves its answer."""
     by_newton = problem.smooth and not problem.entropy
-    has_faces = isinstance(domain, Box | Simplex | L1Ball)
+    has_faces = constraints(domain).l2_radius is None and not is_all_of_space(domain)
     if by_newton and start is not None and math.isfinite(problem.value(start)):
         warm = newton(problem, domain, start, 12, careful=False)
         if warm.within():
@@ -254,8 +264,9 @@ def _feasible(problem: Problem, domain: Domain, inner: Floats) -> Floats:
         return inner
     x, size = np.concatenate(growth), min(domain.diameter, float(norm(inner)) or math.inf)
     size = 1.0 if math.isinf(size) else size
-    if isinstance(domain, Ball | L1Ball) and size and (x.sum(axis=1) > 0).all():
-        return np.full(domain.dim, domain.radius / domain.dim / 2)
+    radius = constraints(domain).l1_radius or constraints(domain).l2_radius
+    if radius and size and (x.sum(axis=1) > 0).all():
+        return np.full(domain.dim, radius / domain.dim / 2)
     for margin in (1e-2, 1e-6, 1e-10) if size else ():
         shortfall = Kinks(x, np.full(len(x), margin * size), -1.0, 0.0)
         w = minimize(replace(Problem.of(domain.dim, shortfall), prior=problem.prior), domain).point

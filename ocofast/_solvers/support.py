@@ -1,4 +1,4 @@
-"""Learning about a `ConvexSet` from its projection.
+"""Learning about a set from its projection.
 
 A user's projection is often iterative, and accurate only near the set. So a far target may
 propose a point, but only a near one proves anything.
@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ocofast._solvers.geometry import is_explicit
 from ocofast._solvers.problem import EPSILON, RESOLUTION
 from ocofast._util.checks import Floats
-from ocofast.domains import ConvexSet, Domain, norm
+from ocofast._util.linalg import norm
+from ocofast.domains import ConvexSet, Domain
 
 MAX_ENCLOSED_DIM = 2000
 
@@ -89,7 +91,7 @@ def slide(domain: Domain, w: Floats, onward: Floats, direction: Floats, size: fl
 
 def with_measured_diameter(domain: Domain, w: Floats) -> ConvexSet | None:
     """The same set, if planes on all sides of its point `w` prove a far smaller diameter."""
-    if not isinstance(domain, ConvexSet) or domain.dim > MAX_ENCLOSED_DIM:
+    if is_explicit(domain) or domain.dim > MAX_ENCLOSED_DIM:
         return None
     for multiple in (8, 256):
         reach = multiple * math.sqrt(domain.dim) * size_at(domain, w)

@@ -11,7 +11,7 @@ import numpy as np
 from ocofast._compiled import engine
 from ocofast._data.tables import Block
 from ocofast._util.checks import Floats
-from ocofast.domains import norm
+from ocofast._util.linalg import norm
 
 EPSILON = float(np.finfo(float).eps)
 CACHED_ENTRIES = 2**16

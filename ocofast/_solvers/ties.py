@@ -9,12 +9,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from ocofast._solvers.geometry import bounds, origin, restored
+from ocofast._solvers.geometry import (
+    bounds,
+    constraints,
+    origin,
+    restored,
+)
 from ocofast._solvers.problem import Problem, Solution
 from ocofast._solvers.structured import minimize, row_space
 from ocofast._solvers.terms import Kinks
 from ocofast._util.checks import Floats
-from ocofast.domains import Ball, ConvexSet, Domain, L1Ball, Simplex, norm
+from ocofast._util.linalg import norm
+from ocofast.domains import Domain
 
 
 @np.errstate(all="ignore")
@@ -96,13 +102,15 @@ def _on_face(
         values.append(term.y[touched] / lengths)
     lower, upper = bounds(domain)
     point = np.where(w - lower <= near, lower, np.where(upper - w <= near, upper, np.nan))
-    if isinstance(domain, Simplex | L1Ball) and np.abs(w).sum() >= domain.radius * (1 - tolerance):
+    known = constraints(domain)
+    l1_norm = known.l1_radius if known.total is None else known.total
+    if l1_norm is not None and np.abs(w).sum() >= l1_norm * (1 - tolerance):
         point[np.abs(w) <= near] = 0
         rows.append(np.sign(w)[None])
-        values.append(np.array([domain.radius]))
+        values.append(np.array([l1_norm]))
     free, table = np.isnan(point), np.concatenate(rows)
     rest = np.concatenate(values) - table[:, ~free] @ point[~free]
     point[free], _, rank, _ = np.linalg.lstsq(table[:, free], rest, rcond=1e-12)
-    if not isinstance(domain, Ball | ConvexSet):
+    if known.l2_radius is None:
         point = restored(domain, point)
     return point, bool(rank == free.sum())

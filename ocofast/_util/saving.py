@@ -12,9 +12,16 @@ from typing import Any, Self
 import numpy as np
 
 from ocofast._util.checks import Floats, floats
-from ocofast.domains import Ball, Box, ConvexSet, Domain, L1Ball, Simplex
 
 SCALARS = {type(None), bool, int, float, str, bytes, range}
+
+
+class Checksummed:
+    """An object that counts in the checksum of a state that holds it."""
+
+    def _plain_data(self) -> Any:
+        """What counts of it. Saved files depend on this."""
+        raise NotImplementedError
 
 
 def sealed(state: dict[str, Any]) -> dict[str, Any]:
@@ -64,16 +71,8 @@ def _pieces(value: Any) -> Iterator[Any]:
             yield from (array.dtype.str, array.reshape(-1).view(np.uint8))
         else:
             yield from _pieces(array.tolist())
-    elif isinstance(value, Domain):
-        yield from _pieces((value.dim, _extent(value)))
-
-
-def _extent(domain: Domain) -> Any:
-    if isinstance(domain, Box):
-        return domain.lower, domain.upper
-    if isinstance(domain, Simplex | Ball | L1Ball):
-        return domain.radius
-    return domain.diameter if isinstance(domain, ConvexSet) else None
+    elif isinstance(value, Checksummed):
+        yield from _pieces(value._plain_data())
 
 
 @contextmanager

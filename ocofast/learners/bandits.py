@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from ocofast._compiled import engine
 from ocofast._data.labels import by_name
 from ocofast._util import checks
-from ocofast._util.checks import Floats, PerMember
-from ocofast.domains import Ball, Box, Domain, L1Ball, Reals, Simplex, as_domain
+from ocofast._util.checks import Floats
+from ocofast.domains import Domain, as_domain
+from ocofast.domains.base import InnerBall
 from ocofast.learners.actions import Arm, Arms, Probe
 from ocofast.learners.base import Learner
 from ocofast.learners.descent import bounded_diameter
@@ -229,6 +230,7 @@ class BanditGD(Bandit):
         delta: a fixed radius, at most `r`, or a list. By default round `t` has `r / (2 t^(1/4))`.
         loss_range: the least and the greatest possible loss.
 
+    >>> from ocofast import Ball
     >>> learner = BanditGD(Ball(2))
     >>> action = learner.select(np.random.default_rng(0))
     >>> learner.update(action, loss=0.3)
@@ -247,11 +249,11 @@ class BanditGD(Bandit):
     ) -> None:
         self.domain = as_domain(domain)
         self._action_shape = (domain.dim,)
-        centre, inradius, freedom = _largest_ball(domain)
+        centre, inradius, freedom = _inner_ball(domain)
         self.eta = None if eta is None else checks.rates(eta, "eta")
         self.delta = None if delta is None else checks.rates(delta, "delta", most=inradius)
         self.loss_range = self._loss_range = check_loss_range(loss_range)
-        numbers = dict[str, PerMember](mean_loss=0.5, inverse_inradius=1 / inradius)
+        numbers: dict[str, Any] = {"mean_loss": 0.5, "inverse_inradius": 1 / inradius}
         if self.eta is None:
             reach = bounded_diameter(domain, "BanditGD") / math.sqrt(2)
             numbers |= {"reach": reach, "gradient_norm": 0.0}
@@ -299,25 +301,13 @@ class BanditGD(Bandit):
         )
 
 
-def _largest_ball(domain: Domain) -> tuple[Floats, float, int]:
-    """Its centre, its radius and its dimension."""
+def _inner_ball(domain: Domain) -> InnerBall:
     checks.fits_in_memory(5 * domain.dim, "a learner of this dimension")
-    dim, free = domain.dim, np.ones(domain.dim, bool)
-    centre = np.zeros(dim)
-    if isinstance(domain, Simplex):
-        centre += domain.radius / dim
-        radius = domain.radius / math.sqrt(dim * (dim - 1)) if dim > 1 else 0.0
-    elif isinstance(domain, Ball | L1Ball):
-        radius = domain.radius / (math.sqrt(dim) if isinstance(domain, L1Ball) else 1)
-    elif isinstance(domain, Reals):
-        radius = math.inf
-    elif isinstance(domain, Box):
-        halves, free = domain.upper / 2 - domain.lower / 2, domain.lower < domain.upper
-        radius = float(np.nan_to_num(halves[free], posinf=1).min()) if free.any() else 0.0
-        margins = np.where(np.isfinite(halves), halves, radius)
-        centre = np.minimum(np.maximum(centre, domain.lower + margins), domain.upper - margins)
-    else:
-        raise ValueError("BanditGD cannot keep its probes inside a ConvexSet: no interior is known")
-    if radius == 0:
+    if (ball := domain._inner_ball()) is None:
+        raise ValueError(
+            f"BanditGD cannot keep its probes inside a {type(domain).__name__}: "
+            "no interior is known"
+        )
+    if ball.radius == 0:
         raise ValueError(f"BanditGD has no room to probe in {domain!r}, which is a single point")
-    return centre, radius, int(free.sum()) - isinstance(domain, Simplex)
+    return ball

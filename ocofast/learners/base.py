@@ -15,9 +15,10 @@ from ocofast._data.labels import Names, as_names, by_name, names_of
 from ocofast._data.tables import Block
 from ocofast._util import checks
 from ocofast._util.checks import Floats, PerMember
+from ocofast._util.linalg import norm
 from ocofast._util.saving import loading, saved_array, sealed
 from ocofast._util.summary import call_text
-from ocofast.domains import ConvexSet, Domain, Simplex, norm
+from ocofast.domains import Domain
 from ocofast.losses import (
     Adversary,
     Blocks,
@@ -99,7 +100,7 @@ class Learner(engine.Program):
         A number fills an array, and an array in place of a number makes this a batch. A rule that
         `projects` each round remembers where its last projection ended.
         """
-        if projects and isinstance(self.domain, Simplex):
+        if projects and self.domain._keeps_threshold:
             fields["threshold"] = 0.0
         tree = engine.Tree(
             rule,
@@ -312,7 +313,7 @@ class Learner(engine.Program):
         """Check and take over the result of `_state`."""
         load_fields(self._tree, state)
         # A user's projection may be inexact, and a Constant may stand anywhere.
-        if self._tree.rule != "constant" and not isinstance(self.domain, ConvexSet):
+        if self._tree.rule != "constant" and not self.domain._user_defined:
             weights = self.weights
             if not np.all(norm(self.domain.project(weights) - weights) <= 1e-6 * norm(weights)):
                 raise ValueError(f"its weights are not in {self.domain!r}")

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from ocofast._util import checks
 from ocofast._util.checks import Floats, PerMember
-from ocofast.domains import Ball, Domain, Reals, Simplex, as_domain, norm
+from ocofast._util.linalg import norm
+from ocofast.domains import Ball, Domain, as_domain
 from ocofast.learners.base import Bound, Learner
 
 
@@ -73,12 +74,10 @@ class OGD(Learner):
 
 
 def first_point(domain: Domain, start: Floats | None) -> PerMember:
-    if start is None and isinstance(domain, Reals | Ball):
-        return 0.0
-    if start is None and isinstance(domain, Simplex):
-        return domain.radius / domain.dim
+    if start is None:
+        return domain._first_point()
     checks.fits_in_memory(4 * domain.dim, "a learner of this dimension")
-    return domain.project(np.zeros(domain.dim) if start is None else start)
+    return domain.project(start)
 
 
 def bounded_diameter(domain: Domain, learner: str) -> float:

@@ -10,7 +10,8 @@ from ocofast._solvers.geometry import origin
 from ocofast._solvers.past import Past
 from ocofast._util import checks
 from ocofast._util.checks import Floats
-from ocofast.domains import Box, Domain, Reals, Simplex, as_domain, norm
+from ocofast._util.linalg import norm
+from ocofast.domains import Box, Domain, Reals, Simplex, as_domain
 from ocofast.learners import hedge
 from ocofast.learners.base import Bound
 from ocofast.learners.descent import bounded_diameter

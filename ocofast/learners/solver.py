@@ -9,15 +9,16 @@ import numpy as np
 
 from ocofast._compiled import engine
 from ocofast._data.tables import Block
-from ocofast._solvers.geometry import origin
+from ocofast._solvers.geometry import is_explicit, origin
 from ocofast._solvers.past import Evaluation, Past
 from ocofast._solvers.problem import Problem, Unbounded, Unsolved
 from ocofast._solvers.structured import rises_for_ever
 from ocofast._solvers.terms import Margins
 from ocofast._util import checks
 from ocofast._util.checks import Floats
+from ocofast._util.linalg import norm
 from ocofast._util.saving import saved_array
-from ocofast.domains import ConvexSet, Domain, Simplex, norm
+from ocofast.domains import Domain
 from ocofast.losses import Function
 
 UNBOUNDED = "the summed loss is unbounded below"
@@ -107,7 +108,7 @@ class Leader:
 
     def after_round(self, block: Block, t: int) -> tuple[Self, float] | None:
         """The same for one round of data. None if its loss overflows."""
-        if block.kind == "linear" and isinstance(self.domain, Simplex):
+        if block.kind == "linear" and self.domain._shift_invariant:
             block = Block("linear", block.x - block.x.min())  # an offset would swallow the rest
         loss, gradient = _tangent(block, self.point)
         if not (math.isfinite(loss) and np.isfinite(gradient).all()):
@@ -117,7 +118,7 @@ class Leader:
 
     def _with(self, past: Past, gradient: Floats, t: int) -> Self:
         """With a longer past, and its best point."""
-        if isinstance(self.domain, Simplex):  # it feels no common offset
+        if self.domain._shift_invariant:  # it feels no common offset
             gradient = gradient - gradient.min()
             gradient -= gradient.mean()
         regularizer = self.regularizer and self.regularizer.adapted(gradient)
@@ -150,7 +151,7 @@ def _tangent(block: Block, w: Floats) -> tuple[float, Floats]:
 
 
 def _require_attained(problem: Problem, domain: Domain, gap: float, t: int) -> None:
-    if math.isfinite(domain.diameter) or isinstance(domain, ConvexSet):
+    if math.isfinite(domain.diameter) or not is_explicit(domain):
         return
     if math.isinf(gap):
         raise no_leader(domain, t, UNBOUNDED)

@@ -30,6 +30,14 @@ cdef struct DomainInfo:
     DomainKind kind
     bint shift_invariant  # the coordinates have a fixed sum, so a gradient's mean does not matter
     bint minimizes_linear
+    bint wide_only  # its functions cannot take several problems to a vector
+    bint has_bounds  # it reads `lower` and `upper`
+    int array_count  # how many `arrays` it reads
+
+cdef struct DomainArray:
+    # A vector is one row. Each row has padded(columns) entries, of which the last are zeros.
+    const double* data
+    Py_ssize_t rows, columns
 
 cdef struct Domain:
     DomainKind kind
@@ -39,6 +47,7 @@ cdef struct Domain:
     double radius
     const double* lower  # padded with zeros
     const double* upper
+    const DomainArray* arrays  # whatever else defines it, in the order that its class gave
     # A projection in Python, in place. It leaves NaN when it fails.
     void (*callback)(void* context, double* point) noexcept nogil
     void* context

@@ -5,7 +5,6 @@ It is compiled once, for the baseline processor, and holds no vector code.
 
 cimport cython
 cimport numpy as cnp
-from cpython.dict cimport PyDict_Contains
 from cpython.exc cimport PyErr_Occurred, PyErr_SetObject
 from cpython.object cimport PyObject_GenericSetAttr
 from cpython.pycapsule cimport PyCapsule_GetPointer

@@ -20,7 +20,8 @@ cdef Py_ssize_t project_task(void* context, Py_ssize_t index) noexcept nogil:
 
 cdef Domain domain_of(const DomainInfo* geometry, Py_ssize_t dim, double radius) noexcept nogil:
     return Domain(
-        geometry.kind, geometry.shift_invariant, geometry, dim, radius, NULL, NULL, NULL, NULL
+        kind=geometry.kind, shift_invariant=geometry.shift_invariant, geometry=geometry, dim=dim,
+        radius=radius, lower=NULL, upper=NULL, arrays=NULL, callback=NULL, context=NULL,
     )
 
 
@@ -28,22 +29,46 @@ cdef Domain domain_of(const DomainInfo* geometry, Py_ssize_t dim, double radius)
 @cython.no_gc_clear
 cdef class Projector:
     cdef Domain domain
-    cdef cnp.ndarray bounds
+    cdef list memory  # all that the domain points to
     cdef Callback callback
 
-    def __init__(self, str kind, Py_ssize_t dim, double radius=0, bounds=None, function=None):
-        """`kind` is a name in the kernels' registry. The kind "callback" needs the `function`."""
-        self.domain = domain_of(<DomainInfo*>registered(DOMAINS, kind, "domain"), dim, radius)
-        if (kind == "callback") != (function is not None) or (kind == "box" and bounds is None):
+    def __init__(
+        self, str kind, Py_ssize_t dim, double radius=0, bounds=None, function=None, arrays=()
+    ):
+        """`kind` is a name in the kernels' registry. The kind "callback" needs the `function`.
+
+        `bounds` is 2 x dim. `arrays` are vectors and matrices of any size, which become float64.
+        """
+        cdef const DomainInfo* geometry = <DomainInfo*>registered(DOMAINS, kind, "domain")
+        if (
+            (kind == "callback") != (function is not None)
+            or geometry.has_bounds != (bounds is not None) or geometry.array_count != len(arrays)
+        ):
             raise ValueError(f"the domain {kind!r} was given the wrong parameters")
+        self.domain, self.memory = domain_of(geometry, dim, radius), []
         if function is not None:
             self.callback = Callback(function, dim)
             self.domain.callback, self.domain.context = call_projection, <void*>self.callback
         if bounds is not None:
-            self.bounds = zeros(2, padded(dim))
-            self.bounds[:, :dim] = bounds
-            self.domain.lower = data_of(self.bounds)
+            self.domain.lower = self.padded_copy(np.broadcast_to(bounds, (2, dim))).data
             self.domain.upper = self.domain.lower + padded(dim)
+        cdef cnp.ndarray table = blank(len(arrays) * sizeof(DomainArray), cnp.NPY_BYTE)
+        cdef DomainArray* copies = <DomainArray*>cnp.PyArray_DATA(table)
+        for k, array in enumerate(arrays):
+            copies[<Py_ssize_t>k] = self.padded_copy(np.atleast_2d(array))
+        self.memory.append(table)
+        self.domain.arrays = copies
+
+    cdef DomainArray padded_copy(self, matrix) except *:
+        rows, columns = matrix.shape
+        cdef cnp.ndarray copy = zeros(rows, padded(columns))
+        copy[:, :columns] = matrix
+        self.memory.append(copy)
+        return DomainArray(data_of(copy), rows, columns)
+
+    @property
+    def shift_invariant(self):
+        return self.domain.shift_invariant
 
     @property
     def minimizes_linear(self):
@@ -64,11 +89,11 @@ cdef class Projector:
         return succeeded(status)
 
     def minimize(self, sums, bint with_points):
-        """For each row of a built-in domain's linear losses: the least loss, and if wanted the
+        """For each row of linear losses: the least loss, and if wanted the
         point of least norm that has it. Both are infinite where there is none."""
         cdef cnp.ndarray rows = plain_floats(sums), points = None
         if not has_shape(rows, len(sums), self.domain.dim) or not self.minimizes_linear:
-            raise ValueError("this needs rows that fit a built-in domain")
+            raise ValueError("this needs rows that fit, and a kernel that minimizes linear losses")
         cdef cnp.ndarray losses = cnp.PyArray_EMPTY(1, rows.shape, cnp.NPY_DOUBLE, False)
         if with_points:
             points = cnp.PyArray_EMPTY(2, rows.shape, cnp.NPY_DOUBLE, False)

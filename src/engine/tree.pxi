@@ -17,7 +17,9 @@ cdef bint update_traits(Node* node) noexcept nogil:
     """Work out what holds of the whole tree. Returns whether some of its state is foreign."""
     cdef bint has_foreign_state = node.foreign != NULL
     node.calls_python = has_foreign_state or node.domain.callback != NULL
-    node.packable = node.rule.traits & PACKABLE and node.spacing == 1 and not node.calls_python
+    node.packable = node.rule.traits & PACKABLE and node.spacing == 1 and not (
+        node.calls_python or node.domain.geometry.wide_only
+    )
     for k in range(node.child_count):
         has_foreign_state |= update_traits(node.children[k])
         node.packable &= node.children[k].packable

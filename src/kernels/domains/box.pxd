@@ -43,5 +43,5 @@ cdef inline vec least_loss(Shape shape, const Domain* domain, Row sums) noexcept
 
 
 cdef inline void describe(Geometry* geometry) noexcept nogil:
-    geometry.info.kind, geometry.project = BOX, project
+    geometry.info.kind, geometry.info.has_bounds, geometry.project = BOX, True, project
     geometry.minimize_linear, geometry.least_loss = minimize_linear, least_loss

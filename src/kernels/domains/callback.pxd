@@ -1,4 +1,4 @@
-# A set that is known through a projection in Python. Its points are always wide.
+# A set that is known through a projection in Python.
 
 from abi.nodes cimport Domain
 from kernels.domains.geometry cimport Geometry, Move, write_target
@@ -15,4 +15,4 @@ cdef inline vec project(
 
 
 cdef inline void describe(Geometry* geometry) noexcept nogil:
-    geometry.project = project
+    geometry.project, geometry.info.wide_only = project, True

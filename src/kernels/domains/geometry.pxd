@@ -2,6 +2,7 @@
 #
 # A function that finds a point writes an array `point` and returns a `scale`: their product is the
 # answer. That lets a ball shrink its point without another pass. `scratch` has room for one point.
+# The padding of a wide point must be left at zero. NaN in the point or the scale reports a failure.
 
 from abi.nodes cimport Domain, DomainInfo
 from kernels.simd.layout cimport Row, Shape, entry

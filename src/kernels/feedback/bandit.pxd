@@ -1,4 +1,4 @@
-# Bandit feedback: an action is drawn, and its loss alone gives an unbiased estimate of the gradient.
+# Bandit feedback: an action is drawn, and its loss alone gives an unbiased gradient estimate.
 
 from libc.math cimport NAN
 

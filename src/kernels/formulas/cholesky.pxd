@@ -46,7 +46,9 @@ cdef inline void solve_upper(const Face* face, double* v) noexcept nogil:
             v[j] -= solved * row[j]
 
 
-cdef inline void free_coordinate(Face* face, Py_ssize_t i, double sign, double shift) noexcept nogil:
+cdef inline void free_coordinate(
+    Face* face, Py_ssize_t i, double sign, double shift
+) noexcept nogil:
     """Add a row to the factor of M + shift I. No pivot is below 1, except by rounding."""
     cdef const double* entries = face.metric + i * face.stride
     cdef double* row = face.factor + face.count * face.stride

@@ -82,7 +82,8 @@ cdef inline double largest_difference(Shape shape, const vec* a, const vec* b) n
 cdef inline Face empty_face(Shape shape, Search* search) noexcept nogil:
     memset(scratch_row(shape, search, SIGN_ROW), 0, shape.size * sizeof(vec))
     return Face(
-        count=0, stride=padded(shape.dim), indices=<Py_ssize_t*>scratch_row(shape, search, INDEX_ROW),
+        count=0, stride=padded(shape.dim),
+        indices=<Py_ssize_t*>scratch_row(shape, search, INDEX_ROW),
         signs=<double*>scratch_row(shape, search, SIGN_ROW),
         factor=<double*>scratch_row(shape, search, FACTOR_ROW), metric=<double*>search.metric,
     )
@@ -146,7 +147,8 @@ cdef inline double aim_within_face(
         for k in range(face.count):
             step[k] -= multiplier * normal[k]
     solve_upper(face, step)
-    if multiplier or search.domain.kind == SIMPLEX:  # rounding may dwarf the room, if the goal is far
+    # Rounding may dwarf the room, if the goal is far.
+    if multiplier or search.domain.kind == SIMPLEX:
         for k in range(face.count):
             normal[k] = face.signs[face.indices[k]]
             outwards += normal[k] * step[k]
@@ -162,7 +164,9 @@ cdef inline double wall(const Domain* domain, Py_ssize_t i, double sign, double 
     return 0 if sign * way < 0 else copysign(INFINITY, way)
 
 
-cdef inline bint step_within_face(const Domain* domain, Face* face, const double* step, double* w) noexcept nogil:
+cdef inline bint step_within_face(
+    const Domain* domain, Face* face, const double* step, double* w
+) noexcept nogil:
     """Take the step, or pin the first coordinate that meets a wall. Returns whether none did."""
     cdef double end, share = 1
     cdef Py_ssize_t i, k, blocked = -1
@@ -195,7 +199,10 @@ cdef inline bint widen(
         if inwards > least_pull:
             least_pull, chosen = inwards, i
     if chosen >= 0:
-        out_of_line(free_coordinate, face, chosen, -1 if domain.kind == L1_BALL and pull[chosen] > 0 else 1, 0)
+        out_of_line(
+            free_coordinate, face, chosen,
+            -1 if domain.kind == L1_BALL and pull[chosen] > 0 else 1, 0,
+        )
     return chosen >= 0
 
 

@@ -69,7 +69,9 @@ cdef inline double tamed(Moments* seen, double x, bint is_target) noexcept nogil
     cdef double centre = seen.mean * seen.largest, distance = max(x - centre, centre - x)
     cdef bint flat = seen.scatter <= 1e-26
     cdef double spread = max(seen.mean, -seen.mean) if flat else spread_of(seen)
-    cdef double limit = max(believed_distance(seen, spread), leeway(seen, x, is_target) * seen.farthest)
+    cdef double limit = max(
+        believed_distance(seen, spread), leeway(seen, x, is_target) * seen.farthest
+    )
     if seen.count > 1 and 0 < limit < distance:
         seen.flat = seen.flat or flat
         seen.clipped, seen.outlier, distance = seen.clipped + 1, x, limit

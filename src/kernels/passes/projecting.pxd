@@ -115,7 +115,9 @@ cdef inline Py_ssize_t project_rows(
     const Domain* domain, const double* x, double* out, Py_ssize_t rows
 ) noexcept nogil:
     """On failure, returns a row at or shortly before the first that cannot be projected."""
-    cdef bint packed = not domain.callback and domain.dim <= (32 if rows >= LANES else FEW)
+    cdef bint packed = (
+        not domain.geometry.wide_only and domain.dim <= (32 if rows >= LANES else FEW)
+    )
     cdef Shape shape = shape_of(domain.dim, packed)
     cdef void* memory
     cdef vec* scratch = allocate(3 * shape.size, &memory)

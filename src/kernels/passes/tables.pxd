@@ -49,7 +49,9 @@ cdef inline unsigned long long digest_rows(
     return digest_of(checksum)
 
 
-cdef inline void rescale(const double* x, double scale, double* out, Py_ssize_t count) noexcept nogil:
+cdef inline void rescale(
+    const double* x, double scale, double* out, Py_ssize_t count
+) noexcept nogil:
     write_rows(shape_of(count, packed=False), <const vec*>x, splat(scale), out, 0, 1)
 
 
@@ -85,6 +87,8 @@ cdef inline void write_tangents(
         (<vec*>losses)[i], (<vec*>slopes)[i] = tangent.loss, tangent.slope
 
 
-cdef inline Py_ssize_t draw_index(const double* weights, Py_ssize_t dim, double uniform) noexcept nogil:
+cdef inline Py_ssize_t draw_index(
+    const double* weights, Py_ssize_t dim, double uniform
+) noexcept nogil:
     cdef Shape shape = shape_of(dim, packed=False)
     return <Py_ssize_t>lane_of(first_to_pass(shape, <const vec*>weights, splat(uniform)), 0)

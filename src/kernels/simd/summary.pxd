@@ -54,7 +54,9 @@ cdef inline unsigned long long digest_of(Checksum checksum) noexcept nogil:
     return digest
 
 
-cdef inline void take_step(Shape shape, PendingStep pending, vec* point, Py_ssize_t i) noexcept nogil:
+cdef inline void take_step(
+    Shape shape, PendingStep pending, vec* point, Py_ssize_t i
+) noexcept nogil:
     point[i] -= pending.step * entry(shape, pending.row, i)
 
 

@@ -1,0 +1,12 @@
+"""The convex sets in which learners play."""
+
+from ocofast.domains.ball import Ball
+from ocofast.domains.base import Domain
+from ocofast.domains.base import as_domain as as_domain
+from ocofast.domains.box import Box
+from ocofast.domains.convex_set import ConvexSet
+from ocofast.domains.l1_ball import L1Ball
+from ocofast.domains.reals import Reals
+from ocofast.domains.simplex import Simplex
+
+__all__ = ["Ball", "Box", "ConvexSet", "Domain", "L1Ball", "Reals", "Simplex"]
