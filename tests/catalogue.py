@@ -66,6 +66,19 @@ LEARNERS = {
         lambda lib, d: lib.Ensemble([lib.OGD(d), lib.FTRL(d, eta=0.1), lib.OGD(d, eta=0.01)]),
         ("simplex", "ball"),
     ),
+    "Ensemble-shared": (
+        lambda lib, d: lib.Ensemble([lib.OGD(d), lib.FTRL(d, eta=0.1)], shared_gradient=True),
+        ("ball",),
+    ),
+    "Ensemble-nested": (
+        lambda lib, d: lib.Ensemble(
+            [lib.Ensemble([lib.OGD(d), lib.OGD(d, eta=0.01)]), lib.FTRL(d, eta=0.1)],
+            lib.Hedge(2, eta=0.5),
+        ),
+        ("box",),
+    ),
+    "Delayed": (lambda lib, d: lib.Delayed(lib.RegretMatching(d.dim), 3), SIMPLEX),
+    "Delayed-descent": (lambda lib, d: lib.Delayed(lib.OGD(d), 1), ("ball",)),
     "FTRLProximal": (lambda lib, d: lib.FTRLProximal(d.dim), REALS),
     "FTRLProximal-l1": (lambda lib, d: lib.FTRLProximal(d.dim, 0.3, 0.0, 0.2, 0.5), REALS),
     "AdaGrad": (lambda lib, d: lib.AdaGrad(d), ("box", "positive_box", "reals")),
@@ -85,6 +98,10 @@ BANDITS = {
     "TsallisINF": (lambda lib, d: lib.TsallisINF(d.dim, WIDE), SIMPLEX),
     "TsallisINF-reduced": (
         lambda lib, d: lib.TsallisINF(d.dim, WIDE, reduced_variance=True),
+        SIMPLEX,
+    ),
+    "Delayed-bandit": (
+        lambda lib, d: lib.Delayed(lib.TsallisINF(d.dim, WIDE, reduced_variance=True), 2),
         SIMPLEX,
     ),
     "BanditGD": (lambda lib, d: lib.BanditGD(d, loss_range=WIDE), PROBED),

@@ -12,6 +12,7 @@ from ocofast.reference import losses
 from ocofast.reference.bandits import BanditGD, Exp3, TsallisINF
 from ocofast.reference.convex import FTL, FTRL, OGD
 from ocofast.reference.coordinates import AdaGrad, CoinBetting, FTRLProximal
+from ocofast.reference.delayed import Delayed
 from ocofast.reference.domains import Ball, Box, ConvexSet, L1Ball, Reals, Simplex
 from ocofast.reference.experts import (
     BOA,
@@ -38,6 +39,7 @@ __all__ = [
     "CoinBetting",
     "Constant",
     "ConvexSet",
+    "Delayed",
     "Ensemble",
     "Exp3",
     "FTRLProximal",

@@ -67,7 +67,8 @@ class TsallisINF(Arms):
         self.reduced_variance = reduced_variance
 
     def baselines(self, t: int) -> list[float]:
-        return [0.5 if self.reduced_variance and w >= 16 / t else 0.0 for w in self.weights]
+        played = self.played or self.weights
+        return [0.5 if self.reduced_variance and w >= 16 / t else 0.0 for w in played]
 
     def distribution(self, t: int) -> list[float]:
         """w = 4 / (eta (L + v))^2, with the v that makes it sum to one, found by bisection."""

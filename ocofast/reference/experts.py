@@ -15,7 +15,7 @@ class Expert(Learner):
 
     def regrets(self, g: Vector) -> list[float]:
         """Against each expert, in this round."""
-        return [dot(self.weights, [other - loss for other in g]) for loss in g]
+        return [dot(self.played or self.weights, [other - loss for other in g]) for loss in g]
 
     def sample(self, rng: Any = random) -> int:
         remaining = rng.random()

@@ -23,12 +23,17 @@ class Constant(Learner):
 
 
 class Ensemble(Learner):
-    """Each learner faces the loss itself. To the master they are experts."""
+    """The learners are the master's experts. They face the loss, or its tangent at the mixture."""
 
-    def __init__(self, learners: Iterable[Learner], master: Learner | None = None) -> None:
+    def __init__(
+        self,
+        learners: Iterable[Learner],
+        master: Learner | None = None,
+        shared_gradient: bool = False,
+    ) -> None:
         self.learners = [copy.deepcopy(learner) for learner in learners]
         self.master = copy.deepcopy(master) or Hedge(len(self.learners))
-        self.domain = self.learners[0].domain
+        self.domain, self.shared_gradient = self.learners[0].domain, shared_gradient
         self.mix()
 
     def mix(self) -> None:
@@ -40,7 +45,7 @@ class Ensemble(Learner):
 
     def face(self, loss: Loss) -> float:
         value, gradient = loss(self.weights)
-        if isinstance(loss, LinearLoss):  # an adversary answers the mixture, once
+        if self.shared_gradient or isinstance(loss, LinearLoss):  # an adversary answers only once
             loss = Linear([gradient])[0]
         points = [learner.weights for learner in self.learners]
         tied = all(math.dist(w, points[0]) <= 1e-13 * norm(w) for w in points)

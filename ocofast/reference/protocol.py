@@ -10,6 +10,7 @@ from ocofast.reference.vectors import Vector
 class Learner:
     domain: Any
     weights: list[float]
+    played: list[float] | None = None  # the weights of the round, if it is learned from late
     rounds = 0
 
     def update(self, gradient: Vector) -> None:
