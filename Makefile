@@ -17,6 +17,8 @@ lint: $(VENV)/built $(VENV)/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(filter %.pyx %.pxd %.pxi,$(COMPILED))
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/python .ci/check_cimports.py
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml ocofast._compiled.engine
 

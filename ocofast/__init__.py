@@ -1,6 +1,6 @@
 """Fast online convex optimization, with exact regret.
 
-A learner picks points of a domain, a sequence of losses charges it, and `run` plays the rounds.
+A learner picks points of a domain and suffers a sequence of losses. `run` plays the rounds.
 """
 
 import importlib
@@ -10,7 +10,6 @@ from ocofast import losses, streams
 from ocofast._util.config import VERSION as __version__
 from ocofast._util.config import get_include, show_config
 from ocofast.domains import Ball, Box, ConvexSet, Domain, L1Ball, Reals, Simplex
-from ocofast.games import Equilibrium, NotConverged, solve_game
 from ocofast.learners.bandits import BanditGD, Exp3, TsallisINF
 from ocofast.learners.base import Learner
 from ocofast.learners.constant import Constant
@@ -23,11 +22,13 @@ from ocofast.learners.hedge import Hedge
 from ocofast.learners.newton import ONS
 
 # These load on first use. Most need the solvers, which take longer to import than all the rest.
-_SUBMODULES = ("capi", "forecast", "portfolio", "reference", "testing")
+_SUBMODULES = ("capi", "forecast", "games", "portfolio", "reference", "testing")
 _HOMES = {
     "Best": "hindsight",
+    "Equilibrium": "games",
     "FTL": "learners.leaders",
     "FTRL": "learners.leaders",
+    "NotConverged": "games",
     "Result": "result",
     "Simulation": "simulation",
     "best_in_hindsight": "hindsight",
@@ -35,15 +36,18 @@ _HOMES = {
     "gradient_descent": "offline",
     "run": "_run.play",
     "simulate": "simulation",
+    "solve_game": "games",
 }
 
 if TYPE_CHECKING:
     from ocofast import capi as capi
     from ocofast import forecast as forecast
+    from ocofast import games as games
     from ocofast import portfolio as portfolio
     from ocofast import reference as reference
     from ocofast import testing as testing
     from ocofast._run.play import run
+    from ocofast.games import Equilibrium, NotConverged, solve_game
     from ocofast.hindsight import Best, best_in_hindsight
     from ocofast.learners.leaders import FTL, FTRL
     from ocofast.offline import curvature, gradient_descent

@@ -18,7 +18,8 @@ import threading
 from typing import Any, Final, NoReturn
 
 from ocofast._compiled import engine
-from ocofast._ffi.functions import Out, exported, jittable
+from ocofast._ffi import Out
+from ocofast._ffi.functions import exported, jittable
 from ocofast._run.play import run
 from ocofast._util import checks
 from ocofast._util.checks import Floats
@@ -120,6 +121,8 @@ def check(status: int, handle: Handle | None = None) -> None:
         message += f": this learner has {members} x {dim} weights, and one loss for each row"
     raise kind(message)
 
+
+engine.connect_capi(Handle, check)
 
 _project_scaled_simplex = exported("project_scaled_simplex")
 _project_ball = exported("project_ball")

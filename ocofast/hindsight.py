@@ -229,12 +229,10 @@ def _gather(builder: PastBuilder, losses: Losses, first_round: int, borrow: bool
 
 def checked_blocks(losses: DataLosses, first_round: int = 0) -> Iterator[Block]:
     """The data, dense and finite. It comes in one block if the solvers keep every row."""
-    rounds = BLOCK_ENTRIES // losses.dim
-    if losses.kind not in ("linear", "squared_distance"):
-        rounds = max(rounds, losses.dim) if losses.kind == "squared" else len(losses)
-        # Sparse or mapped data can be far larger once it is dense, and the solvers copy it.
-        entries = 3 * min(rounds, len(losses)) * losses.dim
-        checks.fits_in_memory(entries, "minimizing these losses, which needs them dense,")
+    rounds = losses._rounds_per_term()
+    # Sparse or mapped data can be far larger once it is dense, and the solvers copy it.
+    entries = 3 * min(rounds, len(losses)) * losses.dim
+    checks.fits_in_memory(entries, "minimizing these losses, which needs them dense,")
     for start, block in losses._blocks(rounds):
         require_finite(block, first_round + start)
         yield block

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from ocofast._compiled import engine
 from ocofast._data.labels import Names, by_name, match_names, names_of, with_names_if_moved
 from ocofast._solvers.problem import EPSILON, FirstOrderOracle
-from ocofast._solvers.terms import triangular
 from ocofast._util import checks
 from ocofast._util.checks import Floats
 from ocofast._util.linalg import norm
@@ -20,10 +19,7 @@ from ocofast.losses import (
     DataLosses,
     Function,
     Linear,
-    Logistic,
     Losses,
-    Squared,
-    SquaredDistance,
     as_losses,
     value_and_gradient,
 )
@@ -52,6 +48,7 @@ def curvature(losses: Losses | ArrayLike) -> Curvature:
     hold wherever the loss is defined. So a logistic loss has no strong convexity, and kinks and
     `LogWealth` have infinite smoothness. Without strong convexity, `gamma` is 0.
 
+    >>> from ocofast.losses import Squared
     >>> curvature(Squared([[1.0, 0.0], [0.0, 2.0]], [0.0, 0.0]))
     Curvature(strong_convexity=2.0, smoothness=8.0, gamma=0.25)
     """
@@ -61,25 +58,7 @@ def curvature(losses: Losses | ArrayLike) -> Curvature:
             f"the curvature of {type(sequence).__name__} losses is unknown: "
             "it can be computed only for losses that are given by data"
         )
-    tables = (block.x for block in checked_blocks(sequence))
-    least, most = 0.0, 0.0
-    if isinstance(sequence, Squared | Logistic):
-        values = np.linalg.svd(triangular(tables, sequence.dim), compute_uv=False).tolist()
-        largest = max(values, default=0.0)
-        if isinstance(sequence, Logistic):
-            most = largest * largest / 4
-        else:
-            most = 2 * largest * largest
-            if len(values) == sequence.dim and values[-1] > EPSILON * sequence.dim * largest:
-                least = 2 * values[-1] * values[-1]
-        if math.isinf(most):
-            raise ValueError("the curvature of these losses overflows: rescale x")
-    else:
-        varies = [table.any() for table in tables]
-        if isinstance(sequence, SquaredDistance):
-            least = most = float(len(sequence))
-        elif any(varies) and not isinstance(sequence, Linear):
-            most = math.inf
+    least, most = sequence._curvature(checked_blocks(sequence))
     return Curvature(least, most, least / most if least else 0.0)
 
 
@@ -127,7 +106,8 @@ def gradient_descent(
     else:
         losses = losses._matched(names, "objective")
         oracle = _oracle_of(losses, space.dim)
-        if eta is None and isinstance(losses, Squared | Logistic | SquaredDistance):
+        is_smooth = isinstance(losses, DataLosses) and 0 < losses._curvature_range[1] < math.inf
+        if eta is None and is_smooth:
             eta = 1 / (curvature(losses).smoothness or 1.0)
 
     with np.errstate(all="ignore"):

@@ -13,7 +13,8 @@ from ocofast._compiled import engine
 from ocofast._data import csr
 from ocofast._estimators import frames
 from ocofast._estimators.base import Estimator
-from ocofast._estimators.linear import LinearModel, template_of
+from ocofast._estimators.linear import LinearModel
+from ocofast._estimators.templates import template_of
 from ocofast._util import checks
 from ocofast._util.checks import Floats
 from ocofast.learners.base import Learner

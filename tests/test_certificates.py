@@ -6,8 +6,8 @@ from scipy.optimize import linprog, minimize
 
 import ocofast as oco
 from ocofast import best_in_hindsight
-from ocofast._solvers.terms import Term
 from ocofast.losses import Absolute, Function, Hinge, Logistic, Pinball, Squared
+from ocofast.losses._terms import Term
 
 ROOMY = [oco.Reals(3), oco.Ball(3, 50), oco.L1Ball(3, 50), oco.Box([-50] * 3, 50)]
 

@@ -13,7 +13,6 @@ import ocofast as oco
 from ocofast import best_in_hindsight
 from ocofast._solvers.certificate import certify
 from ocofast._solvers.problem import Problem
-from ocofast._solvers.terms import term_of
 from ocofast.losses import (
     Absolute,
     Adversary,
@@ -25,6 +24,7 @@ from ocofast.losses import (
     Pinball,
     Squared,
 )
+from ocofast.losses._terms import term_of
 
 DOMAINS = {
     "reals": oco.Reals,

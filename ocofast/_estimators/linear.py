@@ -1,6 +1,6 @@
 """The linear model behind the scikit-learn and River estimators."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -8,131 +8,15 @@ import numpy as np
 from ocofast._compiled import engine
 from ocofast._data import csr
 from ocofast._data.tables import Block
+from ocofast._estimators.templates import fresh_like, rates_of
+from ocofast._estimators.warm_start import continued, moved, retuned
 from ocofast._util import checks
 from ocofast._util.checks import Floats
 from ocofast._util.saving import loading, saved_array, sealed
-from ocofast.domains import Reals
 from ocofast.learners.base import Learner
-from ocofast.learners.coordinates import AdaGrad, CoinBetting, FTRLProximal
-from ocofast.learners.descent import OGD
 
 FORMAT_VERSION = 2
 MOMENTS = 12  # numbers for each column
-
-# Rates for standardized rows. Logits travel farther than targets, and most among many classes.
-LEARNERS: dict[str, Callable[[bool, int], Learner]] = {
-    "adagrad": lambda logistic, outputs: (
-        AdaGrad(Reals(1), min(outputs, 2), eps=0.1) if logistic else AdaGrad(Reals(1), 0.5, eps=1)
-    ),
-    "ftrl": lambda logistic, outputs: (
-        FTRLProximal(1, min(outputs, 2), beta=0.1) if logistic else FTRLProximal(1, 0.5, beta=0.5)
-    ),
-    "ogd": lambda logistic, _: OGD(Reals(1), eta=8.0 if logistic else 0.6, decay=0.5),
-    "coin": lambda *_: CoinBetting(1),
-}
-
-
-def template_of(learner: Any, loss: str, outputs: int) -> Learner:
-    """The learner whose parameters an estimator's own learners take."""
-    if isinstance(learner, str):
-        return LEARNERS[checks.choice(learner, "learner", tuple(LEARNERS))](
-            loss == "logistic", outputs
-        )
-    if not isinstance(learner, AdaGrad | FTRLProximal | OGD | CoinBetting):
-        raise TypeError(
-            f"learner must be one of {tuple(LEARNERS)}, or an AdaGrad, FTRLProximal, OGD or "
-            f"CoinBetting, not {learner!r}"
-        )
-    has_start = getattr(learner, "start", None) is not None
-    if learner._batch or has_start or not isinstance(learner.domain, Reals):
-        raise ValueError(f"learner must be on Reals, with no start and no batch, not {learner!r}")
-    return learner
-
-
-def rates_of(learner: Learner) -> dict[str, Any]:
-    """The parameters that an estimator takes over from a learner."""
-    parameters = learner._parameters()
-    return {name: parameters[name] for name in parameters if name not in ("dim", "domain", "start")}
-
-
-def fresh_like(learner: Learner, dim: int, rates: Mapping[str, Any] | None = None) -> Learner:
-    parameters, known = learner._parameters(), rates_of(learner)
-    for name, value in (rates or {}).items():
-        if name not in known:
-            raise ValueError(
-                f"the learner {type(learner).__name__} has no parameter {name!r} to set: "
-                f"it has {list(known)}"
-            )
-        parameters[name] = value
-    parameters |= {"dim": dim} if "dim" in parameters else {"domain": Reals(dim)}
-    return type(learner)(**parameters)
-
-
-def continued(learner: Learner, template: Learner, dim: int) -> Learner:
-    """A learner with the template's rates that goes on from this one, which is of the same class.
-
-    It is as if any further coordinates had always had zero gradients.
-    """
-    successor, rates = fresh_like(template, dim), rates_of(template)
-    for name in learner._tree.names:
-        if name not in rates or rates[name] == rates_of(learner)[name]:
-            field = learner._tree[name]
-            successor._tree[name][tuple(map(slice, field.shape))] = field
-    successor._tree["age"][...] = learner.rounds
-    return successor
-
-
-def retuned(learner: Learner, template: Learner) -> Learner:
-    """A learner like the template, that goes on from this one's weights."""
-    dim, weights = learner.domain.dim, learner.weights
-    if type(template) is not type(learner):
-        successor = fresh_like(template, dim)
-        successor._tree["age"][...] = learner.rounds
-        return moved(successor, weights)
-    successor = continued(learner, template, dim)
-    if isinstance(learner, FTRLProximal):
-        # Its weights follow from its sums. New rates must not move them, though new penalties do.
-        successor._tree["sums"][0] -= weights * (
-            _inverse_rates(successor) - _inverse_rates(learner)
-        )
-        successor.update(np.zeros(dim))
-        successor._tree["age"][...] = learner.rounds
-    elif isinstance(learner, AdaGrad):  # its sums of squares began at eps
-        magnitudes = successor._tree["magnitudes"]
-        gathered = np.maximum(magnitudes**2 - learner.eps, 0)
-        magnitudes[...] = np.sqrt(gathered + rates_of(template)["eps"])
-    return successor
-
-
-def moved(learner: Learner, weights: Floats) -> Learner:
-    """A copy of the learner that goes on from these weights."""
-    successor, changed = learner.copy(), weights != learner.weights
-    point = successor._tree["point"][0]
-    point[changed] = weights[changed] / learner._tree["scale"][0]
-    # These two work their point out anew each round, so what it follows from must agree.
-    if isinstance(learner, FTRLProximal):
-        sums = -weights * (_inverse_rates(learner) + learner.l2) - np.sign(weights) * learner.l1
-        np.copyto(successor._tree["sums"][0], sums, where=changed)
-    elif isinstance(learner, CoinBetting):
-        _fund_bets(successor, changed)
-    return successor
-
-
-def _fund_bets(learner: Learner, changed: Any) -> None:
-    """Give these coordinates the lead of gradients, and the wealth, for which they bet as now."""
-    point, sums, magnitudes, limits, wealth = (
-        learner._tree[name][0] for name in ("point", "sums", "magnitudes", "limits", "wealth")
-    )
-    leads, bets = np.maximum(np.abs(sums), 2), changed & (point != 0)
-    np.copyto(sums, -np.sign(point) * leads, where=changed)
-    np.maximum(magnitudes, leads, out=magnitudes, where=bets)
-    limits[bets & (limits == 0)] = 1
-    np.copyto(wealth, np.abs(point) * limits * (magnitudes + 10) / (leads - 1), where=bets)
-    learner._tree["staked"][...] = 1  # these are no first bets, to be judged too high
-
-
-def _inverse_rates(learner: Any) -> Floats:
-    return (learner.beta + learner._tree["magnitudes"][0]) / learner.alpha
 
 
 def _require_memory(template: Learner, outputs: int, dim: int) -> None:
@@ -227,21 +111,11 @@ class LinearModel:
         """
         start = self.standardizer.first_overwhelming(weights) if observe else None
         if start:
-            table = csr.as_scipy(features)
-            parts = (slice(start), age), (slice(start, None), age + start)
-            return np.hstack(
-                [
-                    self.learn(
-                        guard,
-                        csr.take_rows(table, part),
-                        y[part],
-                        weights[part],
-                        first,
-                        observe,
-                    )
-                    for part, first in parts
-                ]
-            )
+            table, scores = csr.as_scipy(features), []
+            for part, first in ((slice(start), age), (slice(start, None), age + start)):
+                rows = csr.take_rows(table, part)
+                scores.append(self.learn(guard, rows, y[part], weights[part], first, observe))
+            return np.hstack(scores)
         if start == 0:  # what came before had set the units and the steps only for want of better
             self.learners = [fresh_like(learner, self.dim) for learner in self.learners]
             self.standardizer = self._blank_standardizer()
@@ -304,7 +178,7 @@ class LinearModel:
         return np.divide(weights, sizes, out=np.zeros_like(weights), where=sizes > 0)
 
     def show(self) -> tuple[Floats, Floats]:
-        """All the coefficients. They cost the dimension, so they are kept until the next lesson."""
+        """All the coefficients. They cost the dimension, so they are kept until it learns again."""
         if self.shown is None:
             self.shown = self.coefficients(np.arange(self.dim - 1))
         return self.shown

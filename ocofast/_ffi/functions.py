@@ -4,14 +4,14 @@ import ctypes
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Annotated, Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from ocofast._compiled import engine
+from ocofast._ffi import Out
 from ocofast._util.checks import Floats
 
-Out: TypeAlias = Annotated[Floats, "is written to"]
 Function = TypeVar("Function", bound=Callable[..., int])
 
 _C_TYPES = {"int": ctypes.c_int, "double": ctypes.c_double, "Py_ssize_t": ctypes.c_ssize_t}

@@ -11,7 +11,7 @@ from numba.core import cgutils
 from numba.core.errors import TypingError
 from numba.core.registry import cpu_target
 
-from ocofast._ffi.functions import Out
+from ocofast._ffi import Out
 from ocofast._util.checks import Floats
 
 

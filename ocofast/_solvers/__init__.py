@@ -2,7 +2,7 @@
 
 Each module uses only those before it.
 
-- `terms`, `problem`: a sum of losses as tables of rows.
+- `problem`: a sum of losses, as the terms of `losses/_terms.py` and a regularizer.
 - `geometry`, `support`: sets with constraints, and sets that are known by their projections.
 - `systems`, `certificate`: Newton steps and lower bounds.
 - `linear`, `newton`, `interior`, `hull`: the methods. `structured` chooses among them.

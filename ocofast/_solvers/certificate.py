@@ -12,9 +12,9 @@ import numpy as np
 
 from ocofast._solvers.geometry import constraints
 from ocofast._solvers.problem import RESOLUTION, Problem, Solution
-from ocofast._solvers.terms import Smooth
 from ocofast._util.checks import Floats
 from ocofast.domains import Domain
+from ocofast.losses._terms import Smooth
 
 
 def certify(problem: Problem, domain: Domain, w: Floats, slopes: Sequence[Floats]) -> Solution:

@@ -29,10 +29,10 @@ from ocofast._solvers.problem import (
 )
 from ocofast._solvers.structured import minimize
 from ocofast._solvers.support import Support, proposal, size_at
-from ocofast._solvers.terms import Cuts, Squares
 from ocofast._util.checks import Floats
 from ocofast._util.linalg import norm
 from ocofast.domains import Box, Domain, Reals
+from ocofast.losses._terms import Cuts, Squares
 
 MAX_DENSE_DIM = 200  # beyond it, curvature is one number and not a matrix
 MAX_SURROUNDED_DIM = 1000  # beyond it, tangents on all sides of a point are too many

@@ -15,10 +15,10 @@ from ocofast._solvers.certificate import proven, slack
 from ocofast._solvers.geometry import origin
 from ocofast._solvers.problem import FAR, Problem, Solution, Unbounded
 from ocofast._solvers.support import Support, projected_step, proposal, slide
-from ocofast._solvers.terms import Kinks, Squares
 from ocofast._util.checks import Floats
 from ocofast._util.linalg import norm
 from ocofast.domains import Domain, Reals, Simplex
+from ocofast.losses._terms import Kinks, Squares
 
 MAX_STEPS = 300
 REACHES = (1e-3, 0.1, 8.0, 1e3, 1e7)  # of the steps beside the first, in units of the hull's size

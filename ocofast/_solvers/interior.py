@@ -20,9 +20,9 @@ from ocofast._solvers.geometry import (
 )
 from ocofast._solvers.problem import EPSILON, Expansion, Problem, Solution
 from ocofast._solvers.systems import Mask, Rows, Solve, ball_steps, flat_steps
-from ocofast._solvers.terms import LONG, Cuts, Kinks
 from ocofast._util.checks import Floats
 from ocofast.domains import Domain
+from ocofast.losses._terms import LONG, Cuts, Kinks
 
 MAX_STEPS = 200
 

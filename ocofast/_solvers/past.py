@@ -17,7 +17,6 @@ from ocofast._solvers.geometry import is_explicit, origin
 from ocofast._solvers.problem import ACCEPTABLE, Problem, Solution
 from ocofast._solvers.structured import minimize
 from ocofast._solvers.support import with_measured_diameter
-from ocofast._solvers.terms import Term, term_of
 from ocofast._solvers.ties import least_norm
 from ocofast._util import checks
 from ocofast._util.checks import Floats
@@ -25,6 +24,12 @@ from ocofast._util.linalg import norm
 from ocofast._util.saving import saved_array
 from ocofast.domains import Domain
 from ocofast.losses import Function
+from ocofast.losses._terms import Squares, Term
+from ocofast.losses.base import KINDS
+
+
+def term_of(block: Block) -> Term:
+    return KINDS[block.kind]._term(block)
 
 
 class Evaluation(NamedTuple):
@@ -220,9 +225,9 @@ class PastBuilder:
             self._past = self._past.plus(block)
             return
         key, dim = (block.kind, block.quantile), self._domain.dim
-        self._waiting.setdefault(key, []).append(term_of(block))
+        self._waiting.setdefault(key, []).append(term := term_of(block))
         rows = self._rows[key] = self._rows[key] + block.rounds
-        if block.kind == "squared" and rows > dim:
+        if isinstance(term, Squares) and rows > dim:
             self._join(key)
         elif rows.bit_length() > (rows - block.rounds).bit_length():  # each time they double
             checks.fits_in_memory(3 * rows * dim, "keeping the rows of these losses")

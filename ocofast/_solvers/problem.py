@@ -8,11 +8,11 @@ from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from ocofast._solvers.terms import EPSILON as EPSILON
-from ocofast._solvers.terms import Smooth, Squares, Term
 from ocofast._util.checks import Floats
 from ocofast._util.linalg import norm
 from ocofast.domains import Domain
+from ocofast.losses._terms import EPSILON as EPSILON
+from ocofast.losses._terms import Smooth, Squares, Term
 
 # A column is taken to be known to this part of its norm. Columns that are closer than that to
 # collinear are collinear, and a gradient that such a change would cancel is zero.

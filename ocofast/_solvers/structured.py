@@ -21,10 +21,10 @@ from ocofast._solvers.linear import minimize_linear
 from ocofast._solvers.newton import newton
 from ocofast._solvers.problem import ACCEPTABLE, RESOLUTION, Problem, Solution, Unbounded
 from ocofast._solvers.support import projected_step, proposal, size_at
-from ocofast._solvers.terms import Cuts, Growth, Kinks, Margins, Term, triangular
 from ocofast._util.checks import Floats
 from ocofast._util.linalg import norm
 from ocofast.domains import Ball, Domain, Reals
+from ocofast.losses._terms import Cuts, Growth, Kinks, Margins, Term, triangular
 
 
 @np.errstate(all="ignore")  # trial points may overflow; they lose to any that does not

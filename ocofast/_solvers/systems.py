@@ -7,9 +7,9 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ocofast._solvers.terms import row_ranges, triangular
 from ocofast._util.checks import Floats
 from ocofast._util.linalg import norm
+from ocofast.losses._terms import row_ranges, triangular
 
 Mask: TypeAlias = NDArray[np.bool_]
 Rows: TypeAlias = list[tuple[Floats, Floats]]  # tables, and a weight for each of their rows

@@ -17,10 +17,10 @@ from ocofast._solvers.geometry import (
 )
 from ocofast._solvers.problem import Problem, Solution
 from ocofast._solvers.structured import minimize, row_space
-from ocofast._solvers.terms import Kinks
 from ocofast._util.checks import Floats
 from ocofast._util.linalg import norm
 from ocofast.domains import Domain
+from ocofast.losses._terms import Kinks
 
 
 @np.errstate(all="ignore")

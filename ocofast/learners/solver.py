@@ -13,13 +13,14 @@ from ocofast._solvers.geometry import is_explicit, origin
 from ocofast._solvers.past import Evaluation, Past
 from ocofast._solvers.problem import Problem, Unbounded, Unsolved
 from ocofast._solvers.structured import rises_for_ever
-from ocofast._solvers.terms import Margins
 from ocofast._util import checks
 from ocofast._util.checks import Floats
 from ocofast._util.linalg import norm
 from ocofast._util.saving import saved_array
 from ocofast.domains import Domain
 from ocofast.losses import Function
+from ocofast.losses._terms import Margins
+from ocofast.losses.base import KINDS, Supervised
 
 UNBOUNDED = "the summed loss is unbounded below"
 
@@ -174,12 +175,12 @@ class SolverRule:
         self, member: int, t: int, kind: str, x: Floats, y: float, quantile: float
     ) -> tuple[Floats | None, float]:
         leader = self.leaders[member]
-        outcomes = None if kind in ("linear", "squared_distance", "log_wealth") else np.array([y])
-        moved = (
-            leader.after_function(t)
-            if kind == "function"
-            else leader.after_round(Block(kind, x[None], outcomes, quantile), t)
-        )
+        moved: tuple[Leader, float] | None
+        if kind == "function":
+            moved = leader.after_function(t)
+        else:
+            outcomes = np.array([y]) if issubclass(KINDS[kind], Supervised) else None
+            moved = leader.after_round(Block(kind, x[None], outcomes, quantile), t)
         if moved is None:
             return None, 0.0
         self.leaders[member], term = moved

@@ -6,6 +6,14 @@ cdef const DomainInfo* simplex = <DomainInfo*>registered(DOMAINS, "simplex", "do
 cdef const DomainInfo* ball = <DomainInfo*>registered(DOMAINS, "ball", "domain")
 cdef const DomainInfo* l1_ball = <DomainInfo*>registered(DOMAINS, "l1_ball", "domain")
 cdef const DomainInfo* box = <DomainInfo*>registered(DOMAINS, "box", "domain")
+cdef object make_handle = None, raise_for_status = None
+
+
+def connect_capi(handle_class, check):
+    """`ocofast.capi` hands over its half of the interface. Callers find the functions there, so it
+    is always imported before any of them runs."""
+    global make_handle, raise_for_status
+    make_handle, raise_for_status = handle_class, check
 
 
 cdef int project_point(
@@ -112,7 +120,7 @@ cdef inline bint enter_kernel(capi.Handle* handle) noexcept nogil:
 
 cdef api capi.Handle* open_handle(object learner) except NULL:
     if not isinstance(learner, Link):
-        learner = importlib.import_module("ocofast.capi").Handle(learner)
+        learner = make_handle(learner)
     Py_INCREF(learner)
     return <capi.Handle*>learner
 
@@ -203,5 +211,5 @@ cdef api int update_bandit(
 
 cdef api int check(int status, capi.Handle* handle) except -1:
     if status != capi.OK:
-        importlib.import_module("ocofast.capi").check(status, <object>handle if handle else None)
+        raise_for_status(status, <object>handle if handle else None)
     return 0

@@ -250,6 +250,14 @@ class Kinks(Term):
 
     degree = 1
 
+    @classmethod
+    def of(cls, block: Block) -> Self:
+        """With the slopes that the kernel of its loss has on either side of `p = y`."""
+        assert block.y is not None
+        sides = np.array([0.0, 2.0])
+        _, (left, right) = engine.losses_and_slopes(block.kind, block.quantile, sides, np.ones(2))
+        return cls(block.x, block.y, float(left), float(right))
+
     def value(self, p: Floats) -> float:
         return float(np.maximum(self.left * (p - self.y), self.right * (p - self.y)).sum())
 
@@ -278,21 +286,3 @@ class Cuts(Term):
         """Steep tangents from far away must not make a small gradient look like rounding."""
         shares = np.abs(self.x) / np.where(self.column_norms > 0, self.column_norms, 1)
         return float(slopes @ shares.max(axis=1)) * self.column_norms
-
-
-def term_of(block: Block) -> Term:
-    """The sum of a block of losses. It may share the block's memory."""
-    if block.kind == "log_wealth":
-        return Growth.of(block.x)
-    x, y = block.x, block.y
-    assert y is not None
-    if block.kind == "squared":
-        return Squares(x, y).compressed()
-    if block.kind in ("logistic", "hinge"):
-        x, y = np.where(y > 0, 1.0, -1.0)[:, None] * x, np.ones(len(y))
-    if block.kind == "logistic":
-        return Margins(x, y)
-    left, right = engine.losses_and_slopes(
-        block.kind, block.quantile, np.array([0.0, 2.0]), np.ones(2)
-    )[1]
-    return Kinks(x, y, float(left), float(right))
