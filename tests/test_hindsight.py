@@ -12,6 +12,7 @@ from scipy.sparse import csr_array, eye_array
 import ocofast as oco
 from ocofast import best_in_hindsight
 from ocofast._solvers.certificate import certify
+from ocofast._solvers.past import term_of
 from ocofast._solvers.problem import Problem
 from ocofast.losses import (
     Absolute,
@@ -24,7 +25,6 @@ from ocofast.losses import (
     Pinball,
     Squared,
 )
-from ocofast.losses._terms import term_of
 
 DOMAINS = {
     "reals": oco.Reals,
