@@ -31,6 +31,7 @@ _HOMES = {
     "NotConverged": "games",
     "Result": "result",
     "Simulation": "simulation",
+    "Study": "simulation",
     "best_in_hindsight": "hindsight",
     "curvature": "offline",
     "gradient_descent": "offline",
@@ -52,7 +53,7 @@ if TYPE_CHECKING:
     from ocofast.learners.leaders import FTL, FTRL
     from ocofast.offline import curvature, gradient_descent
     from ocofast.result import Result
-    from ocofast.simulation import Simulation, simulate
+    from ocofast.simulation import Simulation, Study, simulate
 else:  # hidden from type checkers, which would otherwise accept any name
 
     def __getattr__(name):
@@ -99,6 +100,7 @@ __all__ = [
     "Result",
     "Simplex",
     "Simulation",
+    "Study",
     "TsallisINF",
     "__version__",
     "best_in_hindsight",

@@ -161,7 +161,7 @@ def best_linear(domain: Domain, sums: Floats) -> Optima:
 
 def _best_with_each(past: Past, domain: Domain, sums: Floats) -> Optima:
     pasts = (past.plus(Block("linear", row[None])) for row in sums)
-    return _stacked([_best(each, domain) for each in pasts], domain.dim)
+    return _stacked([best_of_past(each, domain) for each in pasts], domain.dim)
 
 
 def best_of_prefixes(domain: Domain, losses: Losses, lengths: ArrayLike) -> Optima:
@@ -191,7 +191,7 @@ def _best_of_prefixes(domain: Domain, losses: Losses, lengths: ArrayLike) -> Opt
     found: list[Solution] = []
     for stop in stops:
         _gather(builder, losses[start:stop], start, borrow=True)
-        found.append(_best(builder.past(), domain, found[-1].point if start else None))
+        found.append(best_of_past(builder.past(), domain, found[-1].point if start else None))
         start = stop
     return Optima(*(field[places] for field in _stacked(found, domain.dim)))
 
@@ -238,7 +238,7 @@ def checked_blocks(losses: DataLosses, first_round: int = 0) -> Iterator[Block]:
         yield block
 
 
-def _best(past: Past, domain: Domain, start: Floats | None = None) -> Solution:
+def best_of_past(past: Past, domain: Domain, start: Floats | None = None) -> Solution:
     problem = past.problem()
     found = past.best(problem, domain, start)
     if is_all_of_space(domain) and problem.smooth and problem.terms and not past.functions:

@@ -1,7 +1,7 @@
 """Plots of results, with Matplotlib. Each draws on `ax`, or on new axes, and returns it."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib import colormaps, dates, pyplot
@@ -13,13 +13,14 @@ from ocofast._util.legends import Curve
 from ocofast._util.summary import settings
 from ocofast.portfolio import Backtest
 from ocofast.result import Result
-from ocofast.simulation import Simulation
+from ocofast.simulation import Simulation, Study
 
 __all__ = ["regret", "replicas", "wealth", "weights"]
 
 BINS = 1000  # of a long history of weights: about one for each pixel
 MAX_NAMED = 10  # colours in Matplotlib's cycle
 RAMPS = ("viridis", "autumn", "cool", "copper")  # one for each large batch on the axes
+DASHES = ("-", "--", ":", "-.")  # for the curves of a study, each time the colours run out
 GREY = "0.8"
 
 
@@ -49,31 +50,54 @@ def regret(
 
 
 def replicas(
-    simulation: Simulation,
+    simulation: Simulation | Study,
     ax: Axes | None = None,
     labels: Sequence[Any] | None = None,
     *,
     pseudo: bool = False,
-    band: float = 0.8,
+    band: float | Literal["se"] = 0.8,
 ) -> Axes:
-    """Mean regret at the checkpoints, in a band that holds the middle share `band` of replicas.
+    """Mean regret at the checkpoints, of a simulation or of all the learners of a study.
 
-    `labels` names the members of a batch; by default their rates do. `pseudo` shows pseudo-regret.
+    The band holds the middle share `band` of the replicas, or with `"se"` one standard error on
+    each side of the mean. `labels` names the curves; by default a study's names and a batch's rates
+    do. `pseudo` shows pseudo-regret.
     """
-    _require(simulation, Simulation, "replicas", "simulate")
-    if not 0 < band <= 1:
-        raise ValueError(f"band must be a share of the replicas, above 0 and at most 1, not {band}")
-    if pseudo and simulation.pseudo_regret is None:
-        raise ValueError("there is no pseudo-regret to plot: the stream has no expectation")
-    rounds, curves = _curves(simulation, "pseudo_regret_curve" if pseudo else "regret_curve")
-    members = curves.reshape(-1, *curves.shape[-2:])
+    _require(simulation, Simulation | Study, "replicas", "simulate")
+    if not (band == "se" if isinstance(band, str) else 0 < band <= 1):
+        raise ValueError(
+            f'band must be "se", or a share of the replicas above 0 and at most 1, not {band!r}'
+        )
+    is_study = isinstance(simulation, Study)
+    study = simulation if isinstance(simulation, Study) else {None: simulation}
+    if pseudo and any(each.pseudo_regret is None for each in study.values()):
+        raise ValueError(
+            "there is no pseudo-regret to plot: it needs a linear stream's expectation"
+        )
+    field = "pseudo_regret_curve" if pseudo else "regret_curve"
+    tables = [_curves(each, field) for each in study.values()]
+    counts = [each.total_loss.size // each.replicas for each in study.values()]
+    texts = None if labels is None else iter(_given_labels(labels, sum(counts)))
     ax = ax or _new_axes()
-    lines = _members(ax, rounds, members.mean(axis=1), labels, simulation, "mean")
-    for member, line in zip(members, lines, strict=True):
-        low, high = np.quantile(member, [(1 - band) / 2, (1 + band) / 2], axis=0)
-        shade = ax.fill_between(rounds, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
-    legends.name_once(ax, shade, f"{100 * band:.4g}% of replicas")
+    for k, ((name, each), (rounds, curves)) in enumerate(zip(study.items(), tables, strict=True)):
+        members = curves.reshape(-1, *curves.shape[-2:])
+        own = None if texts is None else [next(texts) for _ in members]
+        title = str(name) if is_study else None
+        lines = _members(ax, rounds, members.mean(axis=1), own, each, "mean", title)
+        for member, line in zip(members, lines, strict=True):
+            line.set_linestyle(DASHES[sum(counts[:k]) // MAX_NAMED % len(DASHES)])
+            low, high = _band(member, band)
+            shade = ax.fill_between(rounds, low, high, color=line.get_color(), alpha=0.2, lw=0)
+    text = "standard error" if isinstance(band, str) else f"{100 * band:.4g}% of replicas"
+    legends.name_once(ax, shade, text)
     return _finished(ax, "pseudo-regret" if pseudo else "regret")
+
+
+def _band(samples: Any, band: float | str) -> Any:
+    if not isinstance(band, str):
+        return np.quantile(samples, [(1 - band) / 2, (1 + band) / 2], axis=0)
+    mean, error = samples.mean(axis=0), samples.std(axis=0) / max(len(samples) - 1, 1) ** 0.5
+    return mean - error, mean + error
 
 
 def weights(result: Any, ax: Axes | None = None, names: Sequence[Any] | None = None) -> Axes:
@@ -140,7 +164,7 @@ def wealth(backtest: Backtest, ax: Axes | None = None, label: Any = None) -> Axe
     return _finished(ax, "wealth", times)
 
 
-def _require(result: Any, kind: type, plot: str, source: str) -> None:
+def _require(result: Any, kind: Any, plot: str, source: str) -> None:
     if not isinstance(result, kind):
         raise TypeError(
             f"plot.{plot} draws what {source} returns, not a {type(result).__name__}: there is "
@@ -185,9 +209,18 @@ def _telling_rounds(curves: Any) -> Any:
 
 
 def _members(
-    ax: Axes, rounds: Any, curves: Any, labels: Any, result: Result | Simulation, quantity: str
+    ax: Axes,
+    rounds: Any,
+    curves: Any,
+    labels: Any,
+    result: Result | Simulation,
+    quantity: str,
+    title: str | None = None,
 ) -> list[Any]:
-    """A line for each member. Too many to tell apart get a ramp of colours, and some are named."""
+    """A line for each member. Too many to tell apart get a ramp of colours, and some are named.
+
+    A `title` is the user's name for the learner, which is always shown.
+    """
     count, call = len(curves), object()
     names: Sequence[str | Curve]
     if labels is None:
@@ -195,10 +228,10 @@ def _members(
         members = [{name: each[k] for name, each in rates.items()} for k in range(count)]
         shared = result._settings or {}
         names = [Curve(result.learner_name, shared, own, quantity, call) for own in members]
-    elif not isinstance(labels, str) and all(isinstance(label, float) for label in labels):
-        names = _labels(_distinct(labels, 4), count, "member")
+        if title is not None:
+            names = [Curve(title, {}, own, "", object()) for own in members]
     else:
-        names = _labels(labels, count, "member")
+        names = _given_labels(labels, count)
     taken = {to_rgba(line.get_color()) for line in ax.lines}
     lines = ax.plot(rounds, curves.T, marker=_marker(rounds))
     if count > MAX_NAMED:
@@ -208,6 +241,12 @@ def _members(
     for k in np.linspace(0, count - 1, min(count, MAX_NAMED)).round().astype(int):
         legends.name(lines[k], names[k])
     return lines
+
+
+def _given_labels(labels: Any, count: int) -> list[str]:
+    if not isinstance(labels, str) and all(isinstance(label, float) for label in labels):
+        labels = _distinct(labels, 4)
+    return _labels(labels, count, "member")
 
 
 def _marker(times: Any) -> str | None:

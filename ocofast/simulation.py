@@ -1,36 +1,68 @@
-"""`simulate`: many replicas of a learner on random losses."""
+"""`simulate`: many replicas of some learners on random losses."""
 
-import threading
-import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+import pickle
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Executor
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ocofast import streams
-from ocofast._compiled import engine
-from ocofast._data.tables import BLOCK_WORK, Block
-from ocofast._regret.curves import Curve
-from ocofast._run.playing import Run
-from ocofast._run.reseeding import reseed
+from ocofast._data.labels import Names, match_names
+from ocofast._regret.curves import Checkpoints
+from ocofast._run.draws import Replica, Source
+from ocofast._run.executors import finished
+from ocofast._run.replicas import GROUP, Outcome, Plan
 from ocofast._util import checks
 from ocofast._util.checks import Floats, Recorded
 from ocofast._util.config import thread_count
 from ocofast._util.progress import progress_bar
 from ocofast._util.summary import by_member, estimate, settings, summary
 from ocofast.domains import Domain
-from ocofast.hindsight import least_linear_loss, require_least
+from ocofast.hindsight import require_least
 from ocofast.learners.base import Learner
 from ocofast.learners.custom import AnyLearner, as_learner
 
 if TYPE_CHECKING:
-    from concurrent.futures import Executor
+    import pandas as pd
 
-GROUP = 8  # replicas that are played as one batch: enough to fill the widest vector
-DRAW_ENTRIES = 2**16  # in one block of one replica
 MAX_TASKS = 256
+
+
+class _Draws:
+    """The way back to a simulation's losses.
+
+    In a pickle the stream is a pickle of its own, so the results open where its class is missing.
+    """
+
+    def __init__(self, source: Source | bytes | None, checksums: list[int]) -> None:
+        self._source, self._checksums = source, checksums
+
+    def of(self, index: int) -> Any:
+        index = checks.count(index, "replica", 0, len(self._checksums) - 1)
+        if self._source is None:
+            raise ValueError("this copy has no draws, because its stream could not be pickled")
+        source = self._source
+        replica = Replica(pickle.loads(source) if isinstance(source, bytes) else source, index)
+        losses = replica.all_losses()
+        if replica.checksum != self._checksums[index]:
+            raise ValueError(
+                "the stream now draws other losses than it did: it must not be changed, take all "
+                "its randomness from rng, and keep state only in what replica(rng) returns"
+            )
+        return losses
+
+    def __deepcopy__(self, memo: Any) -> "_Draws":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        source = self._source
+        try:
+            source = pickle.dumps(source) if isinstance(source, Source) else source
+        except Exception:  # a user's object can refuse in any way
+            source = None
+        return _Draws, (source, self._checksums)
 
 
 class Simulation:
@@ -46,15 +78,23 @@ class Simulation:
 
     rates: dict[str, Floats] | None = None
     _settings: dict[str, str] | None = None
+    _numbers: Mapping[str, float] = {}  # the parameters that were single numbers
+    _draws: _Draws | None = None
 
-    def __init__(self, plan: "Plan", tables: Floats) -> None:
-        self.rounds, self.replicas, self.checkpoints = plan.rounds, plan.replicas, plan.checkpoints
-        self.learner_name, self._settings = plan.learner._title, settings(plan.learner)
-        self._domain: Domain = plan.learner.domain
-        if plan.learner._batch:
-            self.rates = plan.learner._rates()
-        members = np.moveaxis(tables, (0, 1, 2), (2, 0, 1))
-        losses, self._regrets, self._pseudo = members if plan.learner._batch else members[:, 0]
+    def __init__(
+        self, learner: Learner, table: Floats, rounds: int, checkpoints: Any, draws: _Draws
+    ) -> None:
+        self.rounds, self.replicas, self.checkpoints = rounds, len(table), checkpoints
+        self.learner_name, self._settings = learner._title, settings(learner)
+        self._numbers = {
+            name: value for name, value in learner._parameters().items() if isinstance(value, float)
+        }
+        self._domain: Domain = learner.domain
+        self._draws = draws
+        if learner._batch:
+            self.rates = learner._rates()
+        members = np.moveaxis(table, (0, 1, 2), (2, 0, 1))
+        losses, self._regrets, self._pseudo = members if learner._batch else members[:, 0]
         self.total_loss: Floats = losses[..., -1].copy()
 
     def _shown(self, regrets: Floats, curve: bool) -> Any:
@@ -71,7 +111,7 @@ class Simulation:
 
     @property
     def pseudo_regret(self) -> Recorded:
-        """Regret with each loss replaced by its mean. None if the stream has no means."""
+        """Regret with each linear loss replaced by its mean. None if there are no such means."""
         return self._shown(self._pseudo, curve=False)
 
     @property
@@ -84,38 +124,143 @@ class Simulation:
         """`pseudo_regret` at each checkpoint."""
         return self._shown(self._pseudo, curve=True)
 
-    def __repr__(self) -> str:
+    def draws(self, replica: int) -> Any:
+        """That replica's losses, drawn again for `run`: an array if they are linear."""
+        if self._draws is None:
+            raise ValueError("this simulation was saved by a version that did not keep its draws")
+        return self._draws.of(replica)
+
+    def to_pandas(self, pseudo: bool = False) -> "pd.DataFrame":
+        """As `Study.to_pandas`."""
+        return Study({self.learner_name: self}).to_pandas(pseudo)
+
+    def _fields(self) -> dict[str, Floats]:
+        """Those that can be shown."""
         fields = {"total_loss": self.total_loss}
         for name, regrets in (("regret", self._regrets), ("pseudo_regret", self._pseudo)):
             if np.isfinite(regrets[..., -1]).all():
                 fields[name] = regrets[..., -1]
-        title = f"Simulation of {self.replicas:,} x {self.rounds:,} rounds (mean +- standard error)"
+        return fields
+
+    def _heading(self, kind: str) -> str:
+        return f"{kind} of {self.replicas:,} x {self.rounds:,} rounds (mean +- standard error)"
+
+    def _table(self, title: str) -> str:
         if self.rates is not None:
-            return by_member(title, self.rates | fields)
-        return summary(title, {name: estimate(samples) for name, samples in fields.items()})
+            return by_member(title, self.rates | self._fields())
+        return summary(title, {name: estimate(each) for name, each in self._fields().items()})
+
+    def __repr__(self) -> str:
+        return self._table(self._heading("Simulation"))
 
 
+class Study(Mapping[Any, Simulation]):
+    """What `simulate` returns for a dictionary of learners: a `Simulation` under each name.
+
+    All have played the same draws, so their results may be compared replica by replica.
+    """
+
+    def __init__(self, simulations: Mapping[Any, Simulation]) -> None:
+        self._simulations = dict(simulations)
+
+    def __getitem__(self, name: Any) -> Simulation:
+        return self._simulations[name]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._simulations)
+
+    def __len__(self) -> int:
+        return len(self._simulations)
+
+    def draws(self, replica: int) -> Any:
+        """That replica's losses, drawn again for `run`: an array if they are linear."""
+        return next(iter(self.values())).draws(replica)
+
+    def to_pandas(self, pseudo: bool = False) -> "pd.DataFrame":
+        """A row for each learner, member and replica.
+
+        The columns are `learner`, `replica`, `total_loss`, `regret` and, if `pseudo`,
+        `pseudo_regret`. Each parameter that made some batch has one too, which is NaN for the
+        learners without it. If no parameter tells a batch's members apart, `member` counts them.
+        """
+        import pandas as pd
+
+        fields = ["total_loss", "regret", *["pseudo_regret"] * checks.flag(pseudo, "pseudo")]
+        rates = dict.fromkeys(rate for each in self.values() for rate in each.rates or ())
+        has_twins = any(map(_has_twins, self.values()))
+        frames = []
+        for name, each in self.items():
+            if pseudo and each.pseudo_regret is None:
+                raise ValueError("there is no pseudo-regret: it needs linear losses with means")
+            members, replicas = np.divmod(np.arange(each.total_loss.size), each.replicas)
+            columns = {"learner": [name] * len(members), "replica": replicas}
+            columns |= {field: getattr(each, field).ravel() for field in fields}
+            columns |= {"member": members} if has_twins else {}
+            for rate in rates:
+                values = np.ravel((each.rates or {}).get(rate, each._numbers.get(rate, np.nan)))
+                columns[rate + "_" * (rate in columns)] = values[members % len(values)]
+            frames.append(pd.DataFrame(columns))
+        return pd.concat(frames, ignore_index=True)
+
+    def __repr__(self) -> str:
+        tables = "\n".join(each._table(str(name)) for name, each in self.items())
+        return f"{next(iter(self.values()))._heading('Study')}\n{tables}"
+
+
+def _has_twins(simulation: Simulation) -> bool:
+    """Whether some members of a batch have the same rates."""
+    rates = zip(*(simulation.rates or {}).values(), strict=True)
+    return simulation.rates is not None and len(set(rates)) < len(simulation.total_loss)
+
+
+@overload
 def simulate(
     learner: AnyLearner,
-    stream: streams.Stream,
+    stream: streams.AnyStream,
     *,
     rounds: int,
     replicas: int,
     checkpoints: ArrayLike | None = None,
     rng: Any = None,
     threads: int | None = None,
-    executor: "Executor | None" = None,
+    executor: Executor | None = None,
     progress: bool = False,
-) -> Simulation:
-    """Play copies of a learner on random linear losses, which are drawn as they are needed.
+) -> Simulation: ...
+@overload
+def simulate(
+    learner: Mapping[Any, AnyLearner],
+    stream: streams.AnyStream,
+    *,
+    rounds: int,
+    replicas: int,
+    checkpoints: ArrayLike | None = None,
+    rng: Any = None,
+    threads: int | None = None,
+    executor: Executor | None = None,
+    progress: bool = False,
+) -> Study: ...
+def simulate(
+    learner: Any,
+    stream: streams.AnyStream,
+    *,
+    rounds: int,
+    replicas: int,
+    checkpoints: ArrayLike | None = None,
+    rng: Any = None,
+    threads: int | None = None,
+    executor: Executor | None = None,
+    progress: bool = False,
+) -> Simulation | Study:
+    """Play copies of learners on random losses, which are drawn as they are needed.
 
     Each replica has its own random stream, spawned from `rng`. Every member of a batch sees that
     replica's draws, and so does any other learner given the same seed. `learner` is not changed.
     Each copy of a Python learner gets generators spawned from `rng`, in place of those it holds.
 
     Args:
-        learner: a learner, or a batch of them.
-        stream: one of `ocofast.streams`, or any object with such a `draw` method.
+        learner: a learner or a batch, which gives a `Simulation`; or a dictionary of those by
+            name, which gives a `Study`.
+        stream: one of `ocofast.streams`, or any object with such a `draw` or `replica` method.
         rounds, replicas: the length of one run, and the number of runs.
         checkpoints: the lengths of the prefixes at which to record regret and pseudo-regret.
         rng: a seed or a NumPy `Generator`.
@@ -127,155 +272,64 @@ def simulate(
     >>> arms = streams.Bernoulli([0.3, 0.5])
     >>> simulate(Exp3(2), arms, rounds=1000, replicas=100, rng=0).pseudo_regret.shape
     (100,)
+    >>> from ocofast import Hedge
+    >>> study = simulate({"bandit": Exp3(2), "full": Hedge(2)}, arms, rounds=99, replicas=9, rng=0)
+    >>> study["full"].regret.shape, study.draws(0).shape
+    ((9,), (99, 2))
     """
-    learner, stream = as_learner(learner).copy(), streams.as_stream(stream)
-    if getattr(stream, "dim", None) not in (None, learner.domain.dim):
-        raise ValueError(f"{stream!r} does not have the dimension of {learner.domain!r}")
-    stream = streams.matched(stream, learner._names)
+    is_study = isinstance(learner, Mapping) and not hasattr(learner, "weights")
+    learners = _copies(learner) if is_study else {None: as_learner(learner).copy()}
+    stream, (dim, names) = streams.as_stream(stream), _coordinates(learners)
+    if getattr(stream, "dim", None) not in (None, dim):
+        domain = next(iter(learners.values())).domain
+        raise ValueError(f"{stream!r} does not have the dimension of {domain!r}")
+    stream, names = streams.matched(stream, names), streams.names_with(stream, names)
     if executor is not None and not hasattr(executor, "submit"):
         raise TypeError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
     rounds, replicas = checks.count(rounds, "rounds", 0), checks.count(replicas, "replicas")
-    if checkpoints is not None:
-        curve = Curve(checkpoints, learner.domain, 1)
-        curve.require_within(rounds)
-        checkpoints = curve.checkpoints
-    size = replicas * (learner._batch or 1) * (1 if checkpoints is None else len(curve.stops) + 1)
+    members = sum(each._batch or 1 for each in learners.values())
+    given = Checkpoints([] if checkpoints is None else checkpoints, members)
+    given.require_within(rounds)
+    stops = Checkpoints(np.append(given.lengths, rounds), members)
+    size = replicas * members * len(stops.lengths)
     checks.fits_in_memory(6 * size, "the results of so many replicas")
     threads = thread_count(threads)
     # Drawn, not taken from the generator's seed: one that was jumped or set has left that behind.
-    source = checks.generator(rng)
-    entropy = source.integers(2**32, size=4).tolist()
-    plan = Plan(learner, stream, rounds, replicas, checkpoints, type(source.bit_generator), entropy)
+    generator = checks.generator(rng)
+    entropy = generator.integers(2**32, size=4).tolist()
+    source = Source(stream, dim, names, rounds, type(generator.bit_generator), entropy)
 
     step = GROUP * -(-replicas // (GROUP * MAX_TASKS))
     tasks = [range(first, min(first + step, replicas)) for first in range(0, replicas, step)]
-    tables: dict[range, Floats] = {}
+    outcomes: dict[range, Outcome] = {}
     with progress_bar(progress, replicas, "replicas") as advance:
-        for task, table in _finished(plan, tasks, threads, executor):
-            tables[task] = table
+        for task, outcome in finished(Plan(learners, source, stops), tasks, threads, executor):
+            outcomes[task] = outcome
             if advance:
                 advance(len(task))
-    return Simulation(plan, np.concatenate([tables[task] for task in tasks]))
+    tables, checksums = Outcome.joined([outcomes[task] for task in tasks])
+    lengths, draws = None if checkpoints is None else given.lengths, _Draws(source, checksums)
+    simulations = {
+        name: Simulation(each, table, rounds, lengths, draws)
+        for (name, each), table in zip(learners.items(), tables, strict=True)
+    }
+    return Study(simulations) if is_study else simulations[None]
 
 
-def _finished(
-    plan: "Plan", tasks: list[range], threads: int, executor: "Executor | None"
-) -> Iterator[tuple[range, Floats]]:
-    """Each task and its table, in any order."""
-    from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
-
-    if executor is not None:
-        left = dict.fromkeys(tasks)
-        try:
-            for task, table in _completed(executor, plan, tasks):
-                del left[task]
-                yield task, table
-        except BrokenExecutor as error:  # a process pool does not survive the loss of a worker
-            warnings.warn(f"finishing in this process: {error}", RuntimeWarning, stacklevel=3)
-        tasks = list(left)
-    if min(threads, len(tasks)) <= 1:
-        yield from ((task, plan.play(task, threads)) for task in tasks)
-        return
-    stop = threading.Event()
-    with ThreadPoolExecutor(threads) as pool:
-        try:
-            yield from _completed(pool, plan, tasks, max(1, threads // len(tasks)), stop)
-        finally:
-            stop.set()
+def _copies(learners: Mapping[Any, Any]) -> dict[Any, Learner]:
+    if not learners:
+        raise ValueError("learner is an empty dictionary: a study needs at least one")
+    return {name: as_learner(each, f"learner[{name!r}]").copy() for name, each in learners.items()}
 
 
-def _completed(
-    executor: "Executor", plan: "Plan", tasks: list[range], *arguments: Any
-) -> Iterator[tuple[range, Floats]]:
-    from concurrent.futures import FIRST_COMPLETED, wait
-
-    futures = {}
-    try:
-        for task in tasks:
-            futures[executor.submit(Plan.play, plan, task, *arguments)] = task
-        while futures:
-            # On some systems Ctrl-C cannot end a wait, so each is short.
-            for future in wait(futures, 0.05, FIRST_COMPLETED).done:
-                yield futures.pop(future), future.result()
-    finally:
-        for future in futures:
-            future.cancel()
-
-
-@dataclass(frozen=True, eq=False)
-class Plan:
-    """All that decides a simulation. Playing it changes nothing, so a task can be run again."""
-
-    learner: Learner
-    stream: streams.Stream
-    rounds: int
-    replicas: int
-    checkpoints: Any
-    bit_generator: Any
-    entropy: list[int]
-
-    def play(
-        self, replicas: range, threads: int = 1, stop: threading.Event | None = None
-    ) -> Floats:
-        """replicas x (loss, regret, pseudo-regret) x members x (checkpoints, then the end)."""
-        tables = []
-        while replicas and not (stop and stop.is_set()):
-            count = min(len(replicas), GROUP if self.learner.domain.dim <= DRAW_ENTRIES else 1)
-            group = self.learner._repeated(count)
-            reseed(group, [self._seed(replica, 2) for replica in replicas[:count]])
-            tables.append(group._change(self._play_group, group, replicas[:count], threads, stop))
-            replicas = replicas[count:]
-        return np.concatenate(tables) if tables else np.empty(0)
-
-    def _seed(self, replica: int, purpose: int) -> "np.random.SeedSequence":
-        """The purposes are 0 for the losses, 1 for a bandit's draws and 2 for a Python learner."""
-        return np.random.SeedSequence(self.entropy, spawn_key=(replica, purpose))
-
-    def _generators(self, replicas: range, purpose: int) -> list["np.random.Generator"]:
-        return [np.random.Generator(self.bit_generator(self._seed(k, purpose))) for k in replicas]
-
-    def _play_group(
-        self, learner: Learner, replicas: range, threads: int, stop: threading.Event | None
-    ) -> Floats:
-        domain, members = learner.domain, learner._batch or 1
-        rngs = self._generators(replicas, 1) if learner._feedback != "full" else ()
-        run = Run(learner, rngs=rngs, subject="what the stream drew")
-        lengths = np.append([] if self.checkpoints is None else self.checkpoints, self.rounds)
-        actual, average = Curve(lengths, domain, members), Curve(lengths, domain, members)
-        if self.checkpoints is not None:
-            run.listeners = (actual.extend,)
-
-        for block in self._blocks(replicas, max(1, BLOCK_WORK // learner._work())):
-            recording = engine.Recording()
-            if block.means is None:
-                average.learner_losses[...] = np.nan
-            else:
-                recording.mean_losses = np.empty((block.rounds, members)).T
-            run.play_block(block, recording, threads)
-            if block.means is not None:
-                means = Block("linear", np.ascontiguousarray(block.means))
-                average.extend(means, recording.mean_losses)
-            if stop and stop.is_set():
-                break
-
-        if straying := learner._straying():
-            raise ValueError(straying)
-        best = least_linear_loss(domain, run.totals.column_sums)
-        actual.learner_losses[:, -1] = run.totals.losses
-        actual.best_losses[:, -1] = np.repeat(best, members // len(best))
-        table = np.array([actual.learner_losses, actual.regrets, average.regrets])
-        return table.reshape(3, len(replicas), -1, len(lengths)).swapaxes(0, 1)
-
-    def _blocks(self, replicas: range, most_rounds: int) -> Iterator[Block]:
-        """The draws come in blocks that depend on the dimension alone, whoever is playing."""
-        dim, rngs = self.learner.domain.dim, self._generators(replicas, 0)
-        step = 1 << (max(1, DRAW_ENTRIES // dim).bit_length() - 1)
-        buffer = np.empty((len(replicas), min(step, self.rounds), dim))
-        for start in range(0, self.rounds, step):
-            x = buffer[:, : self.rounds - start]
-            shape = x.shape[1], dim
-            streams.draw_each(self.stream, rngs, start, x)
-            means = streams.expected(self.stream, start, shape)
-            for first in range(0, shape[0], most_rounds):
-                part = slice(first, first + most_rounds)
-                yield Block("linear", x[:, part], means=None if means is None else means[part])
+def _coordinates(learners: dict[Any, Learner]) -> tuple[int, Names | None]:
+    """The dimension and the names that all must share, to play the same draws."""
+    dims = {name: each.domain.dim for name, each in learners.items()}
+    if len(set(dims.values())) > 1:
+        raise ValueError(f"the learners of a study must have one dimension, not {dims}")
+    names = None
+    for name, each in learners.items():
+        names, order = match_names(each._names, names, f"learner[{name!r}]")
+        if order:
+            raise ValueError(f"learner[{name!r}] must have its coordinates in the order {names}")
+    return next(iter(dims.values())), names

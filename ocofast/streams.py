@@ -1,4 +1,4 @@
-"""Random linear losses, for `simulate`.
+"""Random losses, for `simulate`.
 
 Scalar parameters are repeated for every coordinate of the learner's domain. Those in a Series are
 matched by name, with each other and with the learner's coordinates.
@@ -7,7 +7,7 @@ matched by name, with each other and with the learner's coordinates.
 import copy
 import math
 from collections.abc import Iterable
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,23 +17,48 @@ from ocofast._data.labels import Names, all_by_name, by_name, match_names
 from ocofast._util import checks
 from ocofast._util.checks import Floats
 from ocofast._util.summary import call_text
+from ocofast.losses import DataLosses, Linear, Logistic, Losses, Squared, as_losses
 
-__all__ = ["Bernoulli", "Gaussian", "Stream", "Switching", "Uniform"]
+__all__ = [
+    "Bernoulli",
+    "Classification",
+    "Gaussian",
+    "Regression",
+    "StatefulStream",
+    "Stream",
+    "Switching",
+    "Uniform",
+]
+
+DRAWN = "what the stream drew"
 
 
 class Stream(Protocol):
     """Anything that draws a block of losses. It must keep no state, since replicas share it.
 
-    For pseudo-regret it also needs `expectation(start, shape)`, which returns the block's means
-    or anything that broadcasts to them.
+    For pseudo-regret on linear losses it also needs `expectation(start, shape)`, which returns the
+    block's means or anything that broadcasts to them.
     """
 
-    def draw(self, rng: "np.random.Generator", start: int, shape: tuple[int, int], /) -> ArrayLike:
-        """The losses from round `start` on, as an array of `shape`: rounds x dim."""
+    def draw(
+        self, rng: "np.random.Generator", start: int, shape: tuple[int, int], /
+    ) -> ArrayLike | Losses:
+        """The losses from round `start` on: an array of `shape`, which is rounds x dim, or any
+        sequence of `ocofast.losses` that has so many rounds."""
 
 
-class _Independent:
-    """The same distribution in every round, given by one number or vector for each parameter."""
+class StatefulStream(Protocol):
+    """A source of streams, one for each replica: a random instance, or a random walk."""
+
+    def replica(self, rng: "np.random.Generator", /) -> Stream:
+        """A stream that may keep state. Its blocks are drawn in order."""
+
+
+AnyStream: TypeAlias = Stream | StatefulStream
+
+
+class _Parametric:
+    """A stream that is given by one number or vector for each parameter."""
 
     _names: Names | None = None
 
@@ -61,7 +86,7 @@ def _require(holds: Any, rule: str, value: Any) -> None:
         raise ValueError(f"{rule}, not {value}")
 
 
-class Bernoulli(_Independent):
+class Bernoulli(_Parametric):
     """A loss of 1 with probability `means`, and otherwise 0."""
 
     def __init__(self, means: ArrayLike) -> None:
@@ -89,7 +114,7 @@ def _stretched(block: Floats, scale: Floats, shift: Floats) -> Floats:
     return block
 
 
-class Gaussian(_Independent):
+class Gaussian(_Parametric):
     """Normal losses with these `means` and standard deviations."""
 
     def __init__(self, means: ArrayLike, std: ArrayLike = 1.0) -> None:
@@ -104,7 +129,7 @@ class Gaussian(_Independent):
         return self.means
 
 
-class Uniform(_Independent):
+class Uniform(_Parametric):
     """Losses spread evenly between `low` and `high`."""
 
     def __init__(self, low: ArrayLike = 0.0, high: ArrayLike = 1.0) -> None:
@@ -119,13 +144,95 @@ class Uniform(_Independent):
         return self.low / 2 + self.high / 2
 
 
+class _LinearModel(_Parametric):
+    """Outcomes of standard normal features and true weights, which may take a random walk."""
+
+    def __init__(self, weights: ArrayLike, drift: ArrayLike, **others: float) -> None:
+        super().__init__(weights=weights, **others, drift=drift)
+        self.weights, self.drift = self._parameters["weights"], self._parameters["drift"]
+        _require(self.drift >= 0, "drift must not be negative", drift)
+
+    def replica(self, rng: "np.random.Generator") -> Stream:
+        """One run of the model, whose weights go on from block to block."""
+        return _Walk(self, rng)
+
+    def draw(self, rng: "np.random.Generator", start: int, shape: tuple[int, int]) -> Any:
+        """The first rounds of a new run. Without drift, any rounds."""
+        if start and self.drift.any():
+            raise ValueError("drifting weights depend on the past: draw from stream.replica(rng)")
+        return self.replica(rng).draw(rng, start, shape)
+
+    def _losses(self, x: Floats, predictions: Floats, rng: "np.random.Generator") -> DataLosses:
+        raise NotImplementedError
+
+
+class _Walk:
+    """The features, the noise and the steps each have a generator, so a longer run begins alike."""
+
+    def __init__(self, model: _LinearModel, rng: "np.random.Generator") -> None:
+        self._model, self._weights, self._noise = model, model.weights, rng
+        seed = rng.integers(2**63)
+        self._steps = np.random.default_rng(seed) if model.drift.any() else None
+
+    def draw(self, rng: "np.random.Generator", start: int, shape: tuple[int, int]) -> DataLosses:
+        if self._model.dim not in (None, shape[1]):
+            raise ValueError(f"{self._model!r} does not have the dimension {shape[1]}")
+        x = engine.draw_normals(rng.bit_generator, shape)
+        if self._steps is None:
+            predictions = np.einsum("ti,i->t", x, np.full(shape[1], self._weights))
+        else:
+            path = np.empty((shape[0] + 1, shape[1]))
+            path[0], path[1:] = self._weights, engine.draw_normals(self._steps.bit_generator, shape)
+            path[1:] *= self._model.drift
+            np.cumsum(path, axis=0, out=path)
+            predictions, self._weights = np.einsum("ti,ti->t", x, path[:-1]), path[-1].copy()
+        return self._model._losses(x, predictions, self._noise)
+
+
+class Regression(_LinearModel):
+    """`Squared(x, y)` for standard normal `x`, and `y = weights . x` plus normal noise.
+
+    Args:
+        weights: the true weights in the first round.
+        noise: the standard deviation of the noise.
+        drift: that of the normal step which each true weight takes after each round.
+
+    >>> Regression([1.0, -2.0], noise=0).draw(np.random.default_rng(0), 0, (100, 2))
+    <Squared: 100 rounds of dimension 2>
+    """
+
+    def __init__(self, weights: ArrayLike, noise: float = 1.0, drift: ArrayLike = 0.0) -> None:
+        self.noise = checks.number(noise, "noise", zero=True)
+        super().__init__(weights, drift, noise=self.noise)
+
+    def _losses(self, x: Floats, predictions: Floats, rng: "np.random.Generator") -> Squared:
+        noise = engine.draw_normals(rng.bit_generator, predictions.shape)
+        return Squared(x, predictions + self.noise * noise)
+
+
+class Classification(_LinearModel):
+    """`Logistic(x, y)` for standard normal `x`. The label is 1 with the probability
+    `1 / (1 + exp(-weights . x))`, and otherwise -1.
+
+    Args:
+        weights: the true weights in the first round.
+        drift: the standard deviation of the normal step which each takes after each round.
+    """
+
+    def __init__(self, weights: ArrayLike, drift: ArrayLike = 0.0) -> None:
+        super().__init__(weights, drift)
+
+    def _losses(self, x: Floats, predictions: Floats, rng: "np.random.Generator") -> Logistic:
+        return Logistic(x, np.where(rng.logistic(size=len(x)) < predictions, 1.0, -1.0))
+
+
 class Switching:
     """Each of `streams` in turn, for `period` rounds, and then the first again.
 
     A stream's own clock runs only during its turns.
     """
 
-    def __init__(self, streams: Iterable[Stream], period: int) -> None:
+    def __init__(self, streams: Iterable[AnyStream], period: int) -> None:
         if not isinstance(streams, Iterable):
             raise TypeError(f"streams must be a list of streams, not {streams!r}")
         self.streams = tuple(map(as_stream, streams))
@@ -144,11 +251,23 @@ class Switching:
                 this_cycle = min(max(into_cycle - k * self.period, 0), self.period)
                 yield stream, cycles * self.period + this_cycle, own
 
-    def draw(self, rng: "np.random.Generator", start: int, shape: tuple[int, int]) -> Floats:
-        block = np.empty(shape)
+    def replica(self, rng: "np.random.Generator") -> "Switching":
+        """The same turns, taken by a replica of each stream that keeps state."""
+        own = (replica_of(each, rng) if has_replicas(each) else each for each in self.streams)
+        return Switching(own, self.period)
+
+    def draw(self, rng: "np.random.Generator", start: int, shape: tuple[int, int]) -> Any:
+        x, y, first, names = np.empty(shape), np.empty(shape[0]), None, None
         for stream, clock, own in self._turns(start, shape[0]):
-            block[own] = drawn(stream, rng, clock, (len(own), shape[1]))
-        return block
+            names, part = drawn(stream, rng, clock, (len(own), shape[1]), names)
+            require_alike([first := part if first is None else first, part])
+            if isinstance(part, DataLosses):
+                x[own], y[own] = part.x, 0 if part.y is None else part.y
+            elif isinstance(part, Losses):
+                raise TypeError(f"Switching takes streams of data, not of a {type(part).__name__}")
+            else:
+                x[own] = part
+        return with_data(first, x, y) if isinstance(first, DataLosses) else x
 
     def expectation(self, start: int, shape: tuple[int, int]) -> Floats | None:
         block = np.empty(shape)
@@ -162,34 +281,62 @@ class Switching:
         return f"Switching(streams={list(self.streams)}, period={self.period})"
 
 
-def as_stream(stream: Any) -> Stream:
-    if isinstance(stream, type) or not callable(getattr(stream, "draw", None)):
+def as_stream(stream: Any) -> AnyStream:
+    if isinstance(stream, type) or not (_has(stream, "draw") or _has(stream, "replica")):
         raise TypeError(
-            "stream must be one of ocofast.streams, or an object with draw(rng, start, shape), "
-            f"not {stream!r:.80}"
+            "stream must be one of ocofast.streams, or an object with draw(rng, start, shape) "
+            f"or replica(rng), not {stream!r:.80}"
         )
     return stream
+
+
+def _has(stream: Any, method: str) -> bool:
+    return callable(getattr(stream, method, None))
+
+
+def has_replicas(stream: Any) -> bool:
+    if type(stream) is Switching:
+        return any(map(has_replicas, stream.streams))
+    return has_replicas(stream.stream) if isinstance(stream, _ByName) else _has(stream, "replica")
+
+
+def is_linear(stream: Any) -> bool:
+    """Whether it is known to be so before it draws."""
+    return type(stream) in (Bernoulli, Gaussian, Uniform)
+
+
+def replica_of(stream: Any, rng: "np.random.Generator") -> Stream:
+    own = stream.replica(rng)
+    if isinstance(own, type) or not _has(own, "draw"):
+        raise TypeError(
+            f"the stream's replica(rng) must return an object with draw(rng, start, shape), "
+            f"not {own!r:.80}"
+        )
+    return own
 
 
 class _ByName:
     """A user's stream, whose draws and means are matched to some names if they have labels."""
 
     def __init__(self, stream: Any, names: Names) -> None:
-        self._stream, self._names, self.dim = stream, names, getattr(stream, "dim", None)
+        self.stream, self._names, self.dim = stream, names, getattr(stream, "dim", None)
+
+    def replica(self, rng: "np.random.Generator") -> Stream:
+        return matched(replica_of(self.stream, rng), self._names)
 
     def draw(self, rng: "np.random.Generator", start: int, shape: tuple[int, int]) -> Any:
-        return by_name(self._stream.draw(rng, start, shape), self._names, "what the stream drew")[1]
+        return drawn(self.stream, rng, start, shape, self._names)[1]
 
     def expectation(self, start: int, shape: tuple[int, int]) -> Any:
-        means = getattr(self._stream, "expectation", lambda *_: None)(start, shape)
+        means = getattr(self.stream, "expectation", lambda *_: None)(start, shape)
         return by_name(means, self._names, "the stream's expectation")[1]
 
 
-def matched(stream: Stream, known: Names | None) -> Stream:
+def matched(stream: Any, known: Names | None) -> Any:
     """The stream with its coordinates in the order of the `known` names, or of its own first."""
-    if (known := _names_with(stream, known)) is None:
+    if (known := names_with(stream, known)) is None:
         return stream
-    if not isinstance(stream, Switching | _Independent):
+    if not isinstance(stream, Switching | _Parametric):
         return _ByName(stream, known)
     twin = copy.copy(stream)
     if isinstance(twin, Switching):
@@ -199,33 +346,70 @@ def matched(stream: Stream, known: Names | None) -> Stream:
         twin._parameters = {
             name: value[order] if value.ndim else value for name, value in twin._parameters.items()
         }
-        vars(twin).update(twin._parameters)
+        vars(twin).update({name: value for name, value in twin._parameters.items() if value.ndim})
     return twin
 
 
-def _names_with(stream: Stream, known: Names | None) -> Names | None:
-    if isinstance(stream, _Independent):
+def names_with(stream: AnyStream, known: Names | None) -> Names | None:
+    if isinstance(stream, _Parametric):
         return match_names(stream._names, known, "stream")[0]
     for each in stream.streams if isinstance(stream, Switching) else ():
-        known = _names_with(each, known)
+        known = names_with(each, known)
     return known
 
 
-def drawn(stream: Stream, rng: "np.random.Generator", start: int, shape: tuple[int, int]) -> Any:
-    block = checks.real_array(stream.draw(rng, start, shape), "what the stream drew")
+def drawn(
+    stream: Any,
+    rng: "np.random.Generator",
+    start: int,
+    shape: tuple[int, int],
+    names: Names | None,
+) -> tuple[Names | None, Any]:
+    """The names from now on, and a block in their order. Linear losses come as an array, and other
+    data as losses on clean arrays."""
+    block = stream.draw(rng, start, shape)
+    if isinstance(block, Losses):
+        block = _cleaned(as_losses(block, shape[1]), names, start, shape[0])
+        if not isinstance(block, Linear):
+            return block._names or names, block
+        names, block = block._names or names, block.x
+    names, block = by_name(block, names, DRAWN)
+    block = checks.real_array(block, DRAWN)
     if block.shape != shape:
         raise ValueError(f"the stream was asked for shape {shape}, but drew {block.shape}")
-    return block
+    return names, block
 
 
-def draw_each(stream: Any, rngs: list["np.random.Generator"], start: int, out: Floats) -> None:
-    """Fill replicas x rounds x dim from generators that nobody else uses."""
-    _, rounds, dim = out.shape
-    if type(stream) is Bernoulli:  # so quick that taking the GIL for each replica would show
-        engine.toss_coins([rng.bit_generator for rng in rngs], np.full(dim, stream.means), out)
-        return
-    for own, rng in zip(out, rngs, strict=True):
-        own[...] = drawn(stream, rng, start, (rounds, dim))
+def _cleaned(losses: Losses, names: Names | None, start: int, rounds: int) -> Losses:
+    if len(losses) != rounds:
+        raise ValueError(f"the stream was asked for {rounds} rounds, but drew {len(losses)}")
+    losses = losses._matched(names, DRAWN)
+    if not isinstance(losses, DataLosses):
+        return losses
+    try:
+        ((_, block),) = losses._blocks(rounds)
+    except ValueError as error:
+        error.add_note(f"This is in the block that the stream drew from round {start} on.")
+        raise
+    return with_data(losses, block.x, block.y)
+
+
+def with_data(losses: DataLosses, x: Floats, y: Floats | None) -> DataLosses:
+    """Losses of the same kind on these clean arrays. `y` is dropped if they have none."""
+    twin = copy.copy(losses)
+    twin.x, twin.y = x, None if losses.y is None else y
+    twin._order, twin._shape_given = None, x.shape
+    return twin
+
+
+def require_alike(blocks: Iterable[Any]) -> None:
+    kinds = {
+        (type(each), getattr(each, "quantile", 0.0)) if isinstance(each, Losses) else (Linear, 0.0)
+        for each in blocks
+    }
+    if len(kinds) > 1:
+        found = (kind.__name__ + f" at {level}" * (level > 0) for kind, level in kinds)
+        raise ValueError(f"a stream must draw one kind of loss, not {' and '.join(sorted(found))}")
 
 
 def expected(stream: Any, start: int, shape: tuple[int, int]) -> Floats | None:

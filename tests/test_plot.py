@@ -147,3 +147,18 @@ def test_wealth_is_drawn_beside_the_baselines(ax, rng):
 def test_the_wrong_kind_of_result_is_named(draw, ax):
     with pytest.raises(TypeError, match="Equilibrium"):
         draw(oco.solve_game([[1.0]]), ax)
+
+
+def test_a_study_is_drawn_by_name_with_standard_errors(ax):
+    learners = {"_sweep": oco.Hedge(2, [0.1, 1.0]), "$bandit$": oco.Exp3(2)}
+    arms = oco.streams.Bernoulli([0.3, 0.6])
+    study = oco.simulate(learners, arms, rounds=99, replicas=9, checkpoints=[9, 99], rng=0)
+    names = ["_sweep(eta=0.1)", "_sweep(eta=1)", "$bandit$", "standard error"]
+    assert legend(plot.replicas(study, ax, band="se")) == names
+    regret, heights = study["$bandit$"].regret, ax.collections[-1].get_paths()[0].vertices
+    error = regret.std(ddof=1) / 3
+    assert np.unique(heights[heights[:, 0] == 99, 1]) == pytest.approx(
+        [regret.mean() - error, regret.mean() + error]
+    )
+    with pytest.raises(ValueError, match="band"):
+        plot.replicas(study, ax, band="sd")

@@ -22,7 +22,7 @@ class Block(NamedTuple):
     x: Any  # rounds x dim, sequences x rounds x dim, or an `engine.Sparse`
     y: Floats | None = None
     quantile: float = 0.0
-    means: Floats | None = None  # in a simulation: what x is on average, rounds x dim
+    means: Floats | None = None  # in a simulation: what x is on average
     function: Callable[[Floats], tuple[float, Floats]] | None = None  # in place of the data
 
     @property
@@ -30,7 +30,9 @@ class Block(NamedTuple):
         return self.x.shape[-2]
 
     def part(self, rounds: Any) -> "Block":
-        return self._replace(x=self.x[..., rounds, :], y=None if self.y is None else self.y[rounds])
+        y = None if self.y is None else self.y[..., rounds]
+        means = None if self.means is None else self.means[..., rounds, :]
+        return self._replace(x=self.x[..., rounds, :], y=y, means=means)
 
     def copy(self) -> "Block":
         return self._replace(x=self.x.copy(), y=None if self.y is None else self.y.copy())

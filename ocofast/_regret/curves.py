@@ -1,24 +1,24 @@
 """Running totals at checkpoints, kept as the blocks go by."""
 
 import itertools
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ocofast._compiled import engine
 from ocofast._data import csr
 from ocofast._data.tables import Block
+from ocofast._regret.prefixes import LinearPrefixes, Prefixes
 from ocofast._util import checks
 from ocofast._util.checks import Floats
 from ocofast.domains import Domain
-from ocofast.hindsight import least_linear_loss
 
 
-class Curve:
-    """The learner's loss on each prefix and, while the losses are linear, the best point's."""
+class Checkpoints:
+    """The lengths of some prefixes, in the user's order."""
 
-    def __init__(self, checkpoints: ArrayLike, domain: Domain, members: int) -> None:
+    def __init__(self, checkpoints: ArrayLike, members: int) -> None:
         if isinstance(checkpoints, range):
             _require_room(len(checkpoints), members)
             checkpoints = np.arange(checkpoints.start, checkpoints.stop, checkpoints.step)
@@ -31,53 +31,80 @@ class Curve:
             raise ValueError(
                 f"checkpoints must be whole numbers of rounds, not {lengths[whole.argmin()]}"
             )
-        self.checkpoints = lengths.astype(np.intp)
-        self.checkpoints.flags.writeable = False  # a result hands them out, and reads them later
-        self.order = np.argsort(self.checkpoints, kind="stable")
-        self.stops = self.checkpoints[self.order]
-        self.learner_losses = np.zeros((members, len(lengths)))
-        self.best_losses = np.zeros((members, len(lengths)))
-        self._domain, self._rounds = domain, 0
-        self._carried_losses = engine.empty_sums(members)
-        self._carried_columns: list[Floats] = []
-
-    @property
-    def regrets(self) -> Floats:
-        return self.learner_losses - self.best_losses
+        self.lengths = lengths.astype(np.intp)
+        self.lengths.flags.writeable = False  # a result hands them out, and reads them later
+        self._order = np.argsort(self.lengths, kind="stable")
+        self._stops = self.lengths[self._order]
 
     def require_within(self, rounds: int) -> None:
-        if len(self.stops) and self.stops[-1] > rounds:
-            raise ValueError(f"checkpoints go up to {self.stops[-1]}, beyond the {rounds} rounds")
+        if len(self._stops) and self._stops[-1] > rounds:
+            raise ValueError(f"checkpoints go up to {self._stops[-1]}, beyond the {rounds} rounds")
+
+    def within(self, start: int, rounds: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """Those that end in a block: how far into it, ascending, and their places in the list."""
+        first, last = self._stops.searchsorted([start, start + rounds], "right")
+        return self._stops[first:last] - start, self._order[first:last]
+
+
+class LossCurve:
+    """Each member's loss on each prefix."""
+
+    def __init__(self, checkpoints: Checkpoints, members: int) -> None:
+        self.values = np.zeros((members, len(checkpoints.lengths)))
+        self._checkpoints, self._rounds, self._sums = checkpoints, 0, engine.empty_sums(members)
+
+    def extend(self, losses: Floats) -> None:
+        """With the losses of a block: members x rounds."""
+        stops, places = self._checkpoints.within(self._rounds, losses.shape[1])
+        self._rounds += losses.shape[1]
+        rows = np.ascontiguousarray(losses.T)
+        self.values[:, places] = engine.running_sums(rows, stops, self._sums).T
+
+
+class BestCurve:
+    """The least loss on each prefix. Neighbouring rows of `values` may share a sequence."""
+
+    def __init__(
+        self, checkpoints: Checkpoints, rows: int, start: Callable[[Block], Prefixes]
+    ) -> None:
+        """`start` is given the first block."""
+        self.values = np.zeros((rows, len(checkpoints.lengths)))
+        self._checkpoints, self._rounds, self._start = checkpoints, 0, start
+        self._prefixes: Prefixes | None = None
+
+    def extend(self, block: Block) -> None:
+        stops, places = self._checkpoints.within(self._rounds, block.rounds)
+        self._rounds += block.rounds
+        if not isinstance(block.x, engine.Sparse):
+            self._take(block, stops, places)
+            return
+        rows = csr.as_scipy(block.x)  # their sum up to each stop is one dense round
+        for k, (start, stop) in enumerate(itertools.pairwise([0, *stops, block.rounds])):
+            summed, place = Block("linear", rows[start:stop].sum(axis=0)[None]), places[k : k + 1]
+            self._take(summed, np.ones_like(place), place)
+
+    def _take(self, block: Block, stops: NDArray[np.intp], places: NDArray[np.intp]) -> None:
+        if block.x.ndim == 2:
+            block = block._replace(x=block.x[None])
+        self._prefixes = self._prefixes or self._start(block)
+        least = self._prefixes.extend(block, stops)
+        self.values[:, places] = np.repeat(least, len(self.values) // len(least), axis=0)
+
+
+class Curve:
+    """A run's loss on each prefix and, while the losses are linear, the best point's."""
+
+    def __init__(self, checkpoints: ArrayLike, domain: Domain, members: int) -> None:
+        stops = Checkpoints(checkpoints, members)
+        self.checkpoints, self.require_within = stops.lengths, stops.require_within
+        self._learner = LossCurve(stops, members)
+        self._best = BestCurve(stops, members, lambda block: LinearPrefixes(domain, len(block.x)))
+        self.learner_losses, self.best_losses = self._learner.values, self._best.values
 
     def extend(self, block: Block, losses: Floats) -> None:
-        """With the losses of a block: members x rounds."""
-        first, last = self.stops.searchsorted([self._rounds, self._rounds + block.rounds], "right")
-        stops, places = self.stops[first:last] - self._rounds, self.order[first:last]
-        self._rounds += block.rounds
-        rows = np.ascontiguousarray(losses.T)
-        self.learner_losses[:, places] = engine.running_sums(rows, stops, self._carried_losses).T
-        if block.kind != "linear":
-            return
-        if isinstance(block.x, engine.Sparse):
-            self.best_losses[:, places] = self._best_of_sparse(csr.as_scipy(block.x), stops)
-            return
-        sequences = block.x if block.x.ndim == 3 else block.x[None]
-        if not self._carried_columns:
-            self._carried_columns = [engine.empty_sums(self._domain.dim) for _ in sequences]
-        best_losses = [
-            least_linear_loss(self._domain, engine.running_sums(x, stops, carried))
-            for x, carried in zip(sequences, self._carried_columns, strict=True)
-        ]
-        self.best_losses[:, places] = np.repeat(best_losses, len(losses) // len(sequences), 0)
-
-    def _best_of_sparse(self, rows: Any, stops: Any) -> Floats:
-        self._carried_columns = self._carried_columns or [engine.empty_sums(self._domain.dim)]
-        best_losses: list[float] = []
-        for start, stop in itertools.pairwise([0, *stops, rows.shape[0]]):
-            added = rows[start:stop].sum(axis=0)[None]
-            sums = engine.running_sums(added, np.ones(1, np.intp), self._carried_columns[0])
-            best_losses.extend(least_linear_loss(self._domain, sums))
-        return np.array(best_losses[:-1])
+        self._learner.extend(losses)
+        if block.kind == "linear":
+            self._best.extend(block)
 
 
 def _require_room(checkpoints: int, members: int) -> None:

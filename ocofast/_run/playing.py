@@ -30,11 +30,12 @@ class Run:
         rngs: Sequence["np.random.Generator"] = (),
         threads: int | None = None,
         subject: str = "losses",
+        keeps_sums: bool = True,
     ) -> None:
         """`rngs` draw the actions: there is one for all members, or one for each sequence."""
         self.learner, self.record, self.rngs, self.subject = learner, record, rngs, subject
         self.members, self.rounds, self._threads = learner._batch or 1, 0, threads
-        self.totals = engine.Totals(self.members, learner.domain.dim)
+        self.totals = engine.Totals(self.members, learner.domain.dim, keeps_sums)
         learner._begin_run()
 
     def play(self, losses: Losses, evaluations: Evaluations | None = None) -> engine.Recording:

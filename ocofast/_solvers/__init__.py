@@ -7,5 +7,6 @@ Each module uses only those before it.
 - `systems`, `certificate`: Newton steps and lower bounds.
 - `linear`, `newton`, `interior`, `hull`: the methods. `structured` chooses among them.
 - `ties`: the least norm among best points. `first_order`: losses given as Python functions.
+- `least_squares`: many small problems at once.
 - `past`: a sum that grows round by round.
 """

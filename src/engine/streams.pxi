@@ -1,5 +1,7 @@
 # Random losses that NumPy has no quick way to draw.
 
+from libc.math cimport M_PI, copysign, erfc, exp, fabs, log, log1p
+
 # Declared here because a cimport would load numpy.random with ocofast.
 cdef extern from "numpy/random/bitgen.h":
     ctypedef struct bitgen_t:
@@ -9,6 +11,7 @@ cdef extern from "numpy/random/bitgen.h":
 
 cdef enum:
     TOSSES_AT_ONCE = 512
+    LAYERS = 256
 
 
 cdef struct Coins:
@@ -60,3 +63,64 @@ def toss_coins(list bit_generators, const double[::1] means, cnp.ndarray out):
                 count = min(period, size - first)
                 toss(coins, <bitgen_t*>sources[k], cell(tables, k, 0) + first, count)
                 first += period
+
+
+cdef struct Ziggurat:
+    # Rectangles of equal area that cover exp(-z^2 / 2). Layer k reaches out to edges[k], between
+    # heights[k] and heights[k + 1]. The lowest stands for the tail too.
+    double edges[LAYERS + 1]
+    double heights[LAYERS + 1]
+
+
+cdef Ziggurat build_ziggurat() noexcept:
+    cdef Ziggurat layers
+    cdef double tail = 3.6541528853610088  # where it must begin for the layers to end at height 1
+    cdef double height = exp(-tail * tail / 2)
+    cdef double area = tail * height + sqrt(M_PI / 2) * erfc(tail / sqrt(2))
+    layers.edges[0], layers.heights[0] = area / height, 0
+    for k in range(1, LAYERS):
+        layers.edges[k], layers.heights[k] = sqrt(-2 * log(height)), height
+        height += area / layers.edges[k]
+    layers.edges[LAYERS], layers.heights[LAYERS] = 0, 1
+    return layers
+
+
+cdef Ziggurat ZIGGURAT = build_ziggurat()
+
+
+cdef double normal_beyond(bitgen_t* source, double edge) noexcept nogil:
+    cdef double excess
+    while True:
+        excess = -log1p(-source.next_double(source.state)) / edge
+        if excess * excess < -2 * log1p(-source.next_double(source.state)):
+            return edge + excess
+
+
+cdef inline double normal(bitgen_t* source) noexcept nogil:
+    """Marsaglia and Tsang (2000). The low byte picks a layer, and the top 53 bits a signed place."""
+    cdef cnp.int64_t word
+    cdef double z, low, high
+    cdef int k
+    while True:
+        word = <cnp.int64_t>source.next_uint64(source.state)
+        k = word & (LAYERS - 1)
+        z = (word >> 11) * 2.0**-52 * ZIGGURAT.edges[k]
+        if fabs(z) < ZIGGURAT.edges[k + 1]:
+            return z
+        if k == 0:
+            return copysign(normal_beyond(source, ZIGGURAT.edges[1]), z)
+        low, high = ZIGGURAT.heights[k], ZIGGURAT.heights[k + 1]
+        if low + source.next_double(source.state) * (high - low) < exp(-z * z / 2):
+            return z
+
+
+def draw_normals(bit_generator, shape):
+    """Standard normal numbers. NumPy branches on the sign of each, which triples their cost."""
+    cdef cnp.ndarray out = np.empty(shape)
+    cdef bitgen_t* source = <bitgen_t*>PyCapsule_GetPointer(bit_generator.capsule, "BitGenerator")
+    cdef double* values = data_of(out)
+    cdef Py_ssize_t i, count = out.size
+    with bit_generator.lock, nogil:
+        for i in range(count):
+            values[i] = normal(source)
+    return out

@@ -72,8 +72,9 @@ cdef inline Py_ssize_t run_whole(Tile* tile) noexcept nogil:
         while last < job.rounds:
             first, last = last, min(last + GROUP, job.rounds)
             player.pack.rule.run(
-                player.pack, cell(job.x, 0, first), cell(job.y, 0, first), last - first,
-                last == job.rounds, predictions,
+                player.pack, cell(job.x, player.sequences[0], first),
+                cell(job.y, player.sequences[0], first), last - first, last == job.rounds,
+                predictions,
             )
             status = record_group(job, player, predictions, first, last)
             if status != SUCCEEDED:

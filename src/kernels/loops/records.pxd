@@ -2,7 +2,7 @@
 
 from abi.jobs cimport Grid, Job, cell
 from abi.nodes cimport Feedback, LossKind
-from kernels.loops.tile cimport TOTAL_ROUNDS, Player, settle_losses
+from kernels.loops.tile cimport TOTAL_ROUNDS, Player, sequence_of, settle_losses
 from kernels.rule cimport Loss, Pack
 from kernels.simd.elementary cimport all_lanes
 from kernels.simd.layout cimport Row, Shape, shared_entry
@@ -55,10 +55,22 @@ cdef inline void write_mean_loss(
     """In a simulation: the loss that this point has on average."""
     cdef Accumulator products = empty_sum()
     cdef Py_ssize_t i
-    if job.means.data:
+    cdef Py_ssize_t offsets[LANES]
+    cdef const double* means = cell(job.means, 0, t)
+    cdef int lane
+    if not job.means.data:
+        return
+    if shape.packed and job.means.member_step:
+        for lane in range(LANES):
+            offsets[lane] = sequence_of(job, pack, lane) * job.means.member_step
         for i in range(shape.size):
-            add(shape, &products, point[i] * shared_entry(shape, cell(job.means, 0, t), i))
-        write_numbers(shape, job.mean_losses, pack, t, scale * total(shape, products))
+            add(shape, &products, point[i] * gather(means + i, offsets))
+    else:
+        if job.means.member_step:
+            means += sequence_of(job, pack, 0) * job.means.member_step
+        for i in range(shape.size):
+            add(shape, &products, point[i] * shared_entry(shape, means, i))
+    write_numbers(shape, job.mean_losses, pack, t, scale * total(shape, products))
 
 
 cdef inline void add_loss(

@@ -107,7 +107,8 @@ cdef inline Py_ssize_t record_group(
     cdef double losses[GROUP]
     cdef double summed = 0
     cdef Py_ssize_t k, count = last - first, member = player.pack.member
-    cdef const double* y = <const double*>cell(job.y, 0, first) if job.y.data else predictions
+    cdef const double* outcomes = cell(job.y, player.sequences[0], first)
+    cdef const double* y = outcomes if job.y.data else predictions
     cdef Shape shape = shape_of(count, packed=False)
     cdef vec p, outcome
     for k in range(shape.size):

@@ -252,6 +252,10 @@ cdef inline void store(const Job* job, Pack* pack, bits* faults) noexcept nogil:
         child = child.sibling
 
 
+cdef inline Py_ssize_t sequence_of(const Job* job, const Pack* pack, int lane) noexcept nogil:
+    return (pack.member + min(lane, pack.members - 1)) // job.sharers
+
+
 cdef inline void seat(const Job* job, Player* player) noexcept nogil:
     """Find what each lane plays."""
     cdef const Pack* pack = player.pack
@@ -265,7 +269,7 @@ cdef inline void seat(const Job* job, Player* player) noexcept nogil:
     for lane in range(LANES):
         player.sequences[lane] = player.rows[lane] = 0
     for lane in range(LANES if job.members > job.sharers else 0):
-        player.sequences[lane] = (pack.member + min(lane, pack.members - 1)) // job.sharers
+        player.sequences[lane] = sequence_of(job, pack, lane)
         player.rows[lane] = player.sequences[lane] * job.x.member_step
 
 

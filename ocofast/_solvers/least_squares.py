@@ -1,0 +1,107 @@
+"""Many small problems of least squares at once, as the prefixes of a simulation's replicas are.
+
+Each is given by a factor: a square table of rows `(x, y)` with the same Gram matrix as its data.
+What is not proven here is left to the general solvers.
+"""
+
+from contextlib import suppress
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ocofast._solvers.terms import Squares
+from ocofast._util.checks import Floats
+from ocofast.domains import Domain
+
+# Columns of norm 1 whose Gram matrix has no eigenvalue below this lose at most five digits in it.
+LEAST_EIGENVALUE = 1e-5
+TOLERANCE = 1e-10  # of the loss
+EXACT_FIT = 1e-26  # of the sum of y^2
+STEPS = 100
+
+
+def factors_of_prefixes(
+    before: Floats, rows: Floats, stops: NDArray[np.intp]
+) -> tuple[Floats, NDArray[np.bool_]]:
+    """For each sequence and stop: the factor of `before` and `rows[:stop]`, and whether it is
+    triangular and well conditioned. The arguments have a leading axis of sequences.
+
+    The Gram matrices are several times cheaper than reflections, so they serve where that is safe.
+    """
+    with suppress(np.linalg.LinAlgError):
+        factors = _by_cholesky(before, rows, stops)
+        return factors, np.ones(factors.shape[:2], bool)
+    if len(stops) == 1:
+        tables = np.concatenate([before, rows[:, : stops[0]]], axis=1)
+        return np.array([[_compressed(each)] for each in tables]), np.zeros((len(rows), 1), bool)
+    early, late = np.array_split(stops, 2)
+    first = factors_of_prefixes(before, rows, early)
+    second = factors_of_prefixes(first[0][:, -1], rows[:, early[-1] :], late - early[-1])
+    return np.hstack([first[0], second[0]]), np.hstack([first[1], second[1]])
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _by_cholesky(before: Floats, rows: Floats, stops: NDArray[np.intp]) -> Floats:
+    size = rows.shape[-1]
+    grams, gram = np.empty((len(rows), len(stops), size, size)), before.mT @ before
+    for k, (start, stop) in enumerate(pairwise([0, *stops])):
+        gram = np.add(gram, rows[:, start:stop].mT @ rows[:, start:stop], out=grams[:, k])
+    squares = np.einsum("...ii->...i", grams)  # a view
+    if not 1e-280 < squares.min() <= squares.max() < 1e280:
+        raise np.linalg.LinAlgError
+    factors: Floats = np.linalg.cholesky(grams).mT
+    squares *= 1 - LEAST_EIGENVALUE
+    np.linalg.cholesky(grams)  # it fails if some eigenvalue is too small
+    return factors
+
+
+def _compressed(table: Floats) -> Floats:
+    term = Squares(table[:, :-1], table[:, -1]).compressed()
+    return np.column_stack([term.x, term.y])
+
+
+@np.errstate(over="ignore", invalid="ignore", divide="ignore")
+def least_losses(domain: Domain, factors: Floats, regular: NDArray[np.bool_]) -> Floats:
+    """The least loss of each factor on the domain, or NaN where it is not proven.
+
+    The search starts at the best point of all space, which is often inside. Otherwise it takes
+    projected steps (Barzilai and Borwein 1988), until the Frank-Wolfe gap closes.
+    """
+    least, left = np.full(len(factors), np.nan), np.arange(len(factors))
+    x, y = factors[..., :-1], factors[..., -1]
+    floors = np.where(regular, y[:, -1] ** 2, 0.0)
+    negligible = EXACT_FIT * np.vecdot(y, y)
+    rates = domain.dim / np.einsum("kij,kij->k", x, x) / 2
+    if not np.isfinite(negligible).all():
+        return least
+    targets = _unconstrained(x, y, regular)
+    last = None
+    for _ in range(STEPS):
+        w = domain.project(np.nan_to_num(targets, posinf=0, neginf=0))
+        errors = np.matvec(x, w) - y
+        losses, gradients = np.vecdot(errors, errors), 2 * np.vecmat(errors, x)
+        if not np.isfinite(gradients).all():
+            break
+        gaps = np.vecdot(gradients, w) - domain._minimize(gradients)[0]
+        proven = np.minimum(gaps, losses - floors[left]) <= TOLERANCE * losses + negligible[left]
+        least[left[proven]] = losses[proven]
+        if proven.all():
+            break
+        if last is not None:
+            moves = w - last[0]
+            secant = np.vecdot(moves, moves) / np.vecdot(moves, gradients - last[1])
+            rates = np.where(secant > 0, secant, rates)
+        left, x, y, w, gradients, rates = (
+            each[~proven] for each in (left, x, y, w, gradients, rates)
+        )
+        targets, last = w - rates[:, None] * gradients, (w, gradients)
+    return least
+
+
+def _unconstrained(x: Floats, y: Floats, regular: NDArray[np.bool_]) -> Floats:
+    points = np.empty((len(x), x.shape[-1]))
+    points[regular] = np.linalg.solve(x[regular, :-1], y[regular, :-1, None])[..., 0]
+    if not regular.all():
+        points[~regular] = np.matvec(np.linalg.pinv(x[~regular]), y[~regular])
+    return points
