@@ -17,7 +17,7 @@ from ocofast._solvers import least_squares
 from ocofast._solvers.past import Past, PastBuilder
 from ocofast._solvers.problem import Unbounded
 from ocofast._util.checks import Floats
-from ocofast.domains import ConvexSet, Domain
+from ocofast.domains import Domain
 from ocofast.hindsight import best_of_past, least_linear_loss
 
 MAX_FACTORED = 256  # coordinates; beyond it, a replica's rows may well be fewer
@@ -33,7 +33,7 @@ def prefixes_for(block: Block, domain: Domain, proceed: Callable[[], None]) -> P
     """For blocks like this one. `proceed` is called before each solve, and may raise."""
     if block.kind == "linear":
         return LinearPrefixes(domain, len(block.x))
-    if block.kind == "squared" and domain.dim <= MAX_FACTORED and not isinstance(domain, ConvexSet):
+    if block.kind == "squared" and domain.dim <= MAX_FACTORED and domain._constraints is not None:
         return SquaredPrefixes(domain, len(block.x), proceed)
     return AnyPrefixes(domain, len(block.x), proceed)
 

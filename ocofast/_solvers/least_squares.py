@@ -10,9 +10,9 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from ocofast._solvers.terms import Squares
 from ocofast._util.checks import Floats
 from ocofast.domains import Domain
+from ocofast.losses._terms import Squares
 
 # Columns of norm 1 whose Gram matrix has no eigenvalue below this lose at most five digits in it.
 LEAST_EIGENVALUE = 1e-5
