@@ -5,13 +5,12 @@ import re
 import shutil
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
-STEP = re.compile(r"^( *)```\w+\n\1# (add to )?(\S+/\S+)\n(.*?)^\1```", re.M | re.S)
+STEP = re.compile(r"^( *)```\w+\n\1# (add to |in )?(\S+/\S+)\n(.*?)^\1```", re.M | re.S)
 
 
 def python(*arguments, cwd):
@@ -24,6 +23,12 @@ def python(*arguments, cwd):
     return done.stdout
 
 
+def patched(text, diff):
+    old, new = (re.sub(f"(?m)^(\\{other}.*\n|.)", "", diff) for other in "+-")
+    assert text.count(old) == 1, old
+    return text.replace(old, new)
+
+
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     copy = tmp_path_factory.mktemp("project")
@@ -34,16 +39,25 @@ def project(tmp_path_factory):
     for file in ("setup.py", "pyproject.toml", "README.md"):
         shutil.copy(ROOT / file, copy)
     page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
-    for _, appends, path, code in STEP.findall(page):
-        assert (copy / path).exists() == bool(appends), path
-        with (copy / path).open("a", encoding="utf-8") as file:
-            file.write(textwrap.dedent(code))
+    for indent, action, path, code in STEP.findall(page):
+        assert (copy / path).exists() == bool(action), path
+        text = (copy / path).read_text(encoding="utf-8") if action else ""
+        code = re.sub(f"(?m)^{indent}", "", code)
+        text = patched(text, code) if action == "in " else text + code
+        (copy / path).write_text(text, encoding="utf-8")
     python("setup.py", "build_ext", "--inplace", cwd=copy)
     return copy
 
 
-@pytest.mark.parametrize("name", ["MomentumGD"])
-def test_what_a_recipe_adds_conforms(project, name):
-    selection = f"{name} or escapes"
-    report = python("-m", "pytest", "-v", "tests/test_conformance.py", "-k", selection, cwd=project)
+@pytest.mark.parametrize(
+    ("name", "suites"),
+    [
+        ("MomentumGD", ["conformance"]),
+        ("shifted_ball", ["conformance", "domains", "interfaces"]),
+        ("SquaredHinge", ["losses", "interfaces"]),
+    ],
+)
+def test_what_a_recipe_adds_conforms(project, name, suites):
+    files = [f"tests/test_{suite}.py" for suite in suites]
+    report = python("-m", "pytest", "-v", *files, "-k", f"{name} or escapes", cwd=project)
     assert re.search(f"{name}.* PASSED", report)

@@ -56,8 +56,7 @@ class Projector:
 class Journal: ...
 
 @final
-class Attributes:
-    def __call__(self) -> None: ...
+class Attributes: ...
 
 @disjoint_base
 class Guard:
@@ -162,8 +161,7 @@ class Program(Guard):
     def _forecast_row(self, terms: Terms, x: _Floats, y: float) -> float | None: ...
 
 @final
-class Swap:
-    def __call__(self) -> None: ...
+class Swap: ...
 
 def draw(
     weights: _Floats, uniforms: float | _Floats, probabilities: _Floats | None = None
