@@ -6,6 +6,8 @@ from scipy.optimize import linprog, minimize
 
 import ocofast as oco
 from ocofast import best_in_hindsight
+from ocofast._solvers.certificate import certify
+from ocofast._solvers.problem import Problem
 from ocofast.losses import Absolute, Function, Hinge, Logistic, Pinball, Squared
 from ocofast.losses._terms import Term
 
@@ -144,3 +146,10 @@ def test_functions_whose_tangents_repeat_or_dwarf_their_set(seed):
     ]:
         assert best.loss - best.gap <= exact.loss + exact.gap
         assert best.gap <= 1e-7 * (1 + best.loss)
+
+
+def test_entropy_on_a_box_proves_nothing_of_a_point_with_the_wrong_sum():
+    """The loss `sum w ln w` is least at 1 / e, though its gradient is level wherever `w` is."""
+    problem = Problem((), np.zeros(3), np.zeros(3), prior=np.ones(3), entropy=1.0)
+    found = certify(problem, oco.Box(np.zeros(3), 2.0), np.ones(3), ())
+    assert found.floor == pytest.approx(-3 / np.e)

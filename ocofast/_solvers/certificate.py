@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ocofast._solvers.geometry import constraints
+from ocofast._solvers.geometry import bounds, constraints
 from ocofast._solvers.problem import RESOLUTION, Problem, Solution
 from ocofast._util.checks import Floats
 from ocofast.domains import Domain
@@ -27,16 +27,23 @@ def certify(problem: Problem, domain: Domain, w: Floats, slopes: Sequence[Floats
     noise = RESOLUTION * problem.gradient_scale(w, slopes)
     fall = descent(domain, w, gradient, noise, problem.pull)
     if problem.prior is not None and problem.entropy:
-        fall = min(fall, _entropic_descent(problem.prior, problem.entropy, w, gradient))
+        anchor = np.where(w > 0, w, problem.prior)  # where the gradient's logarithm was taken
+        fall = min(fall, _entropic_descent(domain, anchor, problem.entropy, w, gradient))
     return proven(problem, w, value, value - slack(problem, w, slopes) - fall, slopes)
 
 
-def _entropic_descent(prior: Floats, entropy: float, w: Floats, gradient: Floats) -> float:
-    """As `descent` on a simplex, where `entropy` times the divergence from `w` holds it back."""
-    from scipy.special import logsumexp
+def _entropic_descent(
+    domain: Domain, anchor: Floats, entropy: float, w: Floats, gradient: Floats
+) -> float:
+    """As `descent`, where `entropy` times the divergence from `w` holds it back."""
+    from scipy.special import logsumexp, rel_entr
 
+    if constraints(domain).total is None:  # each coordinate moves on its own
+        u = np.clip(np.exp(np.log(anchor) - gradient / entropy), *bounds(domain))
+        fall = -float(gradient @ (u - w) + entropy * (rel_entr(u, anchor) - u + w).sum())
+        return math.inf if math.isnan(fall) else max(fall, 0.0)
     mass = w.sum()
-    excess, shares = gradient - gradient @ w / mass, np.where(w > 0, w, prior) / mass
+    excess, shares = gradient - gradient @ w / mass, anchor / mass
     return max(entropy * mass * float(logsumexp(-excess / entropy, b=shares)), 0.0)
 
 
