@@ -46,11 +46,11 @@ class _Linear(Estimator):
         if type(w) is not float or not 0 < w < math.inf:
             w = checks.number(w, "w", zero=True)
         x = x if type(x) is dict else _as_dict(x)
-        if w and not self._lock._change(self._learned_briefly, x, y, w):
+        if w and not self._lock._change(self._learned_in_one_call, x, y, w):
             self._change(self._learn_row, x, y, w)
 
-    def _learned_briefly(self, x: Features, y: Any, w: float) -> bool:
-        """Try an example in one compiled step."""
+    def _learned_in_one_call(self, x: Features, y: Any, w: float) -> bool:
+        """Hand an example to the engine whole. Returns False if it needs more than that."""
         model, outcome = self._model, self._outcome(y)
         is_current = self._followed == (self.learner, self.fit_intercept, self.standardize)
         if outcome is None or not is_current:
@@ -79,10 +79,10 @@ class _Linear(Estimator):
             newcomers, np.array([self._columns.get(name, 0) for name in table.names], int)
         )
         y, weights = [y[t] for t in played], weights[played]
-        for part in table.blocks(self._first_sights(y)):
+        for part in table.blocks(self._rows_with_new_labels(y)):
             self._learn(table.take(part).rows(self._columns), y[part], weights[part], part.start)
 
-    def _first_sights(self, y: list[Any]) -> list[int]:
+    def _rows_with_new_labels(self, y: list[Any]) -> list[int]:
         """The rows at which the model gains an output."""
         return []
 
@@ -90,7 +90,7 @@ class _Linear(Estimator):
         """Within `_change`, before learning from features that are new or have these columns."""
         columns, width = self._columns, len(self._columns)
         self._lock._on_failure(lambda: [columns.popitem() for _ in range(len(columns) - width)])
-        self._journal(np.r_[known, width : width + len(newcomers)])
+        self._checkpoint(np.r_[known, width : width + len(newcomers)])
         self._followed = self.learner, self.fit_intercept, self.standardize
         self._model.follow(template_of(self.learner, self._loss, 1), self._options())
         self._model.make_room(width + len(newcomers))
@@ -227,7 +227,7 @@ class Classifier(_Linear, base.Classifier):
     def _outcome(self, y: Any) -> float | None:
         return self._labels.index(y) if y in self._labels else None
 
-    def _first_sights(self, y: list[Any]) -> list[int]:
+    def _rows_with_new_labels(self, y: list[Any]) -> list[int]:
         return [y.index(label) for label in dict.fromkeys(y) if label not in self._labels]
 
     def _learn(self, features: engine.Sparse, y: list[Any], weights: Floats, age: int) -> None:

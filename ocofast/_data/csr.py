@@ -29,7 +29,7 @@ def as_rows(matrix: Any, name: str) -> Any:
     checks.real_array(np.empty(0, matrix.dtype), name)
     if matrix.format not in ("csr", "csc", "bsr", "coo"):
         matrix = matrix.tocoo()
-    if not _is_sound(matrix):
+    if not _has_valid_indices(matrix):
         raise ValueError(
             f"{name} is a corrupt sparse matrix: its index arrays do not fit its shape "
             f"{matrix.shape}, or an index is out of range{_round_at_fault(matrix)}"
@@ -37,7 +37,7 @@ def as_rows(matrix: Any, name: str) -> Any:
     return (matrix.reshape(1, -1) if matrix.ndim == 1 else matrix).tocsr()
 
 
-def _is_sound(matrix: Any) -> bool:
+def _has_valid_indices(matrix: Any) -> bool:
     if matrix.format == "coo":
         return all(
             len(indices) == len(matrix.data) and _is_within(indices, size)

@@ -48,7 +48,7 @@ class Estimator:
 
         self._lock._change(undoably)
 
-    def _journal(self, columns: Any) -> None:
+    def _checkpoint(self, columns: Any) -> None:
         """Within `_change`, before the model learns from rows that have these features alone."""
         self._lock._on_failure(self._model.checkpoint(columns))
 

@@ -110,7 +110,7 @@ class LinearEstimator(Estimator, BaseEstimator):  # type: ignore[misc]
         X, y, weights = self._examples(X, y, sample_weight, reset=first)
         if first:
             self._begin(y if classes is None else classes)
-        self._journal(X.indices if csr.is_sparse(X) else np.arange(X.shape[1]))
+        self._checkpoint(X.indices if csr.is_sparse(X) else np.arange(X.shape[1]))
         self._model.follow(self._template(len(self._model.learners)), self._options())
         y = self._encoded(y)
         self._learn(X, y, Epoch(np.arange(len(y)), self._reweighted(y, weights, whole=False)))

@@ -7,6 +7,7 @@ from ocofast._util.checks import count
 from ocofast._util.limits import usable_cpus
 
 VERSION = "0.2.0"
+MAX_THREADS = 256
 
 
 def _default_threads() -> int:
@@ -18,9 +19,6 @@ def _default_threads() -> int:
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     limit = int(outermost) if outermost.isdecimal() else 0
     return min(usable_cpus(), limit or MAX_THREADS)
-
-
-MAX_THREADS = 256
 
 
 def thread_count(threads: int | None = None) -> int:
