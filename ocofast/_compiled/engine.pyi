@@ -14,6 +14,7 @@ __test__: dict[str, str]
 API_VERSION: int
 AVAILABLE_ISAS: tuple[str, ...]
 ISA: str
+ROW_PADDING: int
 LOSS_KINDS: tuple[str, ...]
 
 def use_tuned_loops(wanted: bool) -> None: ...
@@ -73,6 +74,7 @@ class Tree:
     batched: bool
     projector: Projector
     names: list[str]
+    dim: int
     members: int
     bound_sums: _Floats
     size: int

@@ -42,7 +42,7 @@ class Bandit(Learner):
             raise TypeError(f"{type(self).__name__} sees no gradient: call update(action, loss)")
         losses = self._each_member(loss, "loss", ())
         if self._action_shape:
-            action = by_name(action, self._names, "action")[1]
+            action = by_name(action, player._names, "action")[1]
         actions = self._each_member(action, "action", self._action_shape)
         if not engine.learn_from_actions(player, actions, losses, draw):
             low, high = self.loss_range

@@ -49,6 +49,7 @@ class Learner(engine.Program):
 
     domain: Domain
     _parts: tuple["Learner", ...] = ()  # the learners inside this one
+    _depth = 0  # to which they are nested
     _copies: int | None = None  # if `repeat` made this batch
     _exact = False  # it learns from a loss itself, where others take the gradient
     _feedback = "full"  # or what a bandit is told
@@ -132,19 +133,19 @@ class Learner(engine.Program):
         batch._tree = _repeated_tree(self._tree, copies)
         return batch
 
-    def _with_parts(self) -> Iterator["Learner"]:
-        """This learner, and all those inside it."""
-        yield self
-        for part in self._parts:
-            yield from part._with_parts()
+    def _tiled(self, rate: PerMember) -> PerMember:
+        """A parameter for each member, also where a whole batch has been repeated."""
+        return np.tile(rate, self._copies) if self._copies and np.ndim(rate) else rate
 
-    def _take_in(self, parts: tuple["Learner", ...]) -> None:
-        self._parts = parts
-        for part in self._with_parts():
-            part._join(self)
+    def _with_parts(self) -> list["Learner"]:
+        """This learner, and then all those inside it, level by level."""
+        found: list[Learner] = [self]
+        for part in found:
+            found += part._parts
+        return found
 
-    def _wait_behind(self, queues: list[engine.Tree]) -> None:
-        """From now on its rounds pass through these queues of a `Delayed`."""
+    def _wait_behind(self, queue: engine.Tree) -> None:
+        """From now on its rounds pass through this queue of a `Delayed`."""
 
     # One round
 
@@ -282,7 +283,8 @@ class Learner(engine.Program):
 
     def _straying(self) -> str | None:
         """How a point that was played lay outside the domain, if one did."""
-        return next(filter(None, (part._straying() for part in self._parts)), None)
+        found = [part._straying() for part in self._parts]  # asking each makes it forget
+        return next(filter(None, found), None)
 
     # Describing and saving
 
@@ -302,8 +304,16 @@ class Learner(engine.Program):
         }
 
     def __repr__(self) -> str:
-        call = call_text(type(self).__name__, self._parameters())
-        return call if self._copies is None else f"{call}.repeat({self._copies})"
+        return self._text()
+
+    def _text(self, within: int | None = None) -> str:
+        """`within` is the number of copies of a composite around it, which shows that itself."""
+        if self._copies in (None, within):
+            return self._call()
+        return f"{self._call()}.repeat({(self._copies or 1) // (within or 1)})"
+
+    def _call(self) -> str:
+        return call_text(type(self).__name__, self._parameters())
 
     def _state(self) -> dict[str, Any]:
         """What has been learned, in a form that does not depend on the instruction set."""

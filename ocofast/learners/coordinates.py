@@ -111,7 +111,7 @@ class AdaGrad(_PerCoordinate):
         if not fresh or math.isinf(self.domain.diameter):
             return None
         widths = self._widths()
-        eta = np.reshape(self.eta, (-1, 1)) if self.eta is not None else None
+        eta = np.reshape(self._tiled(self.eta), (-1, 1)) if self.eta is not None else None
         factors = math.sqrt(2) * widths if eta is None else widths * (widths / (2 * eta)) + eta
         return (factors * self._tree["magnitudes"]).sum(axis=1)
 

@@ -165,7 +165,7 @@ class Adopted(Learner):
     def _title(self) -> str:
         return type(self.learner).__name__
 
-    def __repr__(self) -> str:
+    def _call(self) -> str:
         return repr(self.learner)
 
 

@@ -1,22 +1,20 @@
 """Feedback that arrives late."""
 
-from typing import Any, Self
+import math
+from typing import Any
 
 import numpy as np
 
 from ocofast._compiled import engine
 from ocofast._util import checks
 from ocofast._util.checks import Floats
-from ocofast._util.saving import saved_array
-from ocofast.learners.base import Bound, Learner, load_fields, members_that_fit, saved_fields
-from ocofast.learners.custom import AnyLearner, as_given, as_learner
+from ocofast.learners.base import Bound, Learner
+from ocofast.learners.composite import Composite
+from ocofast.learners.custom import AnyLearner, as_learner
 from ocofast.losses import Function
 
-ROWS = ("rows", "points", "awake")
-NUMBERS = ("slopes", "predictions", "outcomes", "quantiles", "probabilities", "kinds", "of_regrets")
 
-
-class Delayed(Learner):
+class Delayed(Composite):
     """A learner that is told of round `t` only after it has played round `t + delay`.
 
     It is judged on what it played in round `t`: it gets the gradient at that point, its regrets are
@@ -34,33 +32,48 @@ class Delayed(Learner):
     array([ 0.,  0.,  0., -1., -2.])
     """
 
-    def __init__(self, learner: AnyLearner, delay: int) -> None:
-        delay = checks.count(delay, "delay", least=0)
-        self._compose(as_learner(learner).copy(), delay)
+    learner: Learner
 
-    def _compose(self, learner: Learner, delay: int) -> None:
-        self.learner, self.delay, self.domain = learner, delay, learner.domain
-        self._names, self._master_size = learner._names, learner._master_size
+    def __init__(self, learner: AnyLearner, delay: int) -> None:
+        self.delay = checks.count(delay, "delay", least=0)
+        learner = as_learner(learner).copy()
+        self.domain, self._names = learner.domain, learner._names
         self._feedback, self._action_shape = learner._feedback, learner._action_shape
+        self._master_size = learner._master_size
+        self._compose((learner,))
+
+    def _compose(self, parts: tuple[Learner, ...]) -> None:
+        vars(self).update(learner=parts[0])
+        self._take_in(parts)
         self._queues: list[engine.Tree] = []
-        self._tree = self._behind_queues(learner._tree) if delay else learner._tree
-        self._take_in((learner,))
-        for part in learner._with_parts():
-            part._wait_behind([queue for queue in self._queues if _leaf(queue) is part._tree])
+        if not self.delay:
+            self._tree = self.learner._tree
+            return
+        size = sum(tree.members * _row_size(tree) for tree in _players(self.learner._tree))
+        checks.fits_in_memory(2 * self.delay * size, f"the queue for delay={self.delay:,}")
+        self._tree = self._behind_queues(self.learner._tree)
+        in_front_of = {_innermost(queue): queue for queue in self._queues}
+        for part in self._with_parts():
+            if part._tree in in_front_of:
+                part._wait_behind(in_front_of[part._tree])
 
     def _behind_queues(self, tree: engine.Tree) -> engine.Tree:
-        """A master and its members each learn from what they played, so each gets a queue."""
-        if len(tree.children) > 1:
+        if _has_master(tree):
             tree.replace_children([self._behind_queues(child) for child in tree.children])
             return tree
-        projector, members = tree.projector, tree.members if tree.batched else None
-        fields: dict[str, Any] = {"delay": float(self.delay)}
-        fields |= dict.fromkeys(ROWS, (self.delay, tree["point"].shape[1]))
-        fields |= dict.fromkeys(NUMBERS, (1, self.delay))
-        members_that_fit(members, len(ROWS) * self.delay * (tree["point"].shape[1] + 8))
-        queue = engine.Tree("delay", projector, fields, lambda *_: members, children=[tree])
+        fields, members = {"queue": (self.delay, _row_size(tree))}, tree.members
+        queue = engine.Tree(
+            "delay",
+            tree.projector,
+            fields,
+            lambda *_: members if tree.batched else None,
+            children=[tree],
+        )
         self._queues.append(queue)
         return queue
+
+    def _own_trees(self) -> list[engine.Tree]:
+        return self._queues
 
     @property
     def select(self) -> Any:
@@ -77,17 +90,8 @@ class Delayed(Learner):
         if self._feedback == "full":
             super().update(*arguments, **keywords)
         else:
-            *_, bandit = self._with_parts()
-            bandit._tell(self, *arguments, **keywords)  # type: ignore[attr-defined]
-
-    def _repeated(self, copies: int) -> Self:
-        batch = type(self).__new__(type(self))
-        batch._compose(self.learner._repeated(copies), self.delay)
-        batch._names = self._names
-        for queue, own in zip(batch._queues, self._queues, strict=True):
-            for name in (*own.names, "age"):
-                queue[name][...] = np.concatenate([own[name]] * copies)
-        return batch
+            bandit: Any = self._with_parts()[-1]
+            bandit._tell(self, *arguments, **keywords)
 
     def _expect(self, kind: str, function: Function | None = None) -> None:
         self.learner._expect(kind, function)
@@ -101,26 +105,31 @@ class Delayed(Learner):
     def _bound(self, fresh: bool) -> Bound:
         return None if self.delay else self.learner._bound(fresh)
 
-    def _parameters(self) -> dict[str, Any]:
-        return {"learner": as_given(self.learner.copy()), "delay": self.delay}
-
     def _rates(self) -> dict[str, Floats]:
         return self.learner._rates()
 
-    def _state(self) -> dict[str, Any]:
-        queues = [{**saved_fields(queue), "age": queue["age"].copy()} for queue in self._queues]
-        return {"queues": queues}
-
     def _load(self, state: dict[str, Any]) -> None:
-        for queue, saved in zip(self._queues, map(dict, state["queues"]), strict=True):
-            queue["age"][...] = saved_array(saved.pop("age"), "age", (queue.members,))
-            load_fields(queue, saved)
-            # The kernel trusts these.
-            if (queue["delay"] != self.delay).any() or (queue["age"] < 0).any():
-                raise ValueError(f"a queue does not fit the delay {self.delay}")
-            if not np.isin(queue["kinds"], range(len(engine.LOSS_KINDS))).all():
+        super()._load(state)
+        for queue in self._queues:  # a row begins with the kind of its loss
+            if not np.isin(queue["queue"][..., 0], range(len(engine.LOSS_KINDS))).all():
                 raise ValueError("a round in flight has no known kind of loss")
 
 
-def _leaf(tree: engine.Tree) -> engine.Tree:
-    return _leaf(tree.children[0]) if tree.rule == "delay" else tree
+def _has_master(tree: engine.Tree) -> bool:
+    return len(tree.children) > 1
+
+
+def _players(tree: engine.Tree) -> list[engine.Tree]:
+    """A master and its members each learn from what they played, so each needs a queue."""
+    if _has_master(tree):
+        return [player for child in tree.children for player in _players(child)]
+    return [tree]
+
+
+def _row_size(tree: engine.Tree) -> int:
+    """Of a queue in front of this tree: some numbers and three points, each padded."""
+    return engine.ROW_PADDING * (1 + 3 * math.ceil(tree.dim / engine.ROW_PADDING))
+
+
+def _innermost(tree: engine.Tree) -> engine.Tree:
+    return _innermost(tree.children[0]) if tree.rule == "delay" else tree

@@ -63,13 +63,13 @@ class OGD(Learner):
         diameter, eta, fixed = self.domain.diameter, self.eta, not self._decays
         if eta is None:
             return math.sqrt(2) * diameter * self._tree["gradient_norm"] if fresh else None
-        summed = self._tree.bound_sums
+        summed, eta = self._tree.bound_sums, self._tiled(eta)
         if math.isinf(diameter) and fresh and fixed:
             domain, start = self.domain, self.start
             return lambda best: norm(first_point(domain, start) - best()) ** 2 / (2 * eta) + summed
         if not (fresh or fixed):
             return None
-        rounds, decay = max(self.rounds, 1.0), self.decay
+        rounds, decay = max(self.rounds, 1.0), self._tiled(self.decay)
         return lambda _: diameter * (diameter * np.power(rounds, decay) / (2 * eta)) + summed
 
 

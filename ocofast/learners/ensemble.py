@@ -1,7 +1,6 @@
 """A learner over learners."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, Self
 
 import numpy as np
 
@@ -10,12 +9,13 @@ from ocofast._util import checks
 from ocofast._util.checks import Floats, PerMember
 from ocofast.domains import Simplex
 from ocofast.learners.base import Bound, Learner, members_that_fit
-from ocofast.learners.custom import AnyLearner, as_given, as_learner
+from ocofast.learners.composite import Composite
+from ocofast.learners.custom import AnyLearner, as_learner
 from ocofast.learners.hedge import Hedge
 from ocofast.losses import Function
 
 
-class Ensemble(Learner):
+class Ensemble(Composite):
     """Play a mixture of several learners' points, with weights that a master learns.
 
     Each learner plays the losses as it would alone, and the master has their losses as its
@@ -28,12 +28,18 @@ class Ensemble(Learner):
         shared_gradient: take one gradient `g` a round, at the mixture. Every learner gets `g`, and
             the master charges learner `i` the loss `g . w_i`. The bound holds all the same.
 
+    Attributes:
+        learners, master: the copies, as they stand. Only the ensemble can update them.
+
     >>> from ocofast import Constant
     >>> learner = Ensemble([Constant([1.0, 0.0]), Constant([0.0, 1.0])])
     >>> learner.update([0.0, 1.0])
     >>> learner.weights.round(3)
     array([0.8, 0.2])
     """
+
+    learners: tuple[Learner, ...]
+    master: Learner
 
     def __init__(
         self,
@@ -60,29 +66,21 @@ class Ensemble(Learner):
             raise ValueError(f"master must be one learner on Simplex({count}), not {leader!r}")
         if any(part._feedback != "full" for part in (*members, leader)):
             raise ValueError("a bandit cannot be part of an Ensemble, which needs every loss")
-        self._names = next(iter(names), None)
-        self._compose(members, leader, checks.flag(shared_gradient, "shared_gradient"))
+        self.shared_gradient = checks.flag(shared_gradient, "shared_gradient")
+        self.domain, self._names, self._master_size = domain, next(iter(names), None), count
+        self._compose((leader, *members))
 
-    def _compose(self, learners: tuple[Learner, ...], master: Learner, shared: bool) -> None:
-        self.learners, self.master, self.shared_gradient = learners, master, shared
-        self.domain, self._master_size = learners[0].domain, master.domain.dim
+    def _compose(self, parts: tuple[Learner, ...]) -> None:
+        vars(self).update(master=parts[0], learners=parts[1:])
+        self._take_in(parts)
         self._tree = engine.Tree(
-            "shared_gradient" if shared else "mixture",
+            "shared_gradient" if self.shared_gradient else "mixture",
             self.domain._projector,
             {},
             lambda _, size: members_that_fit(self._copies, size),
-            children=[part._tree for part in (master, *learners)],
+            children=[part._tree for part in parts],
         )
-        self._take_in((master, *learners))
-        self._began_fresh = not any(part.rounds for part in self._parts)
-
-    def _repeated(self, copies: int) -> Self:
-        batch = type(self).__new__(type(self))
-        batch._copies, batch._names = copies * (self._copies or 1), self._names
-        master, *learners = (part._repeated(copies) for part in self._parts)
-        batch._compose(tuple(learners), master, self.shared_gradient)
-        batch._tree["age"][...] = self.rounds
-        return batch
+        self._began_fresh = not any(part.rounds for part in parts)
 
     def _expect(self, kind: str, function: Function | None = None) -> None:
         self.master._expect("linear")
@@ -109,23 +107,6 @@ class Ensemble(Learner):
             return of_master + np.min(known, axis=0) if known and of_master is not None else None
 
         return bound
-
-    def _parameters(self) -> dict[str, Any]:
-        master, *learners = (as_given(part.copy()) for part in self._parts)
-        return {
-            "learners": learners,
-            "master": master,
-            "shared_gradient": self.shared_gradient,
-        }
-
-    def _rates(self) -> dict[str, Floats]:
-        return {}
-
-    def _state(self) -> dict[str, Any]:
-        return {}  # the parameters are learners, and carry their own
-
-    def _load(self, state: dict[str, Any]) -> None:
-        pass
 
 
 def _for_members(best: Callable[[], Floats], members: int) -> Callable[[], Floats]:

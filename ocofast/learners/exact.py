@@ -47,8 +47,8 @@ class LeaderLearner(Learner):
         """Whether the stability bound would still cover the run under another rule."""
         return True
 
-    def _wait_behind(self, queues: list[engine.Tree]) -> None:
-        self._queues += tuple(queues)
+    def _wait_behind(self, queue: engine.Tree) -> None:
+        self._queues += (queue,)
 
     def _repeated(self, copies: int) -> Self:
         batch = super()._repeated(copies)
@@ -159,7 +159,8 @@ class LeaderLearner(Learner):
 
 
 def _kinds_in_flight(queues: tuple[engine.Tree, ...]) -> set[str]:
-    codes = (queue["kinds"][:, 0, : int(queue["age"].max())] for queue in queues)
+    """A row of a queue begins with the kind of its loss."""
+    codes = (queue["queue"][:, : int(queue["age"].max()), 0] for queue in queues)
     return {engine.LOSS_KINDS[int(code)] for each in codes for code in np.unique(each)}
 
 

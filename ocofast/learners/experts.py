@@ -39,9 +39,9 @@ class FixedShare(ExpertLearner):
     def _bound(self, fresh: bool) -> Bound:
         if not fresh:
             return None
-        kept = 1 - np.asarray(self.alpha) * (1 - 1 / self.n)
+        kept = 1 - self._tiled(self.alpha) * (1 - 1 / self.n)
         cost = math.log(self.n) - max(self.rounds - 1, 0) * np.log(kept)
-        return cost / self.eta + self._tree.bound_sums
+        return cost / self._tiled(self.eta) + self._tree.bound_sums
 
 
 class MLPoly(ExpertLearner):
@@ -154,4 +154,4 @@ class OptimisticHedge(ExpertLearner):
         self._start("optimistic_hedge", eta=self.eta, sums=0.0, least=0.0, previous=0.0)
 
     def _bound(self, fresh: bool) -> Bound:
-        return math.log(self.n) / self.eta + self._tree.bound_sums if fresh else None
+        return math.log(self.n) / self._tiled(self.eta) + self._tree.bound_sums if fresh else None

@@ -83,7 +83,7 @@ class Hedge(ExpertLearner):
             return None
         if self._rate is None:
             return adahedge_bound(self, self.prior)
-        prior, n, rate, summed = self.prior, self.n, self._rate, self._tree.bound_sums
+        prior, n, rate, summed = self.prior, self.n, self._tiled(self._rate), self._tree.bound_sums
         return lambda _: surprise(prior, n) / rate + summed
 
 

@@ -61,6 +61,7 @@ cdef enum Trait:
     TRANSPARENT = 32  # it plays the point of its only child
     MINIMIZES_LINEAR = 64  # so its domain must be able to
     FORECASTS_ONLY = 128  # it has no point
+    RING = 256  # a round writes one row of its last field, at its age, and checks what it writes
 
 cdef struct Field:
     # A piece of state, as a rule declares it.
@@ -69,10 +70,13 @@ cdef struct Field:
     bint optional  # if it is left out, a number is 0 and an array NULL
     Py_ssize_t in_pack
 
+cdef struct Node
+
 cdef struct RuleInfo:
     # The head of a kernel's `Rule`.
     unsigned traits
-    int least_children
+    int least_children  # 0 if it takes none
+    bint (*fits)(const Node* node) noexcept nogil  # whether its children and matrices do. Optional
     int field_count
     Field fields[MAX_FIELDS]
 
@@ -123,3 +127,43 @@ cdef inline Py_ssize_t padded(Py_ssize_t count) noexcept nogil:
 cdef inline double* aligned(void* memory) noexcept nogil:
     """The next cache line, at most PADDING entries on. A vector across two is slow to read back."""
     return <double*>((<size_t>memory + 63) & ~<size_t>63)
+
+
+cdef inline const Place* ring_of(const Node* node) noexcept nogil:
+    return &node.places[node.field_count - 1]
+
+
+cdef inline Py_ssize_t ring_row(const Node* node, double age) noexcept nogil:
+    """Where the row starts that a member of this age writes next."""
+    return <Py_ssize_t>age % ring_of(node).rows * padded(ring_of(node).columns)
+
+
+# For a rule's `fits`
+
+
+cdef inline bint wraps(const Node* node, Py_ssize_t dim) noexcept nogil:
+    """Whether each member has one learner of this dimension below it."""
+    cdef const Node* child = node.children[0]
+    return node.child_count == 1 and child.members == node.members and child.domain.dim == dim
+
+
+cdef inline bint has_master(const Node* node) noexcept nogil:
+    """Whether the first child has a coordinate for each member of the others."""
+    cdef const Node* master = node.children[0]
+    cdef Py_ssize_t experts = 0
+    cdef int k
+    for k in range(1, node.child_count):
+        if node.children[k].domain.dim != node.domain.dim:
+            return False
+        experts += node.children[k].members // node.members
+    return master.members == node.members and master.domain.dim == experts
+
+
+cdef inline bint has_square_matrices(const Node* node) noexcept nogil:
+    cdef const Place* place
+    cdef int k
+    for k in range(node.number_count, node.field_count):
+        place = &node.places[k]
+        if place.axes == 2 and not place.rows == place.columns == node.domain.dim:
+            return False
+    return True

@@ -8,6 +8,7 @@ cimport numpy as cnp
 from cpython.exc cimport PyErr_Occurred, PyErr_SetObject
 from cpython.object cimport PyObject_GenericSetAttr
 from cpython.pycapsule cimport PyCapsule_GetPointer
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from libc.limits cimport INT_MAX
 from libc.math cimport INFINITY, NAN, isfinite, sqrt

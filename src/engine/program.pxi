@@ -193,7 +193,8 @@ cdef class Program(Guard):
 
     @cython.final
     cdef inline Py_ssize_t play_round(self, Job* job) noexcept nogil:
-        if job.members > 1 or self.size > KEPT_STATE:
+        # A kept tile may hold members side by side, and a function takes one point at a time.
+        if job.members > 1 or self.size > KEPT_STATE or job.loss == FUNCTION:
             return play_members(job, NULL, NULL, 1)
         if self.workspace_feedback != job.feedback or self.workspace.exhausted:
             release(&self.workspace)
@@ -234,7 +235,7 @@ cdef class Program(Guard):
         if job.sparse.starts:
             status = self.play_sparse(&job, data, threads)
         else:
-            self.tree.save(self.journal)
+            self.tree.save(self.journal, job.rounds)
             status = self.play(&job, data, threads)
         if not succeeded(status):
             return status
@@ -257,7 +258,7 @@ cdef class Program(Guard):
         recording.attach(&job)
         if y is not None and 0 < block <= job.rounds:
             job.block = block
-            self.tree.save(self.journal)
+            self.tree.save(self.journal, job.rounds)
         else:
             job.y.data = NULL
         cdef Py_ssize_t status = self.play(&job, NULL, threads) if job.rounds else SUCCEEDED
@@ -273,7 +274,7 @@ cdef class Program(Guard):
         job.x.data, job.y.data, job.predictions.data = data_of(x), &y, &forecast
         job.rounds = 1
         if y == y:
-            self.tree.save(self.journal)
+            self.tree.save(self.journal, 1)
         return forecast if succeeded(self.play(&job, NULL, 1)) else None
 
     @cython.final

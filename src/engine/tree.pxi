@@ -3,6 +3,8 @@
 cdef enum:
     LARGE = 4096  # entries; a state below this surely fits in memory, and is quickly copied
 
+ROW_PADDING = PADDING
+
 cdef dict FIELD_NAMES = {}  # of each rule, in the order of its table
 cdef dict COMMON_VALUES = {"scale": 1.0, "age": 0.0, "bound_sum": 0.0, "point": 0.0}
 
@@ -11,6 +13,13 @@ cdef tuple field_names(str name, const RuleInfo* rule):
     if name not in FIELD_NAMES:
         FIELD_NAMES[name] = tuple([rule.fields[k].name.decode() for k in range(rule.field_count)])
     return FIELD_NAMES[name]
+
+
+cdef tuple matrix_shape(str name, value):
+    cdef tuple shape = value if type(value) is tuple else np.shape(value)[np.ndim(value) - 2:]
+    if len(shape) != 2 or min(shape) < 0:
+        raise ValueError(f"{name} must be a matrix or the shape of one, not {value!r}")
+    return shape
 
 
 cdef bint update_traits(Node* node) noexcept nogil:
@@ -114,9 +123,7 @@ cdef class Tree:
                 place[0] = Place(node.field_count, field.in_pack, field.axes, 1, dim)
                 node.field_count += 1
                 if field.axes == 2:
-                    place.rows, place.columns = (
-                        value if type(value) is tuple else value.shape[value.ndim - 2:]
-                    )
+                    place.rows, place.columns = matrix_shape(name, value)
                 if field.axes:
                     place.in_record = node.record_size
                     node.record_size += place.rows * padded(place.columns)
@@ -136,10 +143,11 @@ cdef class Tree:
     cdef int adopt(self, children, foreign) except -1:
         cdef Node* node = &self.node
         cdef Tree child
+        cdef int least = node.rule.least_children
         self.children, self.foreign = tuple(children), foreign
         node.child_count = len(self.children)
         if (foreign is None) == (self.rule == "foreign") or (
-            node.child_count < node.rule.least_children
+            node.child_count < least or node.child_count and not least
         ):
             raise TypeError(f"the rule {self.rule!r} was given the wrong parts")
         if foreign is not None:
@@ -149,9 +157,15 @@ cdef class Tree:
             self.child_addresses = blank(node.child_count, cnp.NPY_UINTP)
             node.children = <Node**>data_of(self.child_addresses)
         for k, child in enumerate(self.children):
+            if child is None or child.memory is None:
+                raise TypeError("each child must be an initialized Tree")
+            if child.node.rule.traits & ~node.rule.traits & FORECASTS_ONLY:
+                raise TypeError(f"the rule {self.rule!r} needs a point, and {child.rule!r} has none")
             if child.node.members % node.members:
                 raise ValueError("a child needs equally many members for each of its parent's")
             node.children[<Py_ssize_t>k] = &child.node
+        if node.rule.fits and not node.rule.fits(node):
+            raise ValueError(f"the rule {self.rule!r} was given parts of the wrong kind or shape")
         if node.rule.traits & TRANSPARENT:
             node.feedback = node.children[0].feedback
         update_traits(node)
@@ -213,6 +227,10 @@ cdef class Tree:
         return [name for name in self.places if name not in ("age", "bound_sum")]
 
     @property
+    def dim(self):
+        return self.node.domain.dim
+
+    @property
     def members(self):
         return self.node.members
 
@@ -254,7 +272,12 @@ cdef class Tree:
 
     def replace_children(self, children):
         """Before the tree is first played."""
-        self.adopt(children, self.foreign)
+        former = self.children
+        try:
+            self.adopt(children, self.foreign)
+        except BaseException:
+            self.adopt(former, self.foreign)
+            raise
 
     cdef void swap(self, Tree other) noexcept:
         """Trade contents, so that a parent's address of this one stays valid."""
@@ -269,10 +292,16 @@ cdef class Tree:
 
     # Saving what a call may change
 
-    cdef int save(self, Journal journal) except -1:
-        """All of the tree, once in a change. A large state that has not played needs no copy."""
+    cdef int save(self, Journal journal, Py_ssize_t rounds=PY_SSIZE_T_MAX) except -1:
+        """All of the tree, once in a change. A large state that has not played needs no copy, and
+        a long ring only the rows that so many rounds reach."""
         cdef Py_ssize_t size = self.node.members * self.node.record_size
-        if self.saved_in != journal.change or journal.undoers is None:
+        cdef bint is_saved = self.saved_in == journal.change and journal.undoers is not None
+        if not is_saved and is_long_ring(&self.node, rounds) and journal.size < size:
+            journal.hold(self.memory)
+            if not save_ring(journal, &self.node, rounds):
+                raise MemoryError()
+        elif not is_saved:
             journal.hold(self.memory)
             if size > LARGE and self.first_values is not None and not self.greatest_age():
                 journal.on_failure(self.begin_again)
@@ -282,7 +311,7 @@ cdef class Tree:
                 journal.on_failure(self.foreign.checkpoint())
             self.saved_in = journal.change
         for child in self.children:
-            (<Tree>child).save(journal)
+            (<Tree>child).save(journal, rounds)
 
     cdef int save_columns(self, Journal journal, const int* columns, Py_ssize_t count) except -1:
         """The numbers and these coordinates, or all of it if that is hardly more."""
@@ -326,11 +355,33 @@ cdef class Tree:
             self.supports[member].known = False
 
 
+cdef inline bint is_long_ring(const Node* node, Py_ssize_t rounds) noexcept nogil:
+    return node.rule.traits & RING and rounds < ring_of(node).rows // 2
+
+
+cdef bint save_ring(Journal journal, const Node* node, Py_ssize_t rounds) noexcept nogil:
+    """What so many rounds can change. Returns False if there is no memory."""
+    cdef const Place* ring = ring_of(node)
+    cdef double* record
+    cdef Py_ssize_t member, t
+    cdef bint saved = True
+    for member in range(node.members):
+        record = node.records + member * node.record_size
+        saved &= journal.save(record, ring.in_record)
+        for t in range(rounds):
+            saved &= journal.save(
+                record + ring.in_record + ring_row(node, record[AGE_AT] + t), ring.columns
+            )
+    return saved
+
+
 cdef bint save_records(Journal journal, const Node* node) noexcept nogil:
-    """For a tree without foreign state. Returns False if there is no memory."""
+    """For one round of a tree without foreign state. Returns False if there is no memory."""
     for k in range(node.child_count):
         if not save_records(journal, node.children[k]):
             return False
+    if is_long_ring(node, 1):
+        return save_ring(journal, node, 1)
     return journal.save(node.records, node.members * node.record_size)
 
 

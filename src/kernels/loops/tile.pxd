@@ -5,7 +5,7 @@ from libc.stdlib cimport malloc
 from libc.string cimport memset
 
 from abi.jobs cimport MAX_PACKS, Job, Workspace, packing_pays
-from abi.nodes cimport BOUND_SUM_AT, FORECAST, FUNCTION, Node, Place, aligned, padded
+from abi.nodes cimport BOUND_SUM_AT, FORECAST, FUNCTION, RING, Node, Place, aligned, padded, ring_of
 from kernels.rule cimport STAGING, Pack, Rule
 from kernels.simd.elementary cimport add_exactly, no_lanes
 from kernels.simd.layout cimport Shape, fixed, shape_of
@@ -235,14 +235,15 @@ cdef inline void store(const Job* job, Pack* pack, bits* faults) noexcept nogil:
     cdef bits found = no_lanes()
     cdef vec value
     cdef Py_ssize_t i, first = node.places[node.number_count].in_record
+    cdef Py_ssize_t last = ring_of(node).in_record if node.rule.traits & RING else node.record_size
     cdef int k
     if works_in_place(job, pack):
         for k in range(node.number_count):
             value = (<vec*>array_at(pack, &node.places[k]))[0]
             pack.record[k] = lane_of(value, 0)
             found |= as_bits(value * 0.0) if k != BOUND_SUM_AT else no_lanes()
-        # Sparse rounds check what they write.
-        for i in range(first // LANES, 0 if job.sparse.starts else node.record_size // LANES):
+        # Sparse rounds and rings check what they write.
+        for i in range(first // LANES, 0 if job.sparse.starts else last // LANES):
             found |= as_bits((<vec*>pack.record)[i] * 0.0)
         faults[0] |= found
     else:

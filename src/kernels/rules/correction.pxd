@@ -3,7 +3,7 @@
 #
 # Dividing by the size of the experts' errors removes the units.
 
-from abi.nodes cimport FORECASTS_ONLY, SQUARED
+from abi.nodes cimport FORECASTS_ONLY, SQUARED, Node, wraps
 from kernels.feedback.forecast cimport degree_awake
 from kernels.feedback.full cimport linear_loss
 from kernels.feedback.play cimport play
@@ -67,7 +67,7 @@ cdef inline Outcome play_corrected(Pack* pack, const Loss* loss) noexcept nogil:
     cdef Outcome outcome
     outcome.prediction = baseline + fit.scale * dot(wide(fit), fit.point, features)
     outcome.loss = splat(0)
-    if loss.forecasts.with_weights:
+    if loss.forecasts.with_weights and loss.forecasts.baseline_weights:
         write_weights(pack, loss)
 
     cdef vec error = mean_error(shape, loss)
@@ -89,10 +89,14 @@ cdef inline Outcome play_corrected(Pack* pack, const Loss* loss) noexcept nogil:
     return outcome
 
 
+cdef inline bint fits(const Node* node) noexcept nogil:
+    return wraps(node, node.domain.dim + 1) and not node.children[0].rule.traits & FORECASTS_ONLY
+
+
 cdef inline void describe(Rule* rule) noexcept nogil:
     cdef State state
     rule.play, rule.info.traits = play_corrected, FORECASTS_ONLY
-    rule.info.least_children = 1
+    rule.info.least_children, rule.info.fits = 1, fits
     has_state(rule, &state, sizeof(state))
     number(rule, "learns_mean", &state.learns_mean)
     number(rule, "summed_errors", &state.summed_errors)

@@ -2,7 +2,7 @@
 #
 # It still raises the peak, so an expert that is wild again is blamed in full.
 
-from abi.nodes cimport FORECASTS_ONLY, PACKABLE
+from abi.nodes cimport FORECASTS_ONLY, PACKABLE, Node, wraps
 from kernels.feedback.forecast cimport degree_awake
 from kernels.feedback.play cimport play
 from kernels.fields cimport has_state, number
@@ -40,10 +40,14 @@ cdef inline Outcome play_discounted(Pack* pack, const Loss* loss) noexcept nogil
     return outcome
 
 
+cdef inline bint fits(const Node* node) noexcept nogil:
+    return wraps(node, node.domain.dim)
+
+
 cdef inline void describe(Rule* rule) noexcept nogil:
     cdef State state
     rule.play, rule.info.traits = play_discounted, PACKABLE | FORECASTS_ONLY
-    rule.info.least_children = 1
+    rule.info.least_children, rule.info.fits = 1, fits
     has_state(rule, &state, sizeof(state))
     number(rule, "wild", &state.wild)
     number(rule, "peak", &state.peak)

@@ -5,7 +5,7 @@
 from libc.math cimport NAN
 from libc.string cimport memset
 
-from abi.nodes cimport SQUARED, padded
+from abi.nodes cimport SQUARED, Node, Place, padded
 from kernels.fields cimport array, has_state, matrix, number
 from kernels.formulas.factor cimport Factor, add_row, solve_least_norm
 from kernels.formulas.factor_blocks cimport DEPTH, Column, add_rows_at_once
@@ -79,9 +79,19 @@ cdef inline void run(
     adopt_factor(pack, &fit, are_last)
 
 
+cdef inline bint fits(const Node* node) noexcept nogil:
+    """A factor that starts at full rank needs no null space."""
+    cdef const Place* upper = &node.places[node.field_count - 2]
+    cdef const Place* null = upper + 1
+    return upper.rows == upper.columns == null.columns == node.domain.dim and (
+        null.rows == 0 or null.rows == upper.rows
+    )
+
+
 cdef inline void describe(Rule* rule) noexcept nogil:
     cdef State state
     rule.step, rule.run, rule.scratch = step, run, 2 + LANES * DEPTH
+    rule.info.fits = fits
     has_state(rule, &state, sizeof(state))
     number(rule, "rank", &state.rank)
     number(rule, "unit", &state.unit)

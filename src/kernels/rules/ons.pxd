@@ -5,7 +5,7 @@
 
 from libc.string cimport memcpy, memset
 
-from abi.nodes cimport LOG_WEALTH, SQUARED, SQUARED_DISTANCE, padded
+from abi.nodes cimport LOG_WEALTH, SQUARED, SQUARED_DISTANCE, has_square_matrices, padded
 from kernels.domains.geometry cimport geometry_of
 from kernels.fields cimport array, has_state, matrix, number
 from kernels.formulas.metric cimport (
@@ -130,6 +130,7 @@ cdef inline void step(Pack* pack, const Round* round) noexcept nogil:
 cdef inline void describe(Rule* rule) noexcept nogil:
     cdef State state
     rule.step, rule.scratch, rule.scratch_matrices = step, FACTOR_ROW, 1
+    rule.info.fits = has_square_matrices
     has_state(rule, &state, sizeof(state))
     number(rule, "eta", &state.eta)
     number(rule, "diameter", &state.diameter)

@@ -5,10 +5,10 @@ from kernels.fields cimport array, has_state, number
 from kernels.formulas.rates cimport grown_norm
 from kernels.formulas.regrets cimport Regrets, normalize_or_spread, regret, regrets_of
 from kernels.rule cimport Pack, Round, Rule, in_layout
-from kernels.simd.elementary cimport positive_part
+from kernels.simd.elementary cimport beyond_rounding, positive, positive_part
 from kernels.simd.layout cimport Shape
 from kernels.simd.reductions cimport Accumulator, add, dot, empty_sum, total
-from kernels.simd.vector cimport maximum, splat, vec
+from kernels.simd.vector cimport maximum, only, splat, vec
 
 cdef struct State:
     vec memory  # 1 if regrets below zero are kept, 0 if they are dropped
@@ -27,6 +27,8 @@ cdef inline void learn(Shape shape, Pack* pack, Round round) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(shape.size):
         r = regret(shape, regrets, i)
+        if round.played:  # a late round can leave all of R at 0, and then rounding would get it all
+            r = beyond_rounding(r, only(~positive(state.regrets[i]), regrets.magnitude))
         summed = state.regrets[i] + r
         state.regrets[i] = maximum(state.memory * summed, summed)
         surprise[i] = r - state.prediction[i]

@@ -3,7 +3,7 @@
 #
 # The first member's forecast is the baseline that the others may correct.
 
-from abi.nodes cimport FORECASTS_ONLY, PACKABLE
+from abi.nodes cimport FORECASTS_ONLY, PACKABLE, has_master
 from kernels.feedback.play cimport play
 from kernels.formulas.members cimport (
     entry_for, expert_row, first_member, master_of, mix_weights, place_in, spread_loss,
@@ -41,4 +41,4 @@ cdef inline Outcome play_stacked(Pack* pack, const Loss* loss) noexcept nogil:
 
 cdef inline void describe(Rule* rule) noexcept nogil:
     rule.play, rule.info.traits, rule.expert_rows = play_stacked, PACKABLE | FORECASTS_ONLY, 1
-    rule.info.least_children = 2
+    rule.info.least_children, rule.info.fits = 2, has_master
