@@ -247,3 +247,38 @@ def simulated_exp3(means, rounds, replicas):
                     estimates[k] += loss * normalizer / masses[k]
         regrets[replica] = total - summed.min()
     return regrets
+
+
+@parallel
+def simulated_regression(weights, radius, eta, rounds, replicas, spacing):
+    """Regret curves of greedy and lazy gradient descent in a ball that holds every best point."""
+    n, curves = len(weights), np.empty((2, replicas, rounds // spacing))
+    for replica in numba.prange(replicas):
+        gram, moments, squares = np.zeros((n, n)), np.zeros(n), 0.0
+        x, points, scales, totals = np.empty(n), np.zeros((2, n)), np.ones(2), np.zeros(2)
+        for t in range(rounds):
+            y = np.random.standard_normal()
+            for i in range(n):
+                x[i] = np.random.standard_normal()
+                y += weights[i] * x[i]
+            for k in range(2):
+                prediction, length = 0.0, 0.0
+                for i in range(n):
+                    prediction += points[k, i] * x[i]
+                error, kept = scales[k] * prediction - y, scales[k] if k == 0 else 1.0
+                totals[k] += error * error
+                for i in range(n):
+                    points[k, i] = kept * points[k, i] - 2 * eta * error * x[i]
+                    length += points[k, i] * points[k, i]
+                scales[k] = 1.0 if length <= radius * radius else radius / np.sqrt(length)
+            squares += y * y
+            for i in range(n):
+                entry = x[i]
+                moments[i] += y * entry
+                for j in range(n):
+                    gram[i, j] += entry * x[j]
+            if (t + 1) % spacing == 0:
+                least = squares - moments @ np.linalg.solve(gram, moments)
+                for k in range(2):
+                    curves[k, replica, t // spacing] = totals[k] - least
+    return curves

@@ -19,7 +19,7 @@ def mean_regret(learner, means, rounds, threads=None):
 
 
 def simulation_cases():
-    for n in (2, 10, 100):
+    for n in (2, 7, 100):
         means, rounds = np.linspace(0.4, 0.6, n), 400_000 // (n + 2)
         eta = np.sqrt(2 * np.log(n) / rounds)
         for learner, loop in [
@@ -36,6 +36,27 @@ def simulation_cases():
             yield Case(
                 f"two threads, {name}", 1.8, partial(ours, 2), {"one": partial(ours, 1)}, repeats=2
             )
+
+
+def mean_curves(weights, radius, eta, rounds, replicas, spacing):
+    ball = oco.Ball(len(weights), radius)
+    study = oco.simulate(
+        {"greedy": oco.OGD(ball, eta), "lazy": oco.FTRL(ball, eta=eta)},
+        oco.streams.Regression(weights),
+        rounds=rounds,
+        replicas=replicas,
+        checkpoints=range(spacing, rounds + 1, spacing),
+        rng=0,
+    )
+    return np.array([each.regret_curve.mean(axis=0) for each in study.values()])
+
+
+def study_cases():
+    for n, replicas in ((2, 128), (10, 64), (100, 16)):
+        setting = np.full(n, n**-0.5), 3.0, 0.05 / n, 10_000, replicas, 200
+        peers = {"numba": lambda setting=setting: loops.simulated_regression(*setting).mean(axis=1)}
+        name = f"study of two on Regression, n={n}, 50 checkpoints"
+        yield Case(name, 2, partial(mean_curves, *setting), peers, tolerance=0.2, repeats=2)
 
 
 def value_by_highs(payoff):
@@ -78,4 +99,5 @@ def game_cases():
 
 if __name__ == "__main__":
     report(simulation_cases())
+    report(study_cases())
     report(game_cases())
