@@ -60,15 +60,14 @@ class SquaredPrefixes:
 
     def extend(self, block: Block, stops: NDArray[np.intp]) -> Floats:
         assert block.y is not None
-        rows = np.concatenate([block.x, block.y[..., None]], axis=-1)
         ends, places = np.unique([*stops, block.rounds], return_inverse=True)
         wanted = np.isin(ends, stops)
-        least = np.empty((len(rows), len(ends)))
+        least = np.empty((len(block.x), len(ends)))
         step, start = max(1, BLOCK_ENTRIES // self._factors.size), 0
         for first in range(0, len(ends), step):
             part = slice(first, first + step)
             factors, regular = least_squares.factors_of_prefixes(
-                self._factors, rows[:, start:], ends[part] - start
+                self._factors, block.x[:, start:], block.y[:, start:], ends[part] - start
             )
             self._factors, start = factors[:, -1], ends[part][-1]
             if (chosen := wanted[part]).any():

@@ -22,38 +22,41 @@ STEPS = 100
 
 
 def factors_of_prefixes(
-    before: Floats, rows: Floats, stops: NDArray[np.intp]
+    before: Floats, x: Floats, y: Floats, stops: NDArray[np.intp]
 ) -> tuple[Floats, NDArray[np.bool_]]:
-    """For each sequence and stop: the factor of `before` and `rows[:stop]`, and whether it is
-    triangular and well conditioned. The arguments have a leading axis of sequences.
+    """For each sequence and stop: the factor of `before` and the rows up to the stop, and whether
+    it is triangular and well conditioned. The tables have a leading axis of sequences.
 
-    The Gram matrices are several times cheaper than reflections, so they serve where that is safe.
+    Gram matrices are several times cheaper than reflections, so they serve where that is safe.
     """
     with suppress(np.linalg.LinAlgError):
-        factors = _by_cholesky(before, rows, stops)
+        factors = _by_cholesky(before, x, y, stops)
         return factors, np.ones(factors.shape[:2], bool)
     if len(stops) == 1:
-        tables = np.concatenate([before, rows[:, : stops[0]]], axis=1)
-        return np.array([[_compressed(each)] for each in tables]), np.zeros((len(rows), 1), bool)
+        tables = np.hstack([before, np.dstack([x[:, : stops[0]], y[:, : stops[0]]])])
+        return np.array([[_compressed(each)] for each in tables]), np.zeros((len(x), 1), bool)
     early, late = np.array_split(stops, 2)
-    first = factors_of_prefixes(before, rows, early)
-    second = factors_of_prefixes(first[0][:, -1], rows[:, early[-1] :], late - early[-1])
+    first, cut = factors_of_prefixes(before, x, y, early), early[-1]
+    second = factors_of_prefixes(first[0][:, -1], x[:, cut:], y[:, cut:], late - cut)
     return np.hstack([first[0], second[0]]), np.hstack([first[1], second[1]])
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _by_cholesky(before: Floats, rows: Floats, stops: NDArray[np.intp]) -> Floats:
-    size = rows.shape[-1]
-    grams, gram = np.empty((len(rows), len(stops), size, size)), before.mT @ before
-    for k, (start, stop) in enumerate(pairwise([0, *stops])):
-        gram = np.add(gram, rows[:, start:stop].mT @ rows[:, start:stop], out=grams[:, k])
-    squares = np.einsum("...ii->...i", grams)  # a view
+def _by_cholesky(before: Floats, x: Floats, y: Floats, stops: NDArray[np.intp]) -> Floats:
+    grams = np.zeros((len(stops), *before.shape))  # only the lower triangles count
+    gram = before.mT @ before
+    for own, (start, stop) in zip(grams, pairwise([0, *stops]), strict=True):
+        rows, outcomes = x[:, start:stop], y[:, start:stop]
+        np.matmul(rows.mT, rows, out=own[:, :-1, :-1])
+        np.vecmat(outcomes, rows, out=own[:, -1, :-1])
+        np.vecdot(outcomes, outcomes, out=own[:, -1, -1])
+        gram = np.add(own, gram, out=own)
+    squares = np.einsum("...ii->...i", grams)
     if not 1e-280 < squares.min() <= squares.max() < 1e280:
         raise np.linalg.LinAlgError
-    factors: Floats = np.linalg.cholesky(grams).mT
-    squares *= 1 - LEAST_EIGENVALUE
-    np.linalg.cholesky(grams)  # it fails if some eigenvalue is too small
-    return factors
+    # The matrices only grow, so if this one is positive definite, all are well conditioned.
+    np.linalg.cholesky(grams[0] - LEAST_EIGENVALUE * squares[-1, :, None] * np.eye(len(gram[0])))
+    return np.linalg.cholesky(grams.swapaxes(0, 1)).mT
 
 
 def _compressed(table: Floats) -> Floats:
@@ -101,7 +104,8 @@ def least_losses(domain: Domain, factors: Floats, regular: NDArray[np.bool_]) ->
 
 def _unconstrained(x: Floats, y: Floats, regular: NDArray[np.bool_]) -> Floats:
     points = np.empty((len(x), x.shape[-1]))
-    points[regular] = np.linalg.solve(x[regular, :-1], y[regular, :-1, None])[..., 0]
+    for i in reversed(range(x.shape[-1])):  # NumPy has no triangular solve
+        points[:, i] = (y[:, i] - np.vecdot(x[:, i, i + 1 :], points[:, i + 1 :])) / x[:, i, i]
     if not regular.all():
         points[~regular] = np.matvec(np.linalg.pinv(x[~regular]), y[~regular])
     return points
