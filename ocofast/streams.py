@@ -207,7 +207,8 @@ class Regression(_LinearModel):
 
     def _losses(self, x: Floats, predictions: Floats, rng: "np.random.Generator") -> Squared:
         noise = engine.draw_normals(rng.bit_generator, predictions.shape)
-        return Squared(x, predictions + self.noise * noise)
+        noise *= self.noise
+        return Squared(x, np.add(predictions, noise, out=noise))
 
 
 class Classification(_LinearModel):

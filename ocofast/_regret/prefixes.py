@@ -45,12 +45,17 @@ class LinearPrefixes:
 
     def extend(self, block: Block, stops: NDArray[np.intp]) -> Floats:
         sums = [
-            engine.running_sums(np.ascontiguousarray(x), stops, carried)
-            for x, carried in zip(block.x, self._sums, strict=True)
+            _running_sums(x, stops, carried) for x, carried in zip(block.x, self._sums, strict=True)
         ]
         if not len(stops):
             return np.empty((len(sums), 0))
         return np.array([least_linear_loss(self._domain, each) for each in sums])
+
+
+def _running_sums(x: Floats, stops: NDArray[np.intp], carried: Floats) -> Floats:
+    if not x.strides[0]:  # one row repeats, as a stream's means mostly do
+        x, stops = np.outer(np.diff([0, *stops, len(x)]), x[0]), np.arange(1, len(stops) + 1)
+    return engine.running_sums(np.ascontiguousarray(x), stops, carried)
 
 
 class SquaredPrefixes:

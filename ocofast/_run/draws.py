@@ -110,10 +110,13 @@ def blocks(replicas: list[Replica]) -> Iterator[Block]:
     """Their losses side by side: replicas x rounds x dim. Each block overwrites the last."""
     source, first = replicas[0].source, replicas[0].peek()
     room = len(replicas), min(source.block_rounds, source.rounds)
-    x_buffer, y_buffer = np.empty((*room, source.dim)), np.empty(room)
     form = first._block(0, 0) if isinstance(first, DataLosses) else Block("linear", None)
+    buffer = form._replace(
+        x=np.empty((*room, source.dim)), y=None if form.y is None else np.empty(room)
+    )
     for start, shape in source.shapes():
-        x, y = x_buffer[:, : shape[0]], None if form.y is None else y_buffer[:, : shape[0]]
+        block = buffer.part(slice(shape[0]))
+        x, y = block.x, block.y
         if type(source.stream) is streams.Bernoulli:  # taking the GIL for each replica would show
             generators = [replica.rng.bit_generator for replica in replicas]
             engine.toss_coins(generators, np.full(source.dim, source.stream.means), x)
@@ -127,7 +130,7 @@ def blocks(replicas: list[Replica]) -> Iterator[Block]:
             for replica, own in zip(replicas, table, strict=True):
                 replica.checksum = zlib.crc32(own.ravel()[-CHECKED_ENTRIES:], replica.checksum)
         means = _means(replicas, start, shape) if form.kind == "linear" else None
-        yield form._replace(x=x, y=y, means=means)
+        yield block._replace(means=means)
 
 
 def _means(replicas: list[Replica], start: int, shape: tuple[int, int]) -> Floats | None:
@@ -136,4 +139,7 @@ def _means(replicas: list[Replica], start: int, shape: tuple[int, int]) -> Float
         return streams.expected(replicas[0].stream, start, shape)
     each = (streams.expected(replica.stream, start, shape) for replica in replicas)
     known = list(itertools.takewhile(lambda means: means is not None, each))
-    return np.array(known, order="C") if len(known) == len(replicas) else None
+    if len(known) < len(replicas):
+        return None
+    rows = shape[0] if any(means.strides[0] for means in known) else 1  # or one row repeats
+    return np.broadcast_to(np.array([means[:rows] for means in known]), (len(known), *shape))

@@ -26,6 +26,7 @@ from ocofast.learners.base import Learner
 from ocofast.losses import Adversary, DataLosses
 
 GROUP = 8  # replicas that are played as one batch: enough to fill the widest vector
+RECORDED_ENTRIES = 2**16  # so many losses stay in the cache on their way to the curves
 KEPT_ENTRIES = 2**20  # if the solvers keep more of a replica's rows, it is played alone
 
 
@@ -170,7 +171,8 @@ class _Player:
         self._batch._change(self._play, block, threads, proceed)
 
     def _play(self, block: Block, threads: int, proceed: Callable[[], None]) -> None:
-        step = max(1, BLOCK_WORK // self._batch._work())
+        cached = max(1024, RECORDED_ENTRIES // self._run.members)
+        step = max(1, min(cached, BLOCK_WORK // self._batch._work()))
         for start in range(0, block.rounds, step):
             proceed()
             part, recording = block.part(slice(start, start + step)), engine.Recording()

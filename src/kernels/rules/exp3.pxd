@@ -6,8 +6,11 @@ from kernels.formulas.exponential cimport Exponents, softmax
 from kernels.formulas.sums cimport accumulate
 from kernels.rule cimport Pack, Round, Rule, in_layout
 from kernels.simd.elementary cimport positive
-from kernels.simd.layout cimport Shape
+from kernels.simd.layout cimport Shape, fixed
 from kernels.simd.vector cimport any_lane, root, vec
+
+cdef enum:
+    SUMMED_IN_ORDER = 12  # arms; so short a sum gains nothing from a second accumulator
 
 cdef struct State:
     vec eta, least
@@ -25,7 +28,11 @@ cdef inline void learn(Shape shape, Pack* pack, Round round) noexcept nogil:
     state.least = accumulate(shape, pack.domain, state.sums, state.least, round)
     if any_lane(positive(state.reach)):
         state.eta = state.reach / root(pack.age + 1.0)
-    softmax(shape, pack, exponents(pack))
+    # The draws amplify rounding, so the order of this sum decides a long run's numbers.
+    if shape.packed and shape.size <= SUMMED_IN_ORDER:
+        softmax(fixed(shape, packed=True, is_long=False), pack, exponents(pack))
+    else:
+        softmax(shape, pack, exponents(pack))
 
 
 cdef inline void step(Pack* pack, const Round* round) noexcept nogil:
