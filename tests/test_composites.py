@@ -215,6 +215,15 @@ def test_live_rounds_may_change_their_kind_of_loss(shared, rng):
         assert_allclose(learner.weights, twin.weights, **CLOSE)
 
 
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_round_that_charges_all_points_alike_does_not_move_the_master(shared, rng):
+    """The default master has no scale, so it would follow whoever rounds lowest."""
+    members = [oco.Constant(point) for point in rng.dirichlet(np.ones(7), 9)]
+    for learner in (one := oco.Ensemble(members, None, shared), one.repeat(9)):
+        oco.run(learner, np.ones((5, 7)) * rng.random((5, 1)))
+        assert_allclose(learner.master.weights, 1 / 9)
+
+
 def test_master_weights_are_recorded_with_the_weights(rng):
     x = rng.random((30, DIM))
 

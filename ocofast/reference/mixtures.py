@@ -50,6 +50,7 @@ class Ensemble(Learner):
         points = [learner.weights for learner in self.learners]
         tied = all(math.dist(w, points[0]) <= 1e-13 * norm(w) for w in points)
         values = [learner.face(loss) for learner in self.learners]
+        tied |= all(math.isclose(each, values[0], rel_tol=1e-14) for each in values)
         self.master.update([value] * len(values) if tied else values)  # rounding is no signal
         self.rounds += 1
         self.mix()

@@ -35,8 +35,8 @@ cdef inline void decide(Pack* pack) noexcept nogil:
         member = member.sibling
 
 
-cdef inline bits are_tied(vec values, vec first) noexcept nogil:
-    return at_most(absolute(values - first), TIE * absolute(first))
+cdef inline bits are_tied(vec values, vec first, double tolerance) noexcept nogil:
+    return at_most(absolute(values - first), tolerance * absolute(first))
 
 
 cdef inline vec coordinate(const Pack* member, Py_ssize_t i) noexcept nogil:
@@ -59,21 +59,25 @@ cdef inline bits stand_together(const Pack* pack) noexcept nogil:
             if member == first_member(pack):
                 first = coordinate(member, i)
                 first = first if pack.shape.packed else splat(lane_of(first, 0))
-            tied &= are_tied(coordinate(member, i), first)
+            tied &= are_tied(coordinate(member, i), first, TIE)
             if not any_lane(tied) or not pack.shape.packed and any_lane(~tied):
                 return no_lanes()
             member = member.sibling
     return tied
 
 
-cdef inline vec first_entry(const Pack* pack, const vec* row) noexcept nogil:
-    return row[0] if pack.shape.packed else splat((<const double*>row)[0])
+cdef inline vec of_expert(const Pack* pack, const vec* row, Py_ssize_t k) noexcept nogil:
+    return row[k] if pack.shape.packed else splat((<const double*>row)[k])
 
 
-cdef inline bits forecast_alike(const Pack* pack, const vec* forecasts) noexcept nogil:
-    cdef Extent extent = extent_of(master_of(pack).shape, forecasts)
-    cdef vec first = first_entry(pack, forecasts)
-    return are_tied(extent.least, first) & are_tied(extent.greatest, first)
+cdef inline bits are_alike(const Pack* pack, const vec* row, double tolerance) noexcept nogil:
+    """Where all experts have one number. Usually the ends of the row show that they do not."""
+    cdef vec first = of_expert(pack, row, 0)
+    cdef vec last = of_expert(pack, row, master_of(pack).shape.dim - 1)
+    if not any_lane(are_tied(last, first, tolerance)):
+        return no_lanes()
+    cdef Extent extent = extent_of(master_of(pack).shape, row)
+    return are_tied(extent.least, first, tolerance) & are_tied(extent.greatest, first, tolerance)
 
 
 cdef inline bits play_members(Pack* pack, const Loss* loss) noexcept nogil:
@@ -94,13 +98,15 @@ cdef inline bits play_members(Pack* pack, const Loss* loss) noexcept nogil:
 
 cdef inline vec teach_master(Pack* pack, const Loss* loss, bits active, bits tied) noexcept nogil:
     """Members that are tied differ by rounding, which a scale-free master would take seriously.
+    So do the losses of different points in a round that charges all alike.
 
     Returns 0, or NaN if a member or the master has refused the round.
     """
     cdef Pack* master = master_of(pack)
     cdef vec* losses = expert_row(pack, 0)
-    cdef vec first = first_entry(pack, losses)
+    cdef vec first = of_expert(pack, losses, 0)
     cdef Py_ssize_t i
+    tied |= are_alike(pack, losses, 0.1 * TIE)  # tighter, as a large offset may hide differences
     for i in range(master.shape.size if unlikely(any_lane(tied)) else 0):
         losses[i] = choose(tied, first + 0.0 * losses[i], losses[i])
     cdef Loss lesson = linear_loss(master, losses, active, loss.audited, loss.t)
@@ -122,7 +128,7 @@ cdef inline Outcome play_own_losses(Pack* pack, const Loss* loss) noexcept nogil
         outcome.prediction = master.scale * dot(master.shape, master.point, expert_row(pack, 1))
         outcome.loss = tangent_at(loss.kind, loss.quantile, outcome.prediction, loss.y).loss
     if loss.feedback == FORECAST:
-        tied = forecast_alike(pack, expert_row(pack, 1))
+        tied = are_alike(pack, expert_row(pack, 1), TIE)
         if loss.forecasts.with_weights:
             mix_weights(pack, master.point, master.scale)
     outcome.loss = only(outcome.active, outcome.loss)
