@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 from ocofast import losses, streams
 from ocofast._util.config import VERSION as __version__
 from ocofast._util.config import get_include, show_config
-from ocofast.domains import Ball, Box, ConvexSet, Domain, L1Ball, Reals, Simplex
+from ocofast.domains import Ball, Box, ConvexSet, Domain, L1Ball, Reals, Simplex, Treeplex
 from ocofast.learners.bandits import BanditGD, Exp3, TsallisINF
 from ocofast.learners.base import Learner
+from ocofast.learners.cfr import CFR
 from ocofast.learners.constant import Constant
 from ocofast.learners.coordinates import AdaGrad, CoinBetting, FTRLProximal
 from ocofast.learners.delayed import Delayed
@@ -20,6 +21,7 @@ from ocofast.learners.ensemble import Ensemble
 from ocofast.learners.experts import BOA, FixedShare, MLPoly, OptimisticHedge, RegretMatching
 from ocofast.learners.hedge import Hedge
 from ocofast.learners.newton import ONS
+from ocofast.learners.swap_regret import SwapRegret
 
 # These load on first use. Most need the solvers, which take longer to import than all the rest.
 _SUBMODULES = ("capi", "forecast", "games", "portfolio", "reference", "testing")
@@ -30,12 +32,14 @@ _HOMES = {
     "FTRL": "learners.leaders",
     "NotConverged": "games",
     "Result": "result",
+    "SelfPlay": "games",
     "Simulation": "simulation",
     "Study": "simulation",
     "best_in_hindsight": "hindsight",
     "curvature": "offline",
     "gradient_descent": "offline",
     "run": "_run.play",
+    "self_play": "games",
     "simulate": "simulation",
     "solve_game": "games",
 }
@@ -48,7 +52,7 @@ if TYPE_CHECKING:
     from ocofast import reference as reference
     from ocofast import testing as testing
     from ocofast._run.play import run
-    from ocofast.games import Equilibrium, NotConverged, solve_game
+    from ocofast.games import Equilibrium, NotConverged, SelfPlay, self_play, solve_game
     from ocofast.hindsight import Best, best_in_hindsight
     from ocofast.learners.leaders import FTL, FTRL
     from ocofast.offline import curvature, gradient_descent
@@ -70,6 +74,7 @@ else:  # hidden from type checkers, which would otherwise accept any name
 
 __all__ = [
     "BOA",
+    "CFR",
     "FTL",
     "FTRL",
     "OGD",
@@ -98,9 +103,12 @@ __all__ = [
     "Reals",
     "RegretMatching",
     "Result",
+    "SelfPlay",
     "Simplex",
     "Simulation",
     "Study",
+    "SwapRegret",
+    "Treeplex",
     "TsallisINF",
     "__version__",
     "best_in_hindsight",
@@ -109,6 +117,7 @@ __all__ = [
     "gradient_descent",
     "losses",
     "run",
+    "self_play",
     "show_config",
     "simulate",
     "solve_game",

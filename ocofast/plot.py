@@ -11,11 +11,12 @@ from matplotlib.colors import to_rgba
 from ocofast._util import legends
 from ocofast._util.legends import Curve
 from ocofast._util.summary import settings
+from ocofast.games import SelfPlay
 from ocofast.portfolio import Backtest
 from ocofast.result import Result
 from ocofast.simulation import Simulation, Study
 
-__all__ = ["regret", "replicas", "wealth", "weights"]
+__all__ = ["gap", "regret", "replicas", "wealth", "weights"]
 
 BINS = 1000  # of a long history of weights: about one for each pixel
 MAX_NAMED = 10  # colours in Matplotlib's cycle
@@ -100,6 +101,37 @@ def _band(samples: Any, band: float | str) -> Any:
     return mean - error, mean + error
 
 
+def gap(
+    result: SelfPlay,
+    ax: Axes | None = None,
+    labels: Sequence[Any] | None = None,
+    *,
+    last: bool = True,
+) -> Axes:
+    """The gap of the average strategies at the checkpoints, on logarithmic scales.
+
+    With `last`, that of the last strategies is dashed. A stack of games gives the mean over them.
+    `labels` names the members of a batch; by default their rates do.
+    """
+    _require(result, SelfPlay, "gap", "self_play")
+    rounds, averages = _curves(result, "gap_curve")
+    ax = ax or _new_axes()
+
+    def by_member(curves: Any) -> Any:
+        return curves.reshape(-1, result._members, len(rounds)).mean(axis=0)
+
+    lines = _members(ax, rounds, by_member(averages), labels, result, "average")
+    if last:
+        for line, curve in zip(lines, by_member(_curves(result, "last_gap_curve")[1]), strict=True):
+            style: Any = {"linestyle": "--", "linewidth": 1, "marker": _marker(rounds)}
+            (dashed,) = ax.plot(rounds, curve, color=line.get_color(), **style)
+        legends.name_once(ax, dashed, "last strategies")
+    ax.set_xscale("log")
+    if any(np.greater(line.get_ydata(), 0).any() for line in ax.lines):
+        ax.set_yscale("log")
+    return _finished(ax, "gap")
+
+
 def weights(result: Any, ax: Axes | None = None, names: Sequence[Any] | None = None) -> Axes:
     """The weights over time, of a run, a forecast combination or a backtest.
 
@@ -169,7 +201,7 @@ def _require(result: Any, kind: Any, plot: str, source: str) -> None:
         raise TypeError(
             f"plot.{plot} draws what {source} returns, not a {type(result).__name__}: there is "
             "plot.regret for a run, plot.replicas for a simulation, plot.wealth for a backtest, "
-            "and plot.weights"
+            "plot.gap for self-play, and plot.weights"
         )
 
 
@@ -213,7 +245,7 @@ def _members(
     rounds: Any,
     curves: Any,
     labels: Any,
-    result: Result | Simulation,
+    result: Result | Simulation | SelfPlay,
     quantity: str,
     title: str | None = None,
 ) -> list[Any]:

@@ -19,6 +19,16 @@ def ramp(dim):
     return np.linspace(0.1, 0.9, dim)
 
 
+def branching(dim):
+    """Information sets of 2, 3 and 1 actions in turn, some of which share a parent."""
+    infosets, first = [], 1
+    while first < dim:
+        count = min((2, 3, 1)[len(infosets) % 3], dim - first)
+        infosets.append((first // 4, first, count))
+        first += count
+    return oco.Treeplex(infosets)
+
+
 DOMAINS = {
     "simplex": lambda dim: oco.Simplex(dim),
     "wide_simplex": lambda dim: oco.Simplex(dim, radius=2.5),
@@ -27,6 +37,7 @@ DOMAINS = {
     "box": lambda dim: oco.Box(-ramp(dim), 0.3),
     "positive_box": lambda dim: oco.Box(0.05, 0.1 + ramp(dim)),
     "reals": lambda dim: oco.Reals(dim),
+    "treeplex": branching,
     "convex_set": lambda dim: oco.ConvexSet(clip_to_cube, dim, diameter=0.75 * dim**0.5),
 }
 ANY = tuple(DOMAINS)
@@ -60,6 +71,11 @@ LEARNERS = {
     "RegretMatching-plain": (lambda lib, d: lib.RegretMatching(d.dim, plus=False), SIMPLEX),
     "RegretMatching-predictive": (lambda lib, d: lib.RegretMatching(d.dim, True, True), SIMPLEX),
     "OptimisticHedge": (lambda lib, d: lib.OptimisticHedge(d.dim, 0.3), SIMPLEX),
+    "OptimisticHedge-prior": (lambda lib, d: lib.OptimisticHedge(d.dim, 0.3, ramp(d.dim)), SIMPLEX),
+    "SwapRegret": (lambda lib, d: lib.SwapRegret(lib.Hedge(d.dim, 0.7)), SIMPLEX),
+    "CFR": (lambda lib, d: lib.CFR(d), ("treeplex",)),
+    "CFR-plain": (lambda lib, d: lib.CFR(d, plus=False), ("treeplex",)),
+    "CFR-predictive": (lambda lib, d: lib.CFR(d, predictive=True), ("treeplex",)),
     "ONS": (lambda lib, d: lib.ONS(d), BOUNDED),
     "ONS-fixed": (lambda lib, d: lib.ONS(d, eta=0.05, start=ramp(d.dim)), ("simplex", "reals")),
     "Ensemble": (
@@ -88,7 +104,7 @@ LEARNERS = {
 
 # These play alike in any unit.
 SCALE_FREE = ["Hedge", "Hedge-prior", "OGD", "FTL", "FTRL", "FTRL-entropy", "MLPoly", "BOA", "ONS"]
-SCALE_FREE += [name for name in LEARNERS if name.startswith("RegretMatching")]
+SCALE_FREE += [name for name in LEARNERS if name.startswith(("RegretMatching", "CFR"))]
 
 WIDE = (-40.0, 40.0)
 PROBED = ("simplex", "ball", "l1_ball", "box")
@@ -117,6 +133,7 @@ BATCHES = {
     "FTRL-entropy": (lambda d, rate: oco.FTRL(d, "entropy", eta=rate), ENTROPIC),
     "FixedShare": (lambda d, rate: oco.FixedShare(d.dim, 0.5, rate * (rate > 0.01)), SIMPLEX),
     "OptimisticHedge": (lambda d, rate: oco.OptimisticHedge(d.dim, rate), SIMPLEX),
+    "SwapRegret": (lambda d, rate: oco.SwapRegret(oco.Hedge(d.dim, rate)), SIMPLEX),
     "ONS": (lambda d, rate: oco.ONS(d, rate), ("ball",)),
     "FTRLProximal": (lambda d, rate: oco.FTRLProximal(d.dim, l1=rate), REALS),
     "AdaGrad": (lambda d, rate: oco.AdaGrad(d, eps=rate), ("box", "reals")),

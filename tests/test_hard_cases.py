@@ -91,8 +91,10 @@ def test_units_do_not_matter(name, domain, rng):
 @pytest.mark.parametrize("name", [name for name in SCALE_FREE if name != "FTL"])
 def test_losses_may_grow_by_any_factor(name, rng):
     x = rng.random((60, 4)) * np.repeat([1e-200, 1.0, 1e200], 20)[:, None]
-    result = oco.run(LEARNERS[name][0](oco, oco.Simplex(4)), x, record="weights")
-    assert oco.Simplex(4).contains(result.weights).all()
+    make, domains = LEARNERS[name]
+    domain = DOMAINS[domains[0]](4)
+    result = oco.run(make(oco, domain), x, record="weights")
+    assert domain.contains(result.weights).all()
     assert result.bound is None or result.regret <= result.bound
 
 

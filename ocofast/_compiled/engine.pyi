@@ -15,6 +15,7 @@ API_VERSION: int
 AVAILABLE_ISAS: tuple[str, ...]
 ISA: str
 ROW_PADDING: int
+LANES: int
 LOSS_KINDS: tuple[str, ...]
 
 def use_tuned_loops(wanted: bool) -> None: ...
@@ -221,12 +222,23 @@ class Standardizer:
     def affines(self, columns: ArrayLike) -> _Floats: ...
 
 @final
-class Side:
-    summed: _Floats
-    def __init__(self, learner: Program, losses: _Floats, threads: int) -> None: ...
-    def least_loss(self, strategy: _Floats) -> float: ...
+class Opponent:
+    last: _Floats
+    strategies: _Floats
+    losses: _Floats
+    incurred: _Floats
+    swaps: _Floats | None
+    def __init__(self, learner: Program, losses: _Floats | Sparse, keeps_swaps: bool) -> None: ...
 
-def alternate(first: Side, second: Side, rounds: int) -> None: ...
+def play_game(
+    row: Opponent,
+    column: Opponent,
+    weights: _Floats,
+    stops: NDArray[np.intp],
+    alternate: bool,
+    first_round: int,
+    threads: int,
+) -> tuple[int, int] | None: ...
 def connect_capi(handle_class: type[Link], check: Callable[[int, Any], None]) -> None: ...
 
 @disjoint_base

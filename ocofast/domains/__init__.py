@@ -8,5 +8,6 @@ from ocofast.domains.convex_set import ConvexSet
 from ocofast.domains.l1_ball import L1Ball
 from ocofast.domains.reals import Reals
 from ocofast.domains.simplex import Simplex
+from ocofast.domains.treeplex import Treeplex
 
-__all__ = ["Ball", "Box", "ConvexSet", "Domain", "L1Ball", "Reals", "Simplex"]
+__all__ = ["Ball", "Box", "ConvexSet", "Domain", "L1Ball", "Reals", "Simplex", "Treeplex"]

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ocofast._util import checks
 from ocofast.learners.base import Bound
-from ocofast.learners.hedge import ExpertLearner
+from ocofast.learners.hedge import ExpertLearner, check_prior, first_sums, surprise
 
 
 class FixedShare(ExpertLearner):
@@ -140,7 +140,13 @@ class OptimisticHedge(ExpertLearner):
     """Hedge that counts the last loss twice, as a guess at the next: `w ~ exp(-eta (L + l))`.
 
     Regret is at most `ln(n) / eta + eta / 8 * sum s^2`, where `s` is the greatest less the least
-    entry of `l_t - l_t-1`. So it is small when losses change slowly, as they do in self-play.
+    entry of `l_t - l_t-1`. So it is small when losses change slowly, as they do in self-play
+    (Rakhlin and Sridharan 2013). With a prior, `ln(1 / min prior)` takes the place of `ln(n)`.
+
+    Args:
+        n: the number of experts.
+        eta: the rate, or a list of them for a batch.
+        prior: the first weights, up to a factor. An expert with prior 0 never gains weight.
 
     >>> learner = OptimisticHedge(2, eta=math.log(3) / 2)
     >>> learner.update([0.0, 1.0])
@@ -148,10 +154,15 @@ class OptimisticHedge(ExpertLearner):
     array([0.75, 0.25])
     """
 
-    def __init__(self, n: int, eta: ArrayLike) -> None:
+    def __init__(self, n: int, eta: ArrayLike, prior: ArrayLike | None = None) -> None:
         super().__init__(n)
         self.eta = checks.rates(eta, "eta")
-        self._start("optimistic_hedge", eta=self.eta, sums=0.0, least=0.0, previous=0.0)
+        prior = self._named(prior, "prior")
+        self.prior = None if prior is None else check_prior(prior, "prior", self.n)
+        arrays = first_sums(self.prior)
+        self._start("optimistic_hedge", eta=self.eta, least=0.0, previous=0.0, **arrays)
 
     def _bound(self, fresh: bool) -> Bound:
-        return math.log(self.n) / self._tiled(self.eta) + self._tree.bound_sums if fresh else None
+        if not fresh:
+            return None
+        return surprise(self.prior, self.n) / self._tiled(self.eta) + self._tree.bound_sums

@@ -106,13 +106,18 @@ def surprise(prior: Floats | None, n: int) -> float:
     return math.log(n) if prior is None else 0.0 - float(log_prior(prior).min())
 
 
+def first_sums(prior: Floats | None) -> dict[str, Any]:
+    """The fields in which exponential weights keep their prior."""
+    if prior is None:
+        return {"sums": 0.0}
+    return {"start": prior / prior.max(), "sums": np.where(prior > 0, 0.0, RULED_OUT)}
+
+
 def start_exponential_weights(
     learner: Learner, rule: str, eta: PerMember | None, prior: Floats | None
 ) -> None:
     """Start `rule` at a fixed rate, or AdaHedge if there is none."""
-    arrays: dict[str, Any] = {"sums": 0.0}
-    if prior is not None:
-        arrays = {"start": prior / prior.max(), "sums": np.where(prior > 0, 0.0, RULED_OUT)}
+    arrays = first_sums(prior)
     if eta is not None:
         return learner._start(rule, eta=eta, least=0.0, **arrays)
     reach = surprise(None if prior is None else prior[prior > 0], learner.domain.dim)

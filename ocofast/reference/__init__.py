@@ -13,7 +13,7 @@ from ocofast.reference.bandits import BanditGD, Exp3, TsallisINF
 from ocofast.reference.convex import FTL, FTRL, OGD
 from ocofast.reference.coordinates import AdaGrad, CoinBetting, FTRLProximal
 from ocofast.reference.delayed import Delayed
-from ocofast.reference.domains import Ball, Box, ConvexSet, L1Ball, Reals, Simplex
+from ocofast.reference.domains import Ball, Box, ConvexSet, L1Ball, Reals, Simplex, Treeplex
 from ocofast.reference.experts import (
     BOA,
     FixedShare,
@@ -22,12 +22,14 @@ from ocofast.reference.experts import (
     OptimisticHedge,
     RegretMatching,
 )
+from ocofast.reference.games import CFR, SwapRegret
 from ocofast.reference.mixtures import Constant, Ensemble
 from ocofast.reference.newton import ONS
 from ocofast.reference.protocol import Learner, run
 
 __all__ = [
     "BOA",
+    "CFR",
     "FTL",
     "FTRL",
     "OGD",
@@ -52,6 +54,8 @@ __all__ = [
     "Reals",
     "RegretMatching",
     "Simplex",
+    "SwapRegret",
+    "Treeplex",
     "TsallisINF",
     "losses",
     "run",

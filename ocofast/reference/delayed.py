@@ -3,6 +3,7 @@
 import copy
 from typing import Any
 
+from ocofast.reference.games import SwapRegret
 from ocofast.reference.losses import Linear, LinearLoss, Loss
 from ocofast.reference.mixtures import Ensemble
 from ocofast.reference.protocol import Learner
@@ -18,6 +19,8 @@ class Delayed(Learner):
         if isinstance(learner, Ensemble):  # each part is judged on its own play
             learner.learners = [Delayed(each, delay) for each in learner.learners]
             learner.master, delay = Delayed(learner.master, delay), 0
+        if isinstance(learner, SwapRegret):
+            learner.learners, delay = [Delayed(each, delay) for each in learner.learners], 0
         self.learner, self.delay = learner, delay
         self.domain, self.weights = learner.domain, learner.weights
 

@@ -1,6 +1,7 @@
 """Domains. `leader(g)` is the point of least norm among those that minimize g . w."""
 
 import inspect
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -64,6 +65,58 @@ class Box:
 class Reals(Box):
     def __init__(self, dim: int) -> None:
         super().__init__([-math.inf] * dim, math.inf)
+
+
+class Treeplex:
+    def __init__(self, infosets: Any) -> None:
+        self.infosets = [tuple(map(int, row)) for row in infosets]
+        self.dim = 1 + sum(n for _, _, n in self.infosets)
+        # After each sequence: the most sequences in a pure plan, and the most in which two differ.
+        sizes, apart = [1] * self.dim, [0] * self.dim
+        for parent, first, n in reversed(self.infosets):
+            pairs = itertools.product(range(first, first + n), repeat=2)
+            apart[parent] += max(apart[i] if i == j else sizes[i] + sizes[j] for i, j in pairs)
+            sizes[parent] += max(sizes[first : first + n])
+        self.diameter = math.sqrt(apart[0])
+
+    def project(self, x: Vector) -> list[float]:
+        """The marginal cost of a subtree is piecewise linear in its weight, and is kept as the
+        points (weight, cost) between 0 and 1. An information set's actions share one cost."""
+        curves = [[(0.0, -value), (1.0, 1 - value)] for value in x]
+        shared = {}
+        for parent, first, n in reversed(self.infosets):
+            actions = curves[first : first + n]
+            costs = sorted({cost for curve in actions for _, cost in curve})
+            own = shared[first] = [(sum(weight_at(each, c) for each in actions), c) for c in costs]
+            weights = sorted({w for w, _ in curves[parent] + own if w <= 1})
+            curves[parent] = [(w, along(curves[parent], w) + along(own, w)) for w in weights]
+        plan = [1.0] * self.dim
+        for parent, first, n in self.infosets:
+            cost = along(shared[first], plan[parent])
+            plan[first : first + n] = [weight_at(each, cost) for each in curves[first : first + n]]
+        return plan
+
+    def leader(self, g: Vector) -> list[float]:
+        values, ruled_out = list(g), [0.0] * self.dim
+        for parent, first, n in reversed(self.infosets):
+            least = min(values[first : first + n])
+            ruled_out[first : first + n] = [value > least for value in values[first : first + n]]
+            values[parent] += least
+        return self.project(scaled(-self.dim, ruled_out))
+
+
+def along(curve: list[tuple[float, float]], x: float) -> float:
+    """Interpolate between points that ascend. Beyond their ends the curve is level."""
+    if x <= curve[0][0]:
+        return curve[0][1]
+    for (x0, y0), (x1, y1) in itertools.pairwise(curve):
+        if x <= x1:
+            return y0 + (y1 - y0) * (x - x0) / (x1 - x0)
+    return curve[-1][1]
+
+
+def weight_at(curve: list[tuple[float, float]], cost: float) -> float:
+    return along([(y, x) for x, y in curve], cost)
 
 
 class ConvexSet:

@@ -70,13 +70,15 @@ class Hedge(Expert):
 class OptimisticHedge(Expert):
     """Hedge that counts the last loss twice."""
 
-    def __init__(self, n: int, eta: float) -> None:
+    def __init__(self, n: int, eta: float, prior: Vector | None = None) -> None:
         super().__init__(n)
         self.eta, self.summed_losses = eta, [0.0] * n
+        self.weights = self.prior = normalized([1.0] * n if prior is None else prior)
 
     def learn(self, g: list[float]) -> None:
         self.summed_losses = plus(self.summed_losses, g)
-        self.weights = softmax(scaled(-self.eta, plus(self.summed_losses, g)))
+        tilts = softmax(scaled(-self.eta, plus(self.summed_losses, g)))
+        self.weights = normalized([p * tilt for p, tilt in zip(self.prior, tilts, strict=True)])
 
 
 class FixedShare(Expert):

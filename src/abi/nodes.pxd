@@ -36,7 +36,7 @@ cdef struct DomainInfo:
 
 cdef struct DomainArray:
     # A vector is one row. Each row has padded(columns) entries, of which the last are zeros.
-    const double* data
+    const double* data  # or Py_ssize_t, for a vector of indices
     Py_ssize_t rows, columns
 
 cdef struct Domain:

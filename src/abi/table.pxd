@@ -1,5 +1,6 @@
 # The functions that the kernels offer the engine. Each instruction set has such a table.
 
+from abi.games cimport Game
 from abi.jobs cimport Job, Workspace
 from abi.moments cimport Moments, Scaling
 from abi.nodes cimport Domain, LossKind
@@ -8,6 +9,9 @@ cdef struct Kernels:
     int lanes
     Py_ssize_t (*play)(
         const Job* job, Py_ssize_t first, Py_ssize_t count, Workspace* workspace
+    ) noexcept nogil
+    Py_ssize_t (*play_game)(
+        const Game* game, Py_ssize_t first, Py_ssize_t count, Workspace* workspace
     ) noexcept nogil
     Py_ssize_t (*project)(
         const Domain* domain, const double* x, double* out, Py_ssize_t rows
@@ -28,10 +32,6 @@ cdef struct Kernels:
         double* rows, Py_ssize_t row_step,
     ) noexcept nogil
     unsigned long long (*digest)(const double* x, Py_ssize_t rows, Py_ssize_t dim) noexcept nogil
-    void (*mix_rows)(
-        const double* matrix, Py_ssize_t rows, Py_ssize_t stride, const double* weights,
-        Py_ssize_t columns, double* out,
-    ) noexcept nogil
     void (*rescale)(const double* x, double scale, double* out, Py_ssize_t count) noexcept nogil
     void (*observe)(
         Moments* moments, const int* columns, const double* values, Py_ssize_t count

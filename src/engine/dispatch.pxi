@@ -15,6 +15,7 @@ if ISA not in AVAILABLE_ISAS:
 
 cdef object kernel_module = importlib.import_module(f"ocofast._compiled.{ISA}")
 cdef const Kernels* kernels = <Kernels*>PyCapsule_GetPointer(kernel_module.table, "ocofast.kernels")
+LANES = kernels.lanes
 cdef dict RULES = kernel_module.RULES
 cdef dict DOMAINS = kernel_module.DOMAINS
 cdef bint untuned = False

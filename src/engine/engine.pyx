@@ -15,6 +15,7 @@ from libc.math cimport INFINITY, NAN, isfinite, sqrt
 from libc.stdlib cimport calloc, free, malloc, realloc
 from libc.string cimport memchr, memcpy, memset
 
+from abi.games cimport *
 from abi.jobs cimport *
 from abi.moments cimport *
 from abi.nodes cimport *

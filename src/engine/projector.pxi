@@ -38,6 +38,7 @@ cdef class Projector:
         """`kind` is a name in the kernels' registry. The kind "callback" needs the `function`.
 
         `bounds` is 2 x dim. `arrays` are vectors and matrices of any size, which become float64.
+        Only indices, of the type intp, stay as they are.
         """
         cdef const DomainInfo* geometry = <DomainInfo*>registered(DOMAINS, kind, "domain")
         if (
@@ -62,7 +63,7 @@ cdef class Projector:
     cdef DomainArray padded_copy(self, matrix) except *:
         rows, columns = matrix.shape
         cdef cnp.ndarray copy = zeros(rows, padded(columns))
-        copy[:, :columns] = matrix
+        (copy.view(np.intp) if matrix.dtype == np.intp else copy)[:, :columns] = matrix
         self.memory.append(copy)
         return DomainArray(data_of(copy), rows, columns)
 

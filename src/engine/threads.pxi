@@ -28,8 +28,6 @@ cdef enum:
 cdef enum:
     ABSENT, IDLE, HIRED
 
-ctypedef Py_ssize_t (*Task)(void* context, Py_ssize_t index) noexcept nogil
-
 cdef struct Tasks:
     Task task
     void* context

@@ -6,10 +6,11 @@ from cpython.pycapsule cimport PyCapsule_New
 from libc.stdlib cimport calloc
 
 from abi.table cimport Kernels
-from kernels.domains cimport ball, box, callback, l1_ball, reals, simplex
+from kernels.domains cimport ball, box, callback, l1_ball, reals, simplex, treeplex
 from kernels.domains.geometry cimport Geometry
 from kernels.feedback.play cimport play_by_gradient
 from kernels.fields cimport declare_common_fields
+from kernels.loops.game cimport play_game
 from kernels.loops.play cimport play_tile
 from kernels.passes.moments cimport add_to_moments, standardize, write_affines
 from kernels.passes.projecting cimport minimize_rows, project_rows
@@ -18,11 +19,11 @@ from kernels.passes.tables cimport (
 )
 from kernels.rule cimport Rule
 from kernels.rules cimport (
-    adagrad, adahedge, bandit_gd, boa, box_entropy, coin_betting, constant, correction, delay,
+    adagrad, adahedge, bandit_gd, boa, box_entropy, cfr, coin_betting, constant, correction, delay,
     discount, exp3, fixed_share, foreign, ftl, ftrl, ftrl_proximal, hedge, least_squares,
-    mean_leader, mixture, ml_poly, ogd, ons, optimistic_hedge, regret_matching, stack, tsallis_inf,
+    mean_leader, mixture, ml_poly, ogd, ons, optimistic_hedge, regret_matching, stack, swap_regret,
+    tsallis_inf,
 )
-from kernels.simd.matrices cimport mix_rows
 from kernels.simd.vector cimport LANES
 
 cdef extern from "entry.h":
@@ -66,6 +67,7 @@ add_rule("adaptive_ogd", ogd.describe_adaptive)
 add_rule("bandit_gd", bandit_gd.describe)
 add_rule("boa", boa.describe)
 add_rule("box_entropy", box_entropy.describe)
+add_rule("cfr", cfr.describe)
 add_rule("coin_betting", coin_betting.describe)
 add_rule("constant", constant.describe)
 add_rule("correction", correction.describe)
@@ -89,6 +91,7 @@ add_rule("regret_matching", regret_matching.describe)
 add_rule("shared_gradient", mixture.describe_shared_gradient)
 add_rule("simplex_entropy", hedge.describe_as_leader)
 add_rule("stack", stack.describe)
+add_rule("swap_regret", swap_regret.describe)
 add_rule("tsallis_inf", tsallis_inf.describe)
 
 add_domain("ball", ball.describe)
@@ -97,11 +100,12 @@ add_domain("callback", callback.describe)
 add_domain("l1_ball", l1_ball.describe)
 add_domain("reals", reals.describe)
 add_domain("simplex", simplex.describe)
+add_domain("treeplex", treeplex.describe)
 
 cdef Kernels functions = Kernels(
     lanes=LANES, play=play_tile, project=project_rows, minimize=minimize_rows, add_rows=add_rows,
     tangents=write_tangents, draw=draw_index, transpose=transpose_columns, digest=digest_rows,
-    mix_rows=mix_rows, rescale=rescale, observe=add_to_moments, standardize=standardize,
+    play_game=play_game, rescale=rescale, observe=add_to_moments, standardize=standardize,
     affines=write_affines,
 )
 table = PyCapsule_New(&functions, "ocofast.kernels", NULL)

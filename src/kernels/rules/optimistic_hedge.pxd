@@ -1,7 +1,7 @@
 # Hedge that counts the last gradient twice.
 
 from abi.nodes cimport IGNORES_SHIFTS, PACKABLE
-from kernels.fields cimport array, has_state, number
+from kernels.fields cimport array, has_state, number, optional_array
 from kernels.formulas.exponential cimport Exponents, softmax, weigh_from_best_awake
 from kernels.formulas.sums cimport accumulate
 from kernels.rule cimport Pack, Round, Rule, gradient, in_layout
@@ -13,11 +13,12 @@ cdef struct State:
     vec eta, least
     vec* sums  # G plus the last gradient
     vec* previous  # that gradient
+    vec* prior
 
 
 cdef inline Exponents exponents(const Pack* pack) noexcept nogil:
     cdef const State* state = <State*>pack.state
-    return Exponents(sums=state.sums, least=state.least, eta=state.eta, prior=NULL)
+    return Exponents(sums=state.sums, least=state.least, eta=state.eta, prior=state.prior)
 
 
 cdef inline void learn(Shape shape, Pack* pack, Round round) noexcept nogil:
@@ -58,3 +59,4 @@ cdef inline void describe(Rule* rule) noexcept nogil:
     number(rule, "least", &state.least)
     array(rule, "sums", &state.sums)
     array(rule, "previous", &state.previous)
+    optional_array(rule, "start", &state.prior)

@@ -36,9 +36,10 @@ cdef inline void learn(Shape shape, Pack* pack, Round round) noexcept nogil:
         pack.point[i] = positive_part(state.regrets[i] + state.prediction[i])
         add(shape, &masses, pack.point[i])
     normalize_or_spread(shape, pack, total(shape, masses))
-    state.surprise_norm = grown_norm(
-        shape, state.surprise_norm, surprise, splat(1), dot(shape, surprise, surprise), NULL
-    )
+    if round.audited:
+        state.surprise_norm = grown_norm(
+            shape, state.surprise_norm, surprise, splat(1), dot(shape, surprise, surprise), NULL
+        )
 
 
 cdef inline void step(Pack* pack, const Round* round) noexcept nogil:

@@ -64,6 +64,16 @@ cdef inline vec shared_entry(Shape shape, const double* values, Py_ssize_t i) no
     return splat(values[i]) if shape.packed else entry(shape, <Row>values, i)
 
 
+cdef inline vec coordinate_of(Shape shape, Row row, Py_ssize_t k) noexcept nogil:
+    """Coordinate k, as a number."""
+    return row[k] if shape.packed else splat((<const double*>row)[k])
+
+
+cdef inline vec indices(Shape shape, Py_ssize_t i) noexcept nogil:
+    """Which coordinate each lane of vector i holds."""
+    return splat(i) if shape.packed else splat(i * LANES) + lane_numbers()
+
+
 cdef inline void copy_row(Shape shape, Row row, vec factor, vec* out) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(shape.size):

@@ -1,7 +1,8 @@
-# Matrices with padded rows. A problem that holds one is always wide.
+# Matrices with padded rows. A problem that holds one in its state is always wide.
 
 from libc.string cimport memset
 
+from abi.jobs cimport SparseRows
 from abi.nodes cimport padded
 from kernels.simd.elementary cimport absolute
 from kernels.simd.layout cimport Row, Shape
@@ -35,6 +36,36 @@ cdef inline void mix_rows(
             (<vec*>out)[i] += (factors[0] * chosen[0][i] + factors[1] * chosen[1][i]) + (
                 factors[2] * chosen[2][i] + factors[3] * chosen[3][i]
             )
+
+
+cdef inline void mix_sparse_rows(
+    const SparseRows* matrix, Py_ssize_t rows, const double* weights, Py_ssize_t columns,
+    double* out,
+) noexcept nogil:
+    """The same for a sparse matrix."""
+    cdef const int* indices = matrix.columns
+    cdef const double* values = matrix.values
+    cdef double weight
+    cdef Py_ssize_t row, k
+    memset(out, 0, columns * sizeof(double))
+    for row in range(rows):
+        weight = weights[row]
+        if weight != 0:
+            for k in range(matrix.starts[row], matrix.starts[row + 1]):
+                out[indices[k]] += weight * values[k]
+
+
+cdef inline void mix_packed_rows(
+    const vec* matrix, Py_ssize_t rows, const vec* weights, Py_ssize_t columns, vec* out
+) noexcept nogil:
+    """The same with a matrix in each lane, whose rows are not padded."""
+    cdef vec summed
+    cdef Py_ssize_t i, row
+    for i in range(columns):
+        summed = weights[0] * matrix[i]
+        for row in range(1, rows):
+            summed += weights[row] * matrix[row * columns + i]
+        out[i] = summed
 
 
 cdef inline void multiply(Shape shape, const vec* matrix, const vec* v, vec* out) noexcept nogil:
