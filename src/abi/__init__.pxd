@@ -1,1 +1,2 @@
 # The structs that the engine and the kernels share.
+

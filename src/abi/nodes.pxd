@@ -62,6 +62,7 @@ cdef enum Trait:
     MINIMIZES_LINEAR = 64  # so its domain must be able to
     FORECASTS_ONLY = 128  # it has no point
     RING = 256  # a round writes one row of its last field, at its age, and checks what it writes
+    OWN_LOSSES = 512  # it mixes members that play as they would alone, by a master on their losses
 
 cdef struct Field:
     # A piece of state, as a rule declares it.

@@ -11,7 +11,7 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from libc.limits cimport INT_MAX
-from libc.math cimport INFINITY, NAN, isfinite, sqrt
+from libc.math cimport INFINITY, NAN, fabs, isfinite, sqrt
 from libc.stdlib cimport calloc, free, malloc, realloc
 from libc.string cimport memchr, memcpy, memset
 
@@ -37,6 +37,7 @@ include "threads.pxi"
 include "sums.pxi"
 include "tasks.pxi"
 include "spans.pxi"
+include "stages.pxi"
 include "schedule.pxi"
 include "tables.pxi"
 include "streams.pxi"

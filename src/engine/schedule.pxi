@@ -1,4 +1,4 @@
-# How a job is played: whole, as a batch of tasks, or cut into spans.
+# How a job is played: whole, as a batch of tasks, cut into spans, or in stages.
 
 
 cdef double entries_in(const Node* node, double entries) noexcept nogil:
@@ -25,6 +25,10 @@ cdef Py_ssize_t play_job(Job* job, DataSums* data, int threads) noexcept nogil:
         job.digest = NULL
         add_digest(job, digest, data)
         return status
+    if stage_length(job):
+        if data:
+            sum_data(job, dim, data)
+        return play_stages(job, stage_length(job), threads)
     if not spans:
         return play_members(job, data, NULL, threads)
     cdef Job single

@@ -238,12 +238,14 @@ cdef class Tree:
     def bound_sums(self):
         """Each member's sum over the rounds of the last run, in its regret bound."""
         cdef cnp.ndarray sums = blank(self.node.members, cnp.NPY_DOUBLE)
+        cdef Py_ssize_t member
         for member in range(self.node.members):
             data_of(sums)[member] = self.node.records[member * self.node.record_size + BOUND_SUM_AT]
         return sums
 
     cdef double greatest_age(self) noexcept:
         cdef double age = 0
+        cdef Py_ssize_t member
         for member in range(self.node.members):
             age = max(age, self.node.records[member * self.node.record_size + AGE_AT])
         return age

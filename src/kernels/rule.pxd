@@ -9,31 +9,34 @@ from kernels.simd.vector cimport aligned_vec, bits, vec
 cdef enum:
     STAGING = 3  # points, in which a feedback makes its `Round`
 
+# In each struct the vectors come first, and the first is aligned.
+
 cdef struct Action:
     # What a bandit played.
+    aligned_vec probability  # of an arm. For a probe, its radius
     const vec* point
     const vec* direction  # along which the gradient is estimated
-    vec probability  # of an arm. For a probe, its radius
 
 cdef struct Forecasts:
     # The terms of a round whose row holds experts' forecasts.
+    aligned_vec importance  # a factor on the regrets
+    vec baseline  # the forecast of an elder sibling, for a rule that corrects it
+    const vec* baseline_weights
     Row awake  # the degree of each, or NULL if all are
-    vec importance  # a factor on the regrets
     bint linearized
     bint with_weights  # a pack is to leave those behind its forecast in its `weights`
     bint were_issued  # earlier, so a master judges what it kept of them in `slot`
     Py_ssize_t slot
-    vec baseline  # the forecast of an elder sibling, for a rule that corrects it
-    const vec* baseline_weights
 
 cdef struct Loss:
     # One round's loss, in the layout of the pack that faces it.
+    aligned_vec y
+    vec quantile
+    bits active  # the lanes that take part
+    Extent extent  # of x. Packs may share a row, so a packed loss brings this. A wide one need not
+    Row x
     LossKind kind
     Feedback feedback
-    Row x
-    Extent extent  # packs may share a row, so a packed loss brings this. A wide one need not
-    vec y, quantile
-    bits active  # the lanes that take part
     bint audited  # the terms of the regret bound are wanted
     Py_ssize_t t  # within the call
     const Function* function
@@ -41,20 +44,26 @@ cdef struct Loss:
     Forecasts forecasts
 
 cdef struct Outcome:
-    vec loss  # NaN if the round is refused, and 0 in an idle lane
+    aligned_vec loss  # NaN if the round is refused, and 0 in an idle lane
     vec prediction
     bits active  # the lanes that learned
 
 cdef struct Round:
     # What a rule learns from: the gradient slope * x.
-    Row x
-    vec slope
+    aligned_vec slope
     vec square  # the squared norm of x
     # On a shift-invariant domain: the entry of x at which the gradient is least, and the greatest
     # entry of the gradient less the least. Elsewhere both are 0.
     vec offset, spread
     Products products  # of x and the unscaled point
     vec prediction  # x . w, for the point that was played
+    vec y  # the outcome. For a bandit, its loss on a scale from 0 to 1
+    # Only rules with children, bandits and foreign rules are told these four.
+    vec quantile, probability
+    bits active
+    Py_ssize_t t
+
+    Row x
     const vec* played  # that point, if the round is late and the rule has moved on. Otherwise NULL
     bint audited
     bint of_regrets  # x is already minus each expert's regret
@@ -62,11 +71,6 @@ cdef struct Round:
     # The loss that the gradient is of. It is LINEAR if the gradient was made otherwise.
     LossKind loss
     Row data
-    vec y  # for a bandit, its loss on a scale from 0 to 1
-    # Only rules with children, bandits and foreign rules are told these.
-    vec quantile, probability
-    bits active
-    Py_ssize_t t
 
 cdef struct Rule
 

@@ -1,1 +1,2 @@
 # A file for each domain, and what they share.
+

@@ -10,13 +10,14 @@ from kernels.simd.vector cimport splat, vec
 cdef inline vec project_by_pointer(
     Shape shape, const Domain* domain, Move move, vec* point, vec* scratch
 ) noexcept nogil:
-    # The call gets a copy of the hint: an address in a pack would keep all that out of registers.
+    # The call gets copies: an inlined loop could not keep in registers what a call may change.
+    cdef Domain copy = domain[0]
     cdef vec* kept = move.hint
     cdef vec hint = kept[0] if kept else splat(0)
     move.hint = &hint if kept else NULL
     if not domain.shift_invariant:
         move.offset = splat(0)
-    cdef vec scale = geometry_of(domain).project(shape, domain, move, point, scratch)
+    cdef vec scale = geometry_of(domain).project(shape, &copy, move, point, scratch)
     if kept:
         kept[0] = hint
     return scale
@@ -26,7 +27,7 @@ cdef inline vec project(
     Shape shape, const Domain* domain, Move move, vec* point, vec* scratch
 ) noexcept nogil:
     """The same with the usual domains inlined, for rules whose round is little else."""
-    if domain.kind == SIMPLEX:
+    if domain.kind == SIMPLEX or shape.is_held:  # known early, this keeps a held point in registers
         return simplex.project(shape, domain, move, point, scratch)
     if domain.kind not in (BALL, BOX, REALS):
         return project_by_pointer(shape, domain, move, point, scratch)

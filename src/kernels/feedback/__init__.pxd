@@ -1,1 +1,2 @@
 # How a loss becomes the round that a rule learns from.
+

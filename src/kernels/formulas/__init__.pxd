@@ -1,1 +1,2 @@
 # Formulas that several rules share.
+

@@ -1,7 +1,7 @@
 # A step of projected gradient descent: w <- project(w - eta g).
 
 from abi.nodes cimport BALL, REALS, SQUARED
-from kernels.domains.ball cimport settle_in_ball
+from kernels.domains.ball cimport scale_for_ball, settle_in_ball
 from kernels.domains.geometry cimport Move
 from kernels.domains.projection cimport project
 from kernels.rule cimport Pack, Round
@@ -40,7 +40,7 @@ cdef inline void descend_lazily(Shape shape, Pack* pack, Round round, vec eta) n
     cdef bint projects = any_lane(less(pack.inverse_scale, inverse_scale))
     pack.recent_projections = pack.recent_projections << 4 | projects
     tame &= less(square, splat(1e280)) & less(inverse_scale, splat(1e100))
-    cdef vec scale = splat(1) / inverse_scale
+    cdef vec scale = scale_for_ball(pack.scale, square, radius)
     if unlikely(any_lane(~tame)):
         if shape.defers:
             take_whole_step(shape, &pack.pending, pack.point)

@@ -9,7 +9,7 @@ from kernels.simd.elementary cimport LOG2_E, exp2_product, positive
 from kernels.simd.layout cimport Row, Shape, entry, inside
 from kernels.simd.reductions cimport Accumulator, add, empty_sum, feed, fold, starting_at, total
 from kernels.simd.vector cimport (
-    any_lane, bits, choose, less, maximum, minimum, only, out_of_line, splat, vec,
+    any_lane, bits, choose, less, maximum, minimum, only, out_of_line, prefetch, splat, vec,
 )
 
 cdef struct Exponents:
@@ -19,13 +19,16 @@ cdef struct Exponents:
     const vec* prior
 
 
-cdef inline vec exponentiate(Shape shape, Exponents terms, vec* out) noexcept nogil:
-    """Write the weights, and return their sum."""
+cdef inline vec exponentiate(Shape shape, Exponents terms, vec* out, Row row) noexcept nogil:
+    """Write the weights, and return their sum. Memory is idle meanwhile, so if the round's row
+    is given, the next is fetched."""
     cdef Accumulator masses = empty_sum()
     cdef vec weight, rate = maximum(-LOG2_E * terms.eta, splat(-DBL_MAX))
     cdef Py_ssize_t i
     for i in range(shape.size):
         weight = inside(shape, i, exp2_product(terms.sums[i] - terms.least, rate))
+        if row and shape.is_long and not shape.packed:
+            prefetch(&row[i] + shape.size)
         if terms.prior:
             weight *= terms.prior[i]
         out[i] = weight
@@ -34,7 +37,7 @@ cdef inline vec exponentiate(Shape shape, Exponents terms, vec* out) noexcept no
 
 
 cdef inline void softmax(Shape shape, Pack* pack, Exponents terms) noexcept nogil:
-    pack.scale = splat(pack.domain.radius) / exponentiate(shape, terms, pack.point)
+    pack.scale = splat(pack.domain.radius) / exponentiate(shape, terms, pack.point, NULL)
 
 
 cdef inline void exponentiate_awake(
@@ -46,7 +49,7 @@ cdef inline void exponentiate_awake(
     for i in range(shape.size):
         feed(shape[0], &least, minimum, choose(positive(awake[i]), terms.sums[i], splat(INFINITY)))
     among.least = fold(shape[0], least, minimum)
-    exponentiate(shape[0], among, out)
+    exponentiate(shape[0], among, out, NULL)
 
 
 cdef inline void weigh_from_best_awake(

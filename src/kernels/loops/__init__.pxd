@@ -1,1 +1,2 @@
 # The loops that play a job.
+

@@ -15,7 +15,7 @@ from kernels.loops.records cimport (
 from kernels.loops.tile cimport Player, Tile
 from kernels.rule cimport Learn, Loss, Outcome, Pack, Round, update_point
 from kernels.simd.elementary cimport any_not_finite
-from kernels.simd.layout cimport Shape, copy_row, fixed
+from kernels.simd.layout cimport Row, Shape, copy_row, fixed, shape_of
 from kernels.simd.rows cimport read_row
 from kernels.simd.summary cimport Checksum, digest_of, empty_checksum
 from kernels.simd.vector cimport LANES, likely, out_of_line, splat, unlikely, vec
@@ -91,6 +91,7 @@ cdef inline Py_ssize_t play_rounds(
     cdef Loss loss = loss_of(job, kind, job.feedback)
     cdef Player* player
     cdef Pack* pack
+    cdef Shape as_it_stands = shape_of(shape.dim, packed=False)  # a row that all lanes share
     cdef Py_ssize_t t
     cdef vec value
 
@@ -102,7 +103,10 @@ cdef inline Py_ssize_t play_rounds(
             elif k == 0:
                 loss.x = read_row(shape, cell(job.x, player.sequences[0], t), NULL, tile.staging)
             if shape.packed and (own_rows or k == 0):
-                loss.extent = extent_on(shape, pack.domain, loss.x)
+                if shape.is_long and shape.dim > LANES and not job.x.member_step:
+                    loss.extent = extent_on(as_it_stands, pack.domain, <Row>cell(job.x, 0, t))
+                else:
+                    loss.extent = extent_on(shape, pack.domain, loss.x)
             if kind != LINEAR and job.y.data:
                 loss.y = read_numbers(shape, job.y, player, t)
             loss.quantile, loss.t = player.quantile, job.first_round + t

@@ -49,8 +49,8 @@ cdef inline Loop loop_for(const Tile* tile) noexcept nogil:
         return play_forecasts
     if not is_plain_job(job):
         return play_packed_tree if pack.shape.packed else play_wide_tree
-    if job.rounds > 1 and not job.untuned:
-        if pack.rule.run and job.loss == SQUARED and not job.weights.data:
+    if not job.untuned:
+        if pack.rule.run and job.rounds > 1 and job.loss == SQUARED and not job.weights.data:
             return run_whole
         tuned = tuned_loop(tile)
         if tuned:

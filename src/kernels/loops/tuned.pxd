@@ -62,21 +62,26 @@ cdef inline Py_ssize_t play_hedge(Tile* tile, Shape shape) noexcept nogil:
 
 
 cdef inline Py_ssize_t hedge_few(Tile* tile) noexcept nogil:
+    """For hedge_sweep, up to 12 experts."""
     return play_hedge(tile, shape_in(tile, packed=True, is_long=False))
 
 
 cdef inline Py_ssize_t hedge_packed(Tile* tile) noexcept nogil:
+    """For hedge_sweep, from 13 experts."""
     return play_hedge(tile, shape_in(tile, packed=True, is_long=True))
 
 
-cdef inline Py_ssize_t hedge_long(Tile* tile) noexcept nogil:
-    return play_hedge(tile, shape_in(tile, packed=False, is_long=True))
+cdef inline Py_ssize_t hedge_short(Tile* tile) noexcept nogil:
+    """For ensemble, as its master."""
+    cdef Shape shape = shape_in(tile, packed=False, is_long=False)
+    return play_rounds(tile, tile.job, shape, LINEAR, hedge.learn, tile.players[0].pack)
 
 
 # FTRL
 
 
 cdef inline Py_ssize_t ftrl_few(Tile* tile) noexcept nogil:
+    """For ftrl_simplex, up to 12 dimensions."""
     return play_linear(tile, shape_in(tile, packed=True, is_long=False), ftrl.learn)
 
 
@@ -84,11 +89,19 @@ cdef inline Py_ssize_t ftrl_few(Tile* tile) noexcept nogil:
 
 
 cdef inline Py_ssize_t ogd_few(Tile* tile) noexcept nogil:
+    """For ogd_sweep, up to 12 dimensions."""
     return play_linear(tile, shape_in(tile, packed=True, is_long=False), ogd.learn)
 
 
+cdef inline Py_ssize_t ogd_packed_regression(Tile* tile) noexcept nogil:
+    """For ensemble, as its members."""
+    cdef Job job = tile.job[0]
+    cdef Shape shape = shape_in(tile, packed=True, is_long=True)
+    return play_rounds(tile, &job, shape, SQUARED, ogd.learn, NULL)
+
+
 cdef inline Py_ssize_t ogd_alone(
-    Tile* tile, Shape shape, Py_ssize_t held, LossKind loss, DomainKind kind, Learn learn
+    Tile* tile, Shape shape, Py_ssize_t held, LossKind loss, DomainKind kind
 ) noexcept nogil:
     """One learner without decay. Its state is restated in locals, which can then stay in
     registers. So can a point of `held` vectors, if that is not 0."""
@@ -97,18 +110,20 @@ cdef inline Py_ssize_t ogd_alone(
     cdef Pack own = pack[0]
     cdef ogd.State state = (<ogd.State*>pack.state)[0]
     cdef Domain domain = pack.domain[0]
-    cdef vec point[SHORT_SIZE]
+    cdef vec point[FEW]
     cdef Py_ssize_t i
     job.means.data = NULL
+    if shape.packed:
+        job.weights.data = NULL
     domain.kind, domain.shift_invariant = kind, kind == SIMPLEX
-    own.state, own.domain, state.decay = &state, &domain, splat(0)
+    own.state, own.domain = &state, &domain
     own.pending.row, own.pending.step = own.point, splat(0)
     if held:
         shape.size, shape.is_held, own.point = held, True, point
     for i in range(held):
         point[i] = pack.point[i]
 
-    cdef Py_ssize_t status = play_rounds(tile, &job, shape, loss, learn, &own)
+    cdef Py_ssize_t status = play_rounds(tile, &job, shape, loss, ogd.learn_without_decay, &own)
 
     if shape.defers:
         take_whole_step(shape, &own.pending, own.point)
@@ -120,28 +135,35 @@ cdef inline Py_ssize_t ogd_alone(
 
 
 cdef inline Py_ssize_t ogd_by_size(
-    Tile* tile, Shape shape, LossKind loss, DomainKind kind, Learn learn
+    Tile* tile, Shape shape, LossKind loss, DomainKind kind
 ) noexcept nogil:
     """For a short point, whose way through memory would be much of a round's time."""
     if shape.size == 1:
-        return ogd_alone(tile, shape, 1, loss, kind, learn)
+        return ogd_alone(tile, shape, 1, loss, kind)
     if shape.size == 2:
-        return ogd_alone(tile, shape, 2, loss, kind, learn)
+        return ogd_alone(tile, shape, 2, loss, kind)
     if shape.size == 3:
-        return ogd_alone(tile, shape, 3, loss, kind, learn)
-    return ogd_alone(tile, shape, 0, loss, kind, learn)
+        return ogd_alone(tile, shape, 3, loss, kind)
+    if shape.size == 4:
+        return ogd_alone(tile, shape, 4, loss, kind)
+    if shape.size == 5:
+        return ogd_alone(tile, shape, 5, loss, kind)
+    return ogd_alone(tile, shape, SHORT_SIZE, loss, kind)
 
 
 cdef inline Py_ssize_t ogd_tiny_simplex(Tile* tile) noexcept nogil:
-    return ogd_by_size(tile, shape_in(tile, True, False), LINEAR, SIMPLEX, ogd.learn)
+    """For ogd_simplex, up to 6 dimensions."""
+    return ogd_by_size(tile, shape_in(tile, True, False), LINEAR, SIMPLEX)
 
 
 cdef inline Py_ssize_t ogd_short_simplex(Tile* tile) noexcept nogil:
-    return ogd_by_size(tile, shape_in(tile, False, False), LINEAR, SIMPLEX, ogd.learn)
+    """For ogd_simplex, up to 6 vectors."""
+    return ogd_by_size(tile, shape_in(tile, False, False), LINEAR, SIMPLEX)
 
 
 cdef inline Py_ssize_t ogd_long_simplex(Tile* tile) noexcept nogil:
-    return ogd_alone(tile, shape_in(tile, False, True), 0, LINEAR, SIMPLEX, ogd.learn)
+    """For ogd_simplex, from 7 vectors."""
+    return ogd_alone(tile, shape_in(tile, False, True), 0, LINEAR, SIMPLEX)
 
 
 cdef inline DomainKind ball_or_reals(const Tile* tile) noexcept nogil:
@@ -149,14 +171,16 @@ cdef inline DomainKind ball_or_reals(const Tile* tile) noexcept nogil:
 
 
 cdef inline Py_ssize_t ogd_short_regression(Tile* tile) noexcept nogil:
-    return ogd_by_size(tile, shape_in(tile, False, False), SQUARED, ball_or_reals(tile), ogd.learn)
+    """For regression_ball, up to 6 vectors."""
+    return ogd_by_size(tile, shape_in(tile, False, False), SQUARED, ball_or_reals(tile))
 
 
 cdef inline Py_ssize_t ogd_long_regression(Tile* tile) noexcept nogil:
+    """For regression_ball, from 7 vectors."""
     cdef Shape shape = shape_in(tile, packed=False, is_long=True)
     shape.defers = True
     assume(tile.job.loss != LINEAR and tile.job.loss != SQUARED_DISTANCE)
-    return ogd_alone(tile, shape, 0, tile.job.loss, ball_or_reals(tile), ogd.learn)
+    return ogd_alone(tile, shape, 0, tile.job.loss, ball_or_reals(tile))
 
 
 cdef inline Loop loop_for_ogd(const Job* job, const Pack* pack) noexcept nogil:
@@ -168,10 +192,12 @@ cdef inline Loop loop_for_ogd(const Job* job, const Pack* pack) noexcept nogil:
     if job.loss == LINEAR and kind == SIMPLEX:
         if is_alone and not shape.packed:
             return ogd_short_simplex if shape.size <= SHORT_SIZE else ogd_long_simplex
-        if is_alone and job.members == 1:
+        if is_alone and job.members == 1 and not job.weights.data:
             return ogd_tiny_simplex
         if shape.packed and shape.size <= FEW:
             return ogd_few
+    if shape.packed and job.loss == SQUARED:
+        return ogd_packed_regression
     if is_alone and not shape.packed and kind in (REALS, BALL):
         if shape.size <= SHORT_SIZE and job.loss == SQUARED:
             return ogd_short_regression
@@ -185,13 +211,15 @@ cdef inline Loop tuned_loop(const Tile* tile) noexcept nogil:
     cdef const Job* job = tile.job
     cdef const Pack* pack = tile.players[0].pack
     cdef bint is_few = pack.shape.packed and pack.shape.size <= FEW
+    cdef bint is_hedge = pack.rule.step == hedge.step and job.loss == LINEAR
+    if is_hedge and job.members == 1 and not pack.shape.packed and pack.shape.size <= SHORT_SIZE:
+        return hedge_short
+    if job.rounds == 1:  # the others take longer to set up than they save
+        return NULL
     if pack.rule.step == ogd.step:
         return loop_for_ogd(job, pack)
-    if pack.rule.step == hedge.step and job.loss == LINEAR:
-        if pack.shape.packed:
-            return hedge_few if is_few else hedge_packed
-        if pack.shape.size > SHORT_SIZE:
-            return hedge_long
+    if is_hedge and pack.shape.packed:
+        return hedge_few if is_few else hedge_packed
     if pack.rule.step == ftrl.step and job.loss == LINEAR and is_few:
         return ftrl_few
     return NULL

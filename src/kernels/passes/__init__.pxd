@@ -1,1 +1,2 @@
 # Passes over data that involve no learner.
+

@@ -1,1 +1,2 @@
 # A file for each rule: its state, its formulas and its fields.
+

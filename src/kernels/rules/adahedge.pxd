@@ -1,16 +1,17 @@
 # AdaHedge (de Rooij, van Erven, Grunwald and Koolen 2014): Hedge with eta = ln(n) / D.
 
 from libc.float cimport DBL_MAX
+from libc.math cimport INFINITY
 
 from abi.nodes cimport IGNORES_SHIFTS, PACKABLE
 from kernels.fields cimport array, has_state, number, optional_array
 from kernels.formulas.exponential cimport Exponents, exponentiate, softmax, weigh_from_best_awake
-from kernels.formulas.sums cimport accumulate
+from kernels.formulas.sums cimport accumulate_entry
 from kernels.rule cimport Pack, Round, Rule, gradient, in_layout
-from kernels.simd.elementary cimport log, positive_part
+from kernels.simd.elementary cimport log_ratio, positive_part
 from kernels.simd.layout cimport Row, Shape
-from kernels.simd.reductions cimport Accumulator, add, empty_sum, total
-from kernels.simd.vector cimport minimum, splat, vec
+from kernels.simd.reductions cimport Accumulator, add, empty_sum, fold, starting_at, total
+from kernels.simd.vector cimport any_lane, equal, minimum, splat, vec
 
 cdef struct State:
     vec eta, least
@@ -29,18 +30,24 @@ cdef inline void learn(Shape shape, Pack* pack, Round round) noexcept nogil:
     """D sums w . l - m, where the mix loss m = -ln(w . exp(-eta l)) / eta. That is taken as a
     ratio of the normalizers before and after the round, in which no weight has underflowed."""
     cdef State* state = <State*>pack.state
-    cdef Accumulator products = empty_sum()
-    cdef vec share = pack.scale / splat(pack.domain.radius)
+    cdef Accumulator products = empty_sum(), least = starting_at(INFINITY)
+    cdef vec radius = splat(pack.domain.radius), gap = state.mixability_gap, shift = state.least
+    cdef vec* point = pack.point
+    cdef vec* sums = state.sums
     cdef Py_ssize_t i
     for i in range(shape.size):
-        add(shape, &products, pack.point[i] * gradient(shape, round, i))
-    state.least = accumulate(shape, pack.domain, state.sums, state.least, round)
-    cdef vec growth = log(share * exponentiate(shape, exponents(pack), pack.scratch))
-    cdef vec expected = share * total(shape, products)
-    cdef vec mix_loss = state.least - growth * (state.mixability_gap / state.reach)
-    state.mixability_gap += positive_part(expected - mix_loss)
-    state.eta = minimum(state.reach / state.mixability_gap, splat(DBL_MAX))
-    softmax(shape, pack, exponents(pack))
+        add(shape, &products, point[i] * gradient(shape, round, i))
+        accumulate_entry(shape, sums, shift, round, i, &least)
+    state.least = fold(shape, least, minimum)
+    cdef vec expected = pack.scale * total(shape, products) * (1.0 / pack.domain.radius)
+    cdef vec mass = exponentiate(shape, exponents(pack), point, round.x)
+    cdef vec growth = log_ratio(mass, radius * pack.inverse_scale)
+    state.mixability_gap += positive_part((expected - state.least) + growth * (gap / state.reach))
+    # Once one expert leads clearly the rate stands still, and the next round need not wait for it.
+    if any_lane(~equal(state.mixability_gap, gap)):
+        state.eta = minimum(state.reach / state.mixability_gap, splat(DBL_MAX))
+        mass = exponentiate(shape, exponents(pack), point, NULL)
+    pack.scale, pack.inverse_scale = radius / mass, mass * (1.0 / pack.domain.radius)
 
 
 cdef inline void step(Pack* pack, const Round* round) noexcept nogil:
@@ -49,6 +56,7 @@ cdef inline void step(Pack* pack, const Round* round) noexcept nogil:
 
 cdef inline void decide(Pack* pack) noexcept nogil:
     softmax(pack.shape, pack, exponents(pack))
+    pack.inverse_scale = splat(1) / pack.scale
 
 
 cdef inline void reweigh(Pack* pack, Row awake, vec* out) noexcept nogil:

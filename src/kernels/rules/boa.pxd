@@ -55,7 +55,7 @@ cdef inline void learn(Shape shape, Pack* pack, Round round) noexcept nogil:
         feed(shape, &least, minimum, state.exponents[i])
         counts = counted(counts, moved)
     state.least = fold(shape, least, minimum)
-    cdef vec mass = exponentiate(shape, exponents(state), pack.point)
+    cdef vec mass = exponentiate(shape, exponents(state), pack.point, NULL)
     cdef vec share = ratio(total_count(shape, counts), mass)
     for i in range(shape.size):
         pack.point[i] = choose(

@@ -4,7 +4,7 @@
 
 from libc.string cimport memset
 
-from abi.nodes cimport FORECAST, FUNCTION, LAZY, PACKABLE, SQUARED_DISTANCE, has_master
+from abi.nodes cimport FORECAST, FUNCTION, LAZY, OWN_LOSSES, PACKABLE, SQUARED_DISTANCE, has_master
 from kernels.feedback.full cimport linear_loss, loss_at
 from kernels.feedback.play cimport play
 from kernels.formulas.members cimport (
@@ -147,7 +147,7 @@ cdef inline void share_gradient(Pack* pack, const Round* round) noexcept nogil:
 
 cdef inline void describe(Rule* rule) noexcept nogil:
     rule.play, rule.decide = play_own_losses, decide
-    rule.info.traits, rule.expert_rows = PACKABLE | LAZY, 2
+    rule.info.traits, rule.expert_rows = PACKABLE | LAZY | OWN_LOSSES, 2
     rule.info.least_children, rule.info.fits = 2, has_master
 
 

@@ -14,13 +14,21 @@ cdef struct State:
     vec reach, gradient_norm  # the adaptive step is their ratio
 
 
+cdef inline void learn_at(Shape shape, Pack* pack, Round round, vec eta) noexcept nogil:
+    pack.bound_sum += 0.5 * eta * round.slope * round.slope * round.square
+    descend(shape, pack, round, eta)
+
+
+cdef inline void learn_without_decay(Shape shape, Pack* pack, Round round) noexcept nogil:
+    learn_at(shape, pack, round, (<State*>pack.state).eta)
+
+
 cdef inline void learn(Shape shape, Pack* pack, Round round) noexcept nogil:
     cdef State* state = <State*>pack.state
     cdef vec eta = state.eta
     if unlikely(any_lane(positive(state.decay))):
         eta *= decay_factor(state.decay, pack.age)
-    pack.bound_sum += 0.5 * eta * round.slope * round.slope * round.square
-    descend(shape, pack, round, eta)
+    learn_at(shape, pack, round, eta)
 
 
 cdef inline void learn_adaptively(Shape shape, Pack* pack, Round round) noexcept nogil:

@@ -1,1 +1,2 @@
 # Vectors, the two layouts of a point, and passes over one point.
+

@@ -4,8 +4,8 @@ from libc.float cimport DBL_EPSILON, DBL_MIN
 from libc.math cimport INFINITY, NAN
 
 from kernels.simd.vector cimport (
-    any_lane, as_bits, as_vec, at_most, bits, choose, equal, less, maximum, only, out_of_line, root,
-    splat, vec,
+    any_lane, any_nan, as_bits, as_vec, at_most, bits, choose, equal, less, maximum, only,
+    out_of_line, root, splat, vec,
 )
 
 cdef extern from *:
@@ -45,7 +45,7 @@ cdef inline vec ratio(vec numerator, vec denominator) noexcept nogil:
 
 
 cdef inline bint any_not_finite(vec x) noexcept nogil:
-    return any_lane(~equal(x - x, x - x))
+    return any_nan(x - x)
 
 
 cdef inline vec beyond_rounding(vec difference, vec magnitude) noexcept nogil:
@@ -108,6 +108,15 @@ cdef inline vec small_exp(vec x, int degree) noexcept nogil:
     return (1.0 + x) + x2 * (even + x * odd)
 
 
+cdef inline vec atanh_series(vec z) noexcept nogil:
+    """(2 atanh(s) - 2 s) / s^3 at z = s^2, for abs(s) up to 0.1716."""
+    cdef vec z2 = z * z
+    return 0.6666666666666723 + 0.399999999994755 * z + z2 * (
+        0.28571428730952253 + 0.22222199600466333 * z
+        + z2 * (0.18183516544168113 + 0.15315161305541466 * z + 0.14785740876472028 * z2)
+    )
+
+
 cdef inline vec log(vec x) noexcept nogil:
     """ln x within 2 ulp, and NaN unless x is positive."""
     cdef bits subnormal = less(x, splat(DBL_MIN))
@@ -118,15 +127,18 @@ cdef inline vec log(vec x) noexcept nogil:
     cdef vec f = as_vec(normal - (biased << 52) + one) - 1.0
     cdef vec exponent = as_vec(biased + as_bits(splat(ROUNDER))) - (ROUNDER + 1023)
     exponent -= only(subnormal, splat(54))
-    # ln(1 + f) = 2 atanh(s) = 2 s + s z series(z), and 2 s = f - s f.
+    # ln(1 + f) = 2 atanh(s), and 2 s = f - s f.
     cdef vec s = f / (2.0 + f)
-    cdef vec z = s * s
-    cdef vec z2 = z * z
-    cdef vec series = 0.6666666666666723 + 0.399999999994755 * z + z2 * (
-        0.28571428730952253 + 0.22222199600466333 * z
-        + z2 * (0.18183516544168113 + 0.15315161305541466 * z + 0.14785740876472028 * z2)
-    )
-    return choose(positive(x), exponent * LN_2 + (f - s * (f - z * series)), splat(NAN))
+    cdef vec of_mantissa = f - s * (f - s * s * atanh_series(s * s))
+    return choose(positive(x), exponent * LN_2 + of_mantissa, splat(NAN))
+
+
+cdef inline vec log_ratio(vec a, vec b) noexcept nogil:
+    """ln(a / b), which takes half as long if they are close."""
+    cdef vec s = (a - b) / (a + b)
+    if any_lane(~less(absolute(s), splat(0.1715))):
+        return log(a / b)
+    return 2.0 * s + s * (s * s) * atanh_series(s * s)
 
 
 cdef inline vec log1p(vec x) noexcept nogil:

@@ -15,13 +15,13 @@ cdef enum:
     SHORT_SIZE = 6  # vectors; loops over so few are unrolled whole
 
 cdef struct Shape:
+    bits tail  # wide only: the lanes of the last vector that are coordinates
     bint packed
     bint is_long  # a reduction has enough terms to repay two accumulators
     bint defers  # a step along a row may wait for the pass that reads the next
     bint is_held  # the size is a constant too, and the point is in registers
     Py_ssize_t dim
     Py_ssize_t size  # vectors in a point
-    bits tail  # wide only: the lanes of the last vector that are coordinates
 
 # A read-only point. A user's row is not padded, so read it through `entry`.
 ctypedef const vec* Row
