@@ -1,2 +1,1 @@
 # The structs that the engine and the kernels share.
-

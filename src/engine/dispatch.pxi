@@ -7,6 +7,8 @@ AVAILABLE_ISAS = tuple([
     isa for isa in ("baseline", "avx2", "avx512")[:1 + widest_isa()]
     if importlib.util.find_spec(f"ocofast._compiled.{isa}")
 ])
+if not AVAILABLE_ISAS:
+    raise ImportError("ocofast was built without kernels that this processor can run")
 ISA = os.environ.get("OCOFAST_ISA") or AVAILABLE_ISAS[len(AVAILABLE_ISAS) - 1]
 if ISA not in AVAILABLE_ISAS:
     raise ValueError(

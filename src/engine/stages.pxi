@@ -18,7 +18,7 @@ cdef struct Stage:
 
 
 cdef Py_ssize_t stage_length(const Job* job) noexcept nogil:
-    """0 if the job must go round by round. What is recorded does not matter, so it changes no bit."""
+    """0 if the job must go round by round. Recording does not matter, so it changes no bit."""
     cdef const Node* node = job.node
     if not (
         node.rule.traits & OWN_LOSSES and job.members == 1 and job.feedback == FULL
@@ -91,25 +91,27 @@ cdef void record_mixture(const Job* job, const Stage* stage) noexcept nogil:
     cdef Py_ssize_t t, dim = job.node.domain.dim, row = padded(stage.experts), point = padded(dim)
     cdef double* losses = stage.mixed + padded(stage.rounds)
     cdef double* mixed_point = stage.points + stage.rounds * stage.experts * point
+    cdef const double* shares
+    cdef Total total = Total(0, 0)
     kernels.tangents(
         job.loss, job.quantile, stage.mixed, job.y.data if job.y.data else stage.mixed, job.rounds,
         losses, losses + padded(stage.rounds),
     )
-    cdef Total total = Total(0, 0)
     for t in range(job.rounds):
         add_exactly(&total.loss, &total.residue - &total.loss, losses[t])
         if job.losses.data:
             cell(job.losses, 0, t)[0] = losses[t]
         if job.predictions.data:
             cell(job.predictions, 0, t)[0] = stage.mixed[t]
+        shares = stage.shares + t * row
         if job.master_weights.data:
-            kernels.rescale(stage.shares + t * row, 1, cell(job.master_weights, 0, t), stage.experts)
+            memcpy(cell(job.master_weights, 0, t), shares, stage.experts * sizeof(double))
         if job.weights.data:
             kernels.mix_rows(
-                stage.points + t * stage.experts * point, stage.experts, point,
-                stage.shares + t * row, point, mixed_point,
+                stage.points + t * stage.experts * point, stage.experts, point, shares, point,
+                mixed_point,
             )
-            kernels.rescale(mixed_point, 1, cell(job.weights, 0, t), dim)
+            memcpy(cell(job.weights, 0, t), mixed_point, dim * sizeof(double))
     add_total(job.totals, &total)
     job.records[AGE_AT] += job.rounds
 

@@ -1,2 +1,1 @@
 # A file for each domain, and what they share.
-

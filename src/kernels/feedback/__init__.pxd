@@ -1,2 +1,1 @@
 # How a loss becomes the round that a rule learns from.
-

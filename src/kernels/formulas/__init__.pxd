@@ -1,2 +1,1 @@
 # Formulas that several rules share.
-

@@ -1,2 +1,1 @@
 # The loops that play a job.
-

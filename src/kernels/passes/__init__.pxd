@@ -1,2 +1,1 @@
 # Passes over data that involve no learner.
-

@@ -1,2 +1,1 @@
 # A file for each rule: its state, its formulas and its fields.
-

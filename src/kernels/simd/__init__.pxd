@@ -1,2 +1,1 @@
 # Vectors, the two layouts of a point, and passes over one point.
-
