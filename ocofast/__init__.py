@@ -24,7 +24,7 @@ from ocofast.learners.newton import ONS
 from ocofast.learners.swap_regret import SwapRegret
 
 # These load on first use. Most need the solvers, which take longer to import than all the rest.
-_SUBMODULES = ("capi", "forecast", "games", "portfolio", "reference", "testing")
+_SUBMODULES = ("capi", "forecast", "games", "jit", "portfolio", "reference", "testing")
 _HOMES = {
     "Best": "hindsight",
     "Equilibrium": "games",
@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from ocofast import capi as capi
     from ocofast import forecast as forecast
     from ocofast import games as games
+    from ocofast import jit as jit
     from ocofast import portfolio as portfolio
     from ocofast import reference as reference
     from ocofast import testing as testing

@@ -4,6 +4,8 @@
 # Arrays are contiguous, and `n` counts their entries. An `int` result is a status. A call that
 # fails leaves the learner, and a projection's `out`, as they were.
 
+from cpython.pycapsule cimport PyCapsule_New
+
 cdef extern from *:
     """
     typedef struct ocofast_handle ocofast_handle;
@@ -49,6 +51,24 @@ cdef int select_action(Handle* handle, double* out, Py_ssize_t n) noexcept nogil
 cdef int update_bandit(
     Handle* handle, const double* action, Py_ssize_t n, const double* losses
 ) noexcept nogil
+
+# A rule of your own. It is called after each round, from any thread and without the GIL, and
+# replaces the point `w` by the next. It returns 0, or a status of its own to refuse the round.
+# A bandit has no `g`; only a bandit has an `arm` and its `probability`. `rng` is a `bitgen_t*`.
+ctypedef Py_ssize_t (*Rule)(
+    Py_ssize_t n, double* w, double* g, double* state, const double* parameters, Py_ssize_t t,
+    double loss, Py_ssize_t arm, double probability, void* rng,
+) noexcept nogil
+
+# A loss of your own: it returns the value at the prediction `p`, or NaN, and writes the slope.
+ctypedef double (*Loss)(double p, double y, double* slope) noexcept nogil
+
+# What Python's `capi.rule` and `capi.loss` take.
+cdef inline object rule_capsule(Rule rule):
+    return PyCapsule_New(<void*>rule, "ocofast.rule", NULL)
+
+cdef inline object loss_capsule(Loss loss):
+    return PyCapsule_New(<void*>loss, "ocofast.loss", NULL)
 
 # Raise the exception for a status other than OK. `handle` may be NULL.
 cdef int check(int status, Handle* handle) except -1

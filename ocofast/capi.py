@@ -15,16 +15,20 @@ True
 
 import math
 import threading
+from collections.abc import Mapping
 from typing import Any, Final, NoReturn
 
 from ocofast._compiled import engine
 from ocofast._ffi import Out
-from ocofast._ffi.functions import exported, jittable
+from ocofast._ffi.functions import address_in, exported, jittable
 from ocofast._run.play import run
 from ocofast._util import checks
 from ocofast._util.checks import Floats
+from ocofast.definitions import Definition
 from ocofast.learners.actions import Waiting
+from ocofast.learners.compiled import Layout, Shape, rule_class
 from ocofast.learners.custom import AnyLearner, as_learner
+from ocofast.losses.compiled import Compiled
 
 __pyx_capi__ = engine.__pyx_capi__  # where Cython and ocofast.h look for the functions
 
@@ -48,12 +52,15 @@ class Handle(engine.Link):
 
     Args:
         learner: any learner, which is not copied.
-        rng: a seed or a NumPy `Generator`, for a bandit's `select_action`.
+        rng: a seed or a NumPy `Generator`, for a bandit's `select_action` and a rule that draws.
     """
 
     def __init__(self, learner: AnyLearner, rng: Any = None) -> None:
         played: Any = as_learner(learner)
-        generator = None if played._feedback == "full" else checks.generator(rng)
+        draws = played._feedback != "full" or played._takes_seed
+        generator = checks.generator(rng) if draws else None
+        if rng is not None:
+            played._read(played._seed, [generator])
         self._attach(played, math.prod(played._action_shape))
         self._learner, self._rng = played, generator
         size = self._members * math.prod(played._action_shape)
@@ -75,7 +82,7 @@ class Handle(engine.Link):
     def _play(self, gradient: Floats, _: None) -> Any:
         shared = gradient.size == self._dim
         rounds = gradient[None] if shared else gradient.reshape(-1, 1, self._dim)
-        return run(self._learner, rounds, record="totals").total_loss
+        return run(self._learner, rounds, record="totals", rng=self._rng).total_loss
 
     def _select_action(self, *_: None) -> Any:
         with self._lock:
@@ -120,6 +127,31 @@ def check(status: int, handle: Handle | None = None) -> None:
         members, dim = handle._members, handle._dim
         message += f": this learner has {members} x {dim} weights, and one loss for each row"
     raise kind(message)
+
+
+def rule(
+    capsule: object,
+    name: str,
+    state: Mapping[str, Shape] | None = None,
+    parameters: Mapping[str, float] | None = None,
+    feedback: str = "gradient",
+    project: bool = False,
+) -> Any:
+    """The learner class of a rule in Cython or C, as `jit.rule` makes one of a Python function.
+
+    The function gets the arrays of `state` end to end, and the `parameters`, in the order given.
+
+    Args:
+        capsule: from `rule_capsule`.
+        name: `"module.Class"`, where pickles will look for the class.
+    """
+    layout = Layout.checked(state, parameters, feedback, project)
+    return rule_class(Definition.at(address_in(capsule, "ocofast.rule"), name), layout, layout.names)
+
+
+def loss(capsule: object, name: str) -> Any:
+    """The same for a loss, from `loss_capsule`."""
+    return Definition.at(address_in(capsule, "ocofast.loss"), name).make(Compiled)
 
 
 engine.connect_capi(Handle, check)

@@ -3,7 +3,9 @@
 import ctypes
 import functools
 import inspect
+import threading
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -21,6 +23,22 @@ _name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
 _address_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
+_capsule_of = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)(
+    ("PyCapsule_New", ctypes.pythonapi)
+)
+_BIT_GENERATOR = b"BitGenerator"  # a capsule does not copy its name
+
+
+def address_in(capsule: object, name: str) -> int:
+    if type(capsule).__name__ != "PyCapsule" or _name_of(capsule) != name.encode():
+        raise TypeError(f"capsule must be a capsule named {name!r}, not {capsule!r:.80}")
+    return _address_in(capsule, name.encode())
+
+
+def generator_at(address: int) -> "np.random.Generator":
+    """A generator that draws from this `bitgen_t`, for as long as that lives."""
+    capsule = _capsule_of(address, _BIT_GENERATOR, None)
+    return np.random.Generator(cast(Any, SimpleNamespace(capsule=capsule, lock=threading.Lock())))
 
 
 def exported(name: str) -> Callable[..., int]:

@@ -1,6 +1,6 @@
 """`run`: play a learner against a sequence of losses."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -62,9 +62,10 @@ def run(
             "sample=True draws experts, so it needs weights that sum to 1, on a unit Simplex, "
             f"not {domain!r}"
         )
+    rngs = [checks.generator(rng)] if draws or learner._takes_seed else ()
     options = {
         "record": checks.choice(record, "record", RECORDS),
-        "rngs": [checks.generator(rng)] if draws else (),
+        "rngs": rngs if draws else (),
         "threads": None if threads is None else thread_count(threads),
     }
     streamed = is_stream(losses)
@@ -73,18 +74,21 @@ def run(
     if curve and not streamed:
         curve.require_within(len(chunks[0]))
     with progress_bar(progress, None if streamed else len(chunks[0])) as advance:
-        return learner._change(_play, learner, chunks, options, streamed, curve, advance)
+        return learner._change(_play, learner, chunks, options, rngs, streamed, curve, advance)
 
 
 def _play(
     learner: Learner,
     chunks: Any,
     options: dict[str, Any],
+    rngs: Sequence["np.random.Generator"],
     streamed: bool,
     curve: Curve | None,
     advance: Callable[[int], object] | None,
 ) -> Result:
     domain, fresh, names = learner.domain, learner.rounds == 0, learner._names
+    for undo in learner._seed(rngs) if learner._takes_seed else ():
+        learner._on_failure(undo)
     run = Run(learner, **options)
     history = History(domain, run.totals, streamed)
     if curve:

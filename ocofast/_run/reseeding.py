@@ -11,7 +11,12 @@ from ocofast.learners.custom import Adopted
 
 
 def reseed(group: Learner, seeds: list["np.random.SeedSequence"]) -> None:
-    """Spawn every generator that a Python learner holds from the seed of its own replica."""
+    """Spawn every generator that a Python learner holds from the seed of its own replica.
+
+    A compiled rule that draws is seeded from that too.
+    """
+    if group._takes_seed:
+        group._seed([np.random.default_rng(seed) for seed in seeds])
     for part in group._with_parts():
         if isinstance(part, Adopted):
             learners = part._rule.learners

@@ -26,6 +26,7 @@ from ocofast.domains import Domain
 from ocofast.losses import Function
 from ocofast.losses._terms import Squares, Term
 from ocofast.losses.base import KINDS
+from ocofast.losses.compiled import loaded_kind, saved_kind
 
 
 def term_of(block: Block) -> Term:
@@ -80,7 +81,7 @@ class Past:
         """As plain data, but for the user's own functions."""
         terms = [
             {
-                "kind": kind,
+                "kind": saved_kind(kind),
                 "quantile": quantile,
                 **{f.name: getattr(term, f.name) for f in fields(term) if not f.kw_only},
             }
@@ -94,12 +95,12 @@ class Past:
     def loaded(cls, saved: dict[str, Any], dim: int) -> Self:
         terms = {}
         for parts in map(dict, saved["terms"]):
-            key, rows = (parts.pop("kind"), parts.pop("quantile")), len(parts["y"])
+            key, rows = (loaded_kind(parts.pop("kind")), parts.pop("quantile")), len(parts["y"])
             parts["x"] = saved_array(parts["x"], "x", (rows, dim))
             parts["y"] = saved_array(parts["y"], "y", (rows,))
             empty = Block(key[0], np.empty((0, dim)), np.empty(0), key[1])
-            kind = type(term_of(empty))
-            terms[key] = kind(*(parts[part.name] for part in fields(kind) if not part.kw_only))
+            names = [part.name for part in fields(blank := term_of(empty)) if not part.kw_only]
+            terms[key] = replace(blank, **{name: parts[name] for name in names})
         functions = map(Function._loaded, saved["functions"])
         return cls(
             saved_array(saved["sums"], "sums", engine.empty_sums(dim).shape),

@@ -180,11 +180,11 @@ class Problem:
         value, gradient, diagonal = self._regularizer(w)
         slopes, rows = [], []
         for term in self.smooth_terms:
-            losses, slope = term.losses_and_slopes(term.x @ w)
+            losses, slope = term.losses_and_slopes(p := term.x @ w)
             value += float(losses.sum()) + getattr(term, "constant", 0.0)
             gradient = gradient + slope @ term.x
             slopes.append(slope)
-            rows.append((term.x, term.curvatures(slope)))
+            rows.append((term.x, term.curvatures(p, slope)))
         return Expansion(value, gradient, diagonal, slopes, rows)
 
     def _regularizer(self, w: Floats) -> tuple[float, Floats, Floats]:

@@ -21,6 +21,8 @@ from ocofast._solvers.linear import minimize_linear
 from ocofast._solvers.newton import newton
 from ocofast._solvers.problem import ACCEPTABLE, RESOLUTION, Problem, Solution, Unbounded
 from ocofast._solvers.support import projected_step, proposal, size_at
+from ocofast._solvers.tangents import minimize_by_tangents
+from ocofast.losses.compiled import Convex
 from ocofast._util.checks import Floats
 from ocofast._util.linalg import norm
 from ocofast.domains import Ball, Domain, Reals
@@ -194,6 +196,21 @@ def _in_plain_coordinates(problem: Problem, domain: Domain, start: Floats | None
 
 
 def _solve(problem: Problem, domain: Domain, start: Floats | None) -> Solution:
+    """A user's loss is first taken to be smooth, unless it has only straight pieces."""
+    if not (unknown := [term for term in problem.terms if isinstance(term, Convex)]):
+        return _try_methods(problem, domain, start)
+    w = inner_point(domain, problem) if start is None else start
+    best = Solution(w, problem.value(w))
+    if all([term.examine(term.x @ w) for term in unknown]):  # noqa: C419
+        best = _try_methods(problem, domain, start, hurried=True)
+    if not best.within() and math.isfinite(best.loss):
+        best = minimize_by_tangents(problem, domain, best, minimize)
+    return best
+
+
+def _try_methods(
+    problem: Problem, domain: Domain, start: Floats | None, hurried: bool = False
+) -> Solution:
     """Try methods from the cheapest on, until one proves its answer."""
     by_newton = problem.smooth and not problem.entropy
     has_faces = constraints(domain).l2_radius is None and not is_all_of_space(domain)
@@ -207,12 +224,12 @@ def _solve(problem: Problem, domain: Domain, start: Floats | None) -> Solution:
         if not by_newton:
             return interior(problem, domain, inner, 1e-14, careful)
         if not has_faces:
-            return newton(problem, domain, inner, 200, careful)
+            return newton(problem, domain, inner, 40 if hurried else 200, careful)
         found = interior(problem, domain, inner, 1e-9, careful)
         return found.merged(newton(problem, domain, found.point, 50, careful))
 
     best = attempt(careful=False)
-    if problem.entropy:
+    if problem.entropy or hurried:
         return best
     if not best.within():
         best = best.merged(attempt(careful=True))

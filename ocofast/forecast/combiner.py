@@ -234,6 +234,8 @@ class Combiner(engine.Guard):
 
     def _refuse(self, rounds: Rounds, failed: int) -> NoReturn:
         rounds.take(slice(failed + 1)).refuse_infinity()
+        if isinstance(self._player, Learner):
+            self._player._require_points(failed - 1)
         failed = min(failed, len(rounds.y) - 1)
         t = max(0, rounds.numbers[failed])  # a round from an earlier call has a negative number
         degrees = rounds.take(slice(failed, failed + 1)).degrees()

@@ -55,6 +55,24 @@ static int (*ocofast_update_bandit)(ocofast_handle *handle, const double *action
 /* Returns 0 for OCOFAST_OK. Otherwise sets the exception and returns -1. `handle` may be NULL. */
 static int (*ocofast_check)(int status, ocofast_handle *handle);
 
+/* A rule of your own. It is called after each round, from any thread and without the GIL, and
+ * replaces the point `w` by the next. It returns 0, or a status of its own to refuse the round.
+ * A bandit has no `g`; only a bandit has an `arm` and its `probability`. `rng` is a `bitgen_t *`. */
+typedef Py_ssize_t ocofast_rule(Py_ssize_t n, double *w, double *g, double *state,
+                                const double *parameters, Py_ssize_t t, double loss, Py_ssize_t arm,
+                                double probability, void *rng);
+
+/* A loss of your own: it returns the value at the prediction `p`, or NaN, and writes the slope. */
+typedef double ocofast_loss(double p, double y, double *slope);
+
+/* What Python's capi.rule and capi.loss take. */
+static inline PyObject *ocofast_rule_capsule(ocofast_rule *rule) {
+    return PyCapsule_New((void *)rule, "ocofast.rule", NULL);
+}
+static inline PyObject *ocofast_loss_capsule(ocofast_loss *loss) {
+    return PyCapsule_New((void *)loss, "ocofast.loss", NULL);
+}
+
 static inline int ocofast_load_(PyObject *table, const char *name, void *function) {
     PyObject *capsule = PyMapping_GetItemString(table, name);
     void *address = capsule ? PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule)) : NULL;

@@ -131,8 +131,8 @@ class ArmBandit(Bandit, ExpertLearner):
             self._learn(player, action, loss, probability)
 
     def _why_not_drawn(self, actions: Floats, draw: Any) -> str:
-        if not ((actions >= 0) & (actions < self.n) & (actions % 1 == 0)).all():
-            return f"action must be an arm from 0 to {self.n - 1}, not {actions}"
+        if not ((actions >= 0) & (actions < self.domain.dim) & (actions % 1 == 0)).all():
+            return f"action must be an arm from 0 to {self.domain.dim - 1}, not {actions}"
         if draw is None:
             return (
                 f"action {actions} has probability 0 now: if it was drawn earlier, pass the arm "

@@ -4,7 +4,7 @@ import copy
 import copyreg
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn, Self, TypeAlias
 
 import numpy as np
@@ -31,6 +31,7 @@ from ocofast.losses import (
     as_losses,
     require_finite,
 )
+from ocofast.losses.compiled import require_value
 
 FORMAT_VERSION = 2
 NO_DATA = np.empty((1, 0))
@@ -56,6 +57,7 @@ class Learner(engine.Program):
     _loss_range = (0.0, 0.0)  # that a bandit may be told
     _action_shape: tuple[int, ...] = ()
     _master_size: int | None = None  # the number of experts of its master, if it has one
+    _takes_seed = False  # its rule draws random numbers itself
     _last_kind: str | None = None  # of the losses that `_expect` last made ready for
 
     def __init_subclass__(cls) -> None:
@@ -94,6 +96,7 @@ class Learner(engine.Program):
         projects: bool = False,
         interleaved: bool = False,
         foreign: Any = None,
+        compiled: tuple[int, int, int, bool] | None = None,
         **fields: Any,
     ) -> None:
         """Play this rule on `self.domain`, given the first value of each of its fields.
@@ -109,6 +112,7 @@ class Learner(engine.Program):
             fields,
             _batch_that_fits,
             foreign=foreign,
+            compiled=compiled,
             interleaved=interleaved,
             exact=self._exact,
             feedback=self._feedback,
@@ -147,7 +151,23 @@ class Learner(engine.Program):
     def _wait_behind(self, queue: engine.Tree) -> None:
         """From now on its rounds pass through this queue of a `Delayed`."""
 
+    def _seed(self, rngs: Sequence["np.random.Generator"]) -> list[Callable[[], object]]:
+        """Seed the rules that draw, from one generator or from one for each replica.
+
+        Returns the functions that undo this.
+        """
+        return [undo for part in self._parts for undo in part._seed(rngs)]
+
     # One round
+
+    def _with_seed(self, rng: Any, update: Callable[..., None], *arguments: Any) -> None:
+        undoers = self._read(self._seed, [checks.generator(rng)])
+        try:
+            update(*arguments)
+        except BaseException:
+            for undo in undoers:
+                self._read(undo)
+            raise
 
     def _update(self, gradient: Any) -> None:
         """Whatever `update` could not hand to the engine as it was."""
@@ -244,14 +264,21 @@ class Learner(engine.Program):
 
     def _explain(self, block: Block, failed: int, first_round: int, subject: str) -> NoReturn:
         """Raise the error for a block whose round `failed` had no finite loss."""
-        for part in self._with_parts():
-            part._require_a_point(first_round + failed - 1)
+        self._require_points(first_round + failed - 1)
         require_finite(block, first_round, subject, last=failed)
+        if failed < block.rounds:
+            for part in self._with_parts():
+                if part.domain == self.domain:
+                    require_value(block, first_round, failed, np.atleast_2d(part.weights))
         t = first_round + min(failed, block.rounds - 1)
         if block.kind == "log_wealth" and failed < block.rounds:
             hint = "" if self._feedback == "full" else f", or {self._refusal(t)}"
             raise Ruin(f"LogWealth needs w . x to be positive, but in round {t} it is not{hint}")
         raise ValueError(self._refusal(t))
+
+    def _require_points(self, t: int) -> None:
+        for part in self._with_parts():
+            part._require_a_point(t)
 
     def _require_a_point(self, t: int) -> None:
         """After a failure: raise if the cause is that round t left the rule no point to play."""

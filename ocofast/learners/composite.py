@@ -28,6 +28,7 @@ class Composite(Learner):
 
     def _take_in(self, parts: tuple[Learner, ...]) -> None:
         self._parts, self._depth = parts, 1 + max(part._depth for part in parts)
+        self._takes_seed = any(part._takes_seed for part in parts)
         if self._depth > MAX_DEPTH:
             raise ValueError(f"learners can be nested at most {MAX_DEPTH} deep")
         for part in self._with_parts():

@@ -12,6 +12,7 @@ from ocofast.learners.base import Bound, Learner
 from ocofast.learners.composite import Composite
 from ocofast.learners.custom import AnyLearner, as_learner
 from ocofast.losses import Function
+from ocofast.losses.compiled import loaded_kind, saved_kind
 
 
 class Delayed(Composite):
@@ -108,11 +109,21 @@ class Delayed(Composite):
     def _rates(self) -> dict[str, Floats]:
         return self.learner._rates()
 
+    def _codes(self) -> list[Floats]:
+        """A row of a queue begins with the engine's code for its kind of loss."""
+        return [queue["queue"][..., 0] for queue in self._queues]
+
+    def _state(self) -> dict[str, Any]:
+        codes = {int(code) for each in self._codes() for code in np.unique(each)}
+        return super()._state() | {"kinds": {k: saved_kind(engine.LOSS_KINDS[k]) for k in codes}}
+
     def _load(self, state: dict[str, Any]) -> None:
         super()._load(state)
-        for queue in self._queues:  # a row begins with the kind of its loss
-            if not np.isin(queue["queue"][..., 0], range(len(engine.LOSS_KINDS))).all():
+        known = {k: engine.LOSS_KINDS.index(loaded_kind(kind)) for k, kind in state["kinds"].items()}
+        for codes in self._codes():  # a compiled loss may have another in this process
+            if not np.isin(codes, list(known)).all():
                 raise ValueError("a round in flight has no known kind of loss")
+            codes[...] = np.select([codes == k for k in known], list(known.values()))
 
 
 def _has_master(tree: engine.Tree) -> bool:

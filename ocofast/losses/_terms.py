@@ -146,7 +146,7 @@ class Smooth(Term):
     def slopes(self, p: Floats) -> Floats:
         return self.losses_and_slopes(p)[1]
 
-    def curvatures(self, slopes: Floats) -> Floats:
+    def curvatures(self, p: Floats, slopes: Floats) -> Floats:
         raise NotImplementedError
 
     def attainable(self, slopes: Floats) -> Floats:
@@ -157,7 +157,7 @@ class Smooth(Term):
 class Squares(Smooth):
     kind, degree = "squared", 2
 
-    def curvatures(self, slopes: Floats) -> Floats:
+    def curvatures(self, p: Floats, slopes: Floats) -> Floats:
         return np.full(len(slopes), 2.0)
 
     def slack(self, p: Floats, slopes: Floats) -> float:
@@ -193,7 +193,7 @@ class Margins(Smooth):
 
     kind = "logistic"
 
-    def curvatures(self, slopes: Floats) -> Floats:
+    def curvatures(self, p: Floats, slopes: Floats) -> Floats:
         return -slopes * (1 + slopes)
 
     def attainable(self, slopes: Floats) -> Floats:
@@ -226,7 +226,7 @@ class Growth(Smooth):
     def marked(self) -> Self:
         return self  # its rows are scaled already
 
-    def curvatures(self, slopes: Floats) -> Floats:
+    def curvatures(self, p: Floats, slopes: Floats) -> Floats:
         return slopes * slopes
 
     def slack(self, p: Floats, slopes: Floats) -> float:

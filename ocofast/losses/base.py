@@ -63,7 +63,7 @@ class DataLosses(Losses):
     _order: list[int] | None = None  # the columns of x, in the order of the learner's coordinates
 
     def __init_subclass__(cls) -> None:
-        if "kind" in vars(cls):
+        if isinstance(vars(cls).get("kind"), str):
             KINDS.setdefault(cls.kind, cls)
 
     def __init__(self, x: ArrayLike) -> None:

@@ -111,7 +111,7 @@ cdef inline bint is_plain_job(const Job* job) noexcept nogil:
     """Whether a round is no more than a gradient of the data, and a step of one compiled rule."""
     return (
         job.feedback == FULL and job.loss != FUNCTION
-        and not (job.sampled or job.node.child_count or job.node.foreign)
+        and not (job.sampled or job.node.child_count or job.node.foreign or job.node.compiled.step)
     )
 
 

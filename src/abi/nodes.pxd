@@ -5,6 +5,7 @@
 cdef enum:
     PADDING = 8  # stored arrays are padded to a multiple of the widest vector
     MAX_FIELDS = 20
+    MAX_COMPILED_LOSSES = 65536  # in one process
 
 cdef enum:
     # Every record begins with these numbers.
@@ -14,6 +15,7 @@ cdef enum LossKind:
     LINEAR, SQUARED, ABSOLUTE, PINBALL, LOGISTIC, HINGE, LOG_WEALTH, SQUARED_DISTANCE
     GIVEN  # y itself: what a bandit is told of its action
     FUNCTION  # whatever a callback answers
+    COMPILED  # from here on: users' losses of the prediction, in the order of their arrival
 
 cdef enum Feedback:
     FULL  # play the point, and see the gradient there
@@ -99,12 +101,25 @@ ctypedef double (*ForeignStep)(
     void* context, Py_ssize_t member, const ForeignRound* round, double* point
 ) noexcept nogil
 
+# A user's compiled rule and loss. ocofast/capi.pxd documents them.
+ctypedef Py_ssize_t (*CompiledStep)(
+    Py_ssize_t n, double* w, double* g, double* state, const double* parameters, Py_ssize_t t,
+    double loss, Py_ssize_t arm, double probability, void* rng,
+) noexcept nogil
+ctypedef double (*CompiledLoss)(double p, double y, double* slope) noexcept nogil
+
+cdef struct CompiledRule:
+    CompiledStep step
+    Py_ssize_t parameter_count
+    bint projects
+
 cdef struct Node:
     # The state of each member is one record of doubles: its numbers, and then its arrays.
     const RuleInfo* rule
     Domain domain
     double* records
     Py_ssize_t members, record_size
+    Py_ssize_t fields_size  # the rest of a record is a compiled rule's parameters, and its state
     Py_ssize_t spacing  # of an array's entries: 1, or the number of arrays if they are interleaved
     int number_count, field_count
     Place places[MAX_FIELDS]  # the numbers, the point, and the other arrays
@@ -119,6 +134,7 @@ cdef struct Node:
     bint packable, calls_python  # of the whole tree from here down
     ForeignStep foreign
     void* context
+    CompiledRule compiled
 
 
 cdef inline Py_ssize_t padded(Py_ssize_t count) noexcept nogil:

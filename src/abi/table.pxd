@@ -3,10 +3,11 @@
 from abi.games cimport Game
 from abi.jobs cimport Job, Workspace
 from abi.moments cimport Moments, Scaling
-from abi.nodes cimport Domain, LossKind
+from abi.nodes cimport CompiledLoss, Domain, LossKind
 
 cdef struct Kernels:
     int lanes
+    CompiledLoss* compiled_losses  # which the engine fills in
     Py_ssize_t (*play)(
         const Job* job, Py_ssize_t first, Py_ssize_t count, Workspace* workspace
     ) noexcept nogil

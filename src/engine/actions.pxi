@@ -41,8 +41,8 @@ def aim_probes(Program learner, cnp.ndarray normals):
 cdef Py_ssize_t learn_blindly(
     Program learner, const double* actions, const double* losses, const double* draws
 ) noexcept nogil:
-    """One round of a bandit, undone if it fails. The caller holds the lock. If `draws` is NULL,
-    the actions count as drawn at the present weights."""
+    """Attempt one round of a bandit. If `draws` is NULL, the actions count as drawn at the
+    present weights."""
     cdef const Node* node = learner.root
     cdef Job job = plain_job(node)
     job.feedback, job.loss, job.rounds = node.feedback, GIVEN, 1
@@ -73,7 +73,12 @@ cdef bint learn_alone(
 ) except -1:
     learner.enter_to_change()
     cdef Py_ssize_t status = learn_blindly(learner, actions, losses, draws)
-    learner.journal.leave()
+    try:
+        if not succeeded(status):
+            learner._require_points(0)
+    finally:
+        learner.settle(status)
+        learner.journal.leave()
     return succeeded(status)
 
 

@@ -198,8 +198,8 @@ cdef api int update_bandit(
     cdef int status = check_action(handle, action, n) if losses else capi.BAD_ARGUMENT
     cdef bint learned
     if status == capi.OK and enter_kernel(handle):
-        learned = (<Link>handle).is_prompt() and (
-            learn_blindly((<Link>handle).program, action, losses, NULL) == SUCCEEDED
+        learned = (<Link>handle).is_prompt() and SUCCEEDED == (<Link>handle).program.settle(
+            learn_blindly((<Link>handle).program, action, losses, NULL)
         )
         if learned:
             (<Link>handle)._waiting = 0

@@ -27,7 +27,7 @@ cdef dict LOSSES = {
     "logistic": LOGISTIC, "hinge": HINGE, "log_wealth": LOG_WEALTH,
     "squared_distance": SQUARED_DISTANCE, "given": GIVEN, "function": FUNCTION,
 }
-LOSS_KINDS = tuple(sorted(LOSSES, key=LOSSES.get))
+LOSS_KINDS = sorted(LOSSES, key=LOSSES.get)
 cdef dict FEEDBACKS = {"full": FULL, "arm": ARM, "probe": PROBE}
 
 

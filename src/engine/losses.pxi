@@ -1,4 +1,16 @@
-# The losses of predictions that no kernel played.
+# Users' compiled losses, and the losses of predictions that no kernel played.
+
+
+def add_loss(str name, size_t address):
+    """Returns a new kind of loss, for a `CompiledLoss` that lasts as long as the process."""
+    cdef int code = len(LOSS_KINDS)
+    if code - COMPILED == MAX_COMPILED_LOSSES:
+        raise ValueError(f"a process can define at most {code - COMPILED:,} compiled losses")
+    kernels.compiled_losses[code - COMPILED] = <CompiledLoss>address
+    kind = f"{name} {code}"
+    LOSSES[kind] = code
+    LOSS_KINDS.append(kind)
+    return kind
 
 
 def losses_and_slopes(

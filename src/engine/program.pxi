@@ -122,12 +122,14 @@ cdef class Program(Guard):
 
     # One round
 
-    def update(self, gradient):
+    def update(self, gradient, *, rng=None):
         """Learn from one round: a gradient at `weights`, or a loss of one round.
 
         A batch takes one gradient for all its members, or one each. If the round is refused,
-        the learner is unchanged.
+        the learner is unchanged. `rng` is for a compiled rule that takes random numbers.
         """
+        if rng is not None:
+            return self._with_seed(rng, Program.update, self, gradient)
         cdef bint batched = self.checked_tree().batched
         cdef Py_ssize_t members = self.root.members, dim = self.root.domain.dim
         cdef cnp.ndarray values = few_floats(gradient, members * dim)
@@ -174,18 +176,21 @@ cdef class Program(Guard):
             return 0
         job.loss, job.x, job.y.data, job.quantile = loss, x, &y, quantile
         job.losses = Grid(losses, 1, 0)
-        return self.attempt(job)
+        return self.settle(self.attempt(job))
 
     @cython.final
     cdef inline Py_ssize_t attempt(self, Job* job) noexcept nogil:
-        """Play a job of one round, and undo it if it fails. The caller holds the lock.
+        """Play a job of one round. The caller holds the lock, and then calls `settle`.
 
         Foreign state can be undone only within a change, so such a job fails at once.
         """
-        cdef Py_ssize_t status
         if self.has_foreign_state or self.root.rule.traits & FORECASTS_ONLY:
             return 0
-        status = self.play_round(job) if save_records(self.journal, self.root) else OUT_OF_MEMORY
+        return self.play_round(job) if save_records(self.journal, self.root) else OUT_OF_MEMORY
+
+    @cython.final
+    cdef inline Py_ssize_t settle(self, Py_ssize_t status) noexcept nogil:
+        """Undo an attempt that failed."""
         if status != SUCCEEDED:
             self.journal.restore(0)
         self.journal.size = 0

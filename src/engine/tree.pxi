@@ -65,7 +65,7 @@ cdef class Tree:
     def __init__(
         self, str rule, Projector projector not None, dict fields not None, admit=None, *,
         children=(), foreign=None, bint interleaved=False, bint exact=False,
-        str feedback="full", loss_range=(0, 0),
+        str feedback="full", loss_range=(0, 0), compiled=None,
     ):
         """Lay out the state, give each of the `fields` its first value, and find the first point.
 
@@ -74,7 +74,8 @@ cdef class Tree:
         record. It returns the size of the batch, if this is one.
 
         `foreign` is a rule in Python: see docs/architecture.md. If `interleaved`, each coordinate's
-        state lies together, and otherwise each array's.
+        state lies together, and otherwise each array's. `compiled` describes a user's compiled
+        rule: its address, the sizes of its parameters and its state, and whether to project.
         """
         cdef Node* node = &self.node
         if self.memory is not None:
@@ -87,6 +88,13 @@ cdef class Tree:
         node.feedback, (node.lowest_loss, node.highest_loss) = FEEDBACKS[feedback], loss_range
         self.first_values = {**COMMON_VALUES, **fields}
         rates = self.lay_out(interleaved)
+        node.fields_size = node.record_size
+        if (compiled is None) == (rule == "compiled"):
+            raise TypeError(f"the rule {rule!r} was given the wrong parts")
+        if compiled is not None:
+            address, count, size, projects = compiled
+            node.compiled = CompiledRule(<CompiledStep><size_t>address, count, projects)
+            node.record_size += padded(count + size)
         wanted = admit is not None and (rates or children or node.record_size > LARGE)
         self.allocate(admit(rates, node.record_size) if wanted else None)
         self.adopt(children, foreign)
@@ -217,6 +225,15 @@ cdef class Tree:
         """A view of one field, with a leading axis over the members."""
         self.first_values = None
         return self.view(name)
+
+    @property
+    def beyond_fields(self):
+        """A view of what a compiled rule keeps: a row for each member."""
+        self.first_values = None
+        cdef const Node* node = &self.node
+        records = self.memory[0, node.records - data_of(self.memory):]
+        rows = records[:node.members * node.record_size].reshape(node.members, -1)
+        return rows[:, node.fields_size:]
 
     def __contains__(self, str name):
         return name in self.places

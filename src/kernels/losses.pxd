@@ -1,10 +1,21 @@
 # The losses that are a scalar function of the prediction p = w . x. The gradient is slope * x.
 
-from abi.nodes cimport ABSOLUTE, GIVEN, LINEAR, LOGISTIC, LOG_WEALTH, PINBALL, SQUARED, LossKind
+from abi.nodes cimport (
+    ABSOLUTE, COMPILED, GIVEN, LINEAR, LOGISTIC, LOG_WEALTH, PINBALL, SQUARED, CompiledLoss,
+    LossKind,
+)
 from kernels.simd.elementary cimport (
     LOG2_E, absolute, exp2_product, log, log1p, positive, positive_part, with_sign,
 )
-from kernels.simd.vector cimport choose, equal, less, only, splat, vec
+from kernels.simd.vector cimport (
+    LANES, any_lane, choose, equal, lane_of, less, likely, only, splat, unlikely, vec,
+)
+
+cdef extern from *:
+    """
+    static void (*compiled_losses[65536])(void);  /* MAX_COMPILED_LOSSES */
+    """
+    void** compiled_losses
 
 cdef struct Tangent:
     vec loss
@@ -52,6 +63,19 @@ cdef inline Tangent log_wealth(vec p) noexcept nogil:
     return Tangent(loss=0.0 - log(p), slope=splat(-1) / p)
 
 
+cdef inline Tangent call_loss(CompiledLoss function, vec p, vec y) noexcept nogil:
+    """The lanes of a wide pack are all alike, and need only one call."""
+    cdef double losses[LANES]
+    cdef double slopes[LANES]
+    cdef int lane
+    losses[0] = function(lane_of(p, 0), lane_of(y, 0), slopes)
+    if likely(not any_lane(~(equal(p, splat(lane_of(p, 0))) & equal(y, splat(lane_of(y, 0)))))):
+        return Tangent(loss=splat(losses[0]), slope=splat(slopes[0]))
+    for lane in range(1, LANES):
+        losses[lane] = function(lane_of(p, lane), lane_of(y, lane), slopes + lane)
+    return Tangent(loss=(<vec*>losses)[0], slope=(<vec*>slopes)[0])
+
+
 cdef inline Tangent tangent_at(LossKind kind, vec quantile, vec p, vec y) noexcept nogil:
     """The loss is NaN unless p and y are finite. So is p unless x is: that checks the data."""
     cdef Tangent tangent
@@ -65,7 +89,10 @@ cdef inline Tangent tangent_at(LossKind kind, vec quantile, vec p, vec y) noexce
         return pinball(p, y, quantile)
     if kind == GIVEN:
         return Tangent(loss=y, slope=splat(0))
-    if kind == LOG_WEALTH:
+    if unlikely(kind >= COMPILED):
+        tangent = call_loss(<CompiledLoss>compiled_losses[<int>kind - <int>COMPILED], p, y)
+        tangent.loss += tangent.slope - tangent.slope
+    elif kind == LOG_WEALTH:
         tangent = log_wealth(p)
     elif kind == LOGISTIC:
         tangent = logistic(p, y, lesser_odds(p))

@@ -5,6 +5,7 @@
 from cpython.pycapsule cimport PyCapsule_New
 from libc.stdlib cimport calloc
 
+from abi.nodes cimport CompiledLoss
 from abi.table cimport Kernels
 from kernels.domains cimport ball, box, callback, l1_ball, reals, simplex, treeplex
 from kernels.domains.geometry cimport Geometry
@@ -12,6 +13,7 @@ from kernels.feedback.play cimport play_by_gradient
 from kernels.fields cimport declare_common_fields
 from kernels.loops.game cimport play_game
 from kernels.loops.play cimport play_tile
+from kernels.losses cimport compiled_losses
 from kernels.passes.moments cimport add_to_moments, standardize, write_affines
 from kernels.passes.projecting cimport minimize_rows, project_rows
 from kernels.passes.tables cimport (
@@ -19,10 +21,10 @@ from kernels.passes.tables cimport (
 )
 from kernels.rule cimport Rule
 from kernels.rules cimport (
-    adagrad, adahedge, bandit_gd, boa, box_entropy, cfr, coin_betting, constant, correction, delay,
-    discount, exp3, fixed_share, foreign, ftl, ftrl, ftrl_proximal, hedge, least_squares,
-    mean_leader, mixture, ml_poly, ogd, ons, optimistic_hedge, regret_matching, stack, swap_regret,
-    tsallis_inf,
+    adagrad, adahedge, bandit_gd, boa, box_entropy, cfr, coin_betting, compiled, constant,
+    correction, delay, discount, exp3, fixed_share, foreign, ftl, ftrl, ftrl_proximal, hedge,
+    least_squares, mean_leader, mixture, ml_poly, ogd, ons, optimistic_hedge, regret_matching,
+    stack, swap_regret, tsallis_inf,
 )
 from kernels.simd.vector cimport LANES
 
@@ -69,6 +71,7 @@ add_rule("boa", boa.describe)
 add_rule("box_entropy", box_entropy.describe)
 add_rule("cfr", cfr.describe)
 add_rule("coin_betting", coin_betting.describe)
+add_rule("compiled", compiled.describe)
 add_rule("constant", constant.describe)
 add_rule("correction", correction.describe)
 add_rule("delay", delay.describe)
@@ -107,5 +110,6 @@ cdef Kernels functions = Kernels(
     tangents=write_tangents, draw=draw_index, transpose=transpose_columns, digest=digest_rows,
     play_game=play_game, rescale=rescale, observe=add_to_moments, standardize=standardize,
     affines=write_affines,
+    compiled_losses=<CompiledLoss*>compiled_losses,
 )
 table = PyCapsule_New(&functions, "ocofast.kernels", NULL)

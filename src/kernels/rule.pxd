@@ -58,7 +58,8 @@ cdef struct Round:
     Products products  # of x and the unscaled point
     vec prediction  # x . w, for the point that was played
     vec y  # the outcome. For a bandit, its loss on a scale from 0 to 1
-    # Only rules with children, bandits and foreign rules are told these four.
+    # Only rules with children, bandits and users' rules are told these five.
+    vec value  # of the loss, at what was played
     vec quantile, probability
     bits active
     Py_ssize_t t

@@ -33,6 +33,7 @@ cdef inline void learn_from(Shape shape, Pack* pack, Row x, vec slope, Round* ro
     cdef Summary summary = summary_on(shape, pack.domain, x, pack.point, NULL)
     round.x, round.products, round.loss = x, summary.products, LINEAR
     round.prediction = pack.scale * summary.products.wx
+    round.value = slope * round.prediction
     set_gradient(round, summary.extent, slope, rises=False)
 
 

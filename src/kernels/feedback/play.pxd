@@ -21,7 +21,7 @@ cdef inline Outcome observe(Shape shape, Pack* pack, const Loss* loss, Round* ro
     round.quantile, round.active, round.t = loss.quantile, loss.active, loss.t
     if loss.feedback == FORECAST:
         outcome.loss = combine_forecasts(shape, pack, loss, round, &outcome.prediction)
-        outcome.active = round.active
+        outcome.active, round.value = round.active, outcome.loss
         return outcome
     if loss.feedback != FULL:
         outcome.loss = estimate_gradient(shape, pack, loss, round)
@@ -29,7 +29,7 @@ cdef inline Outcome observe(Shape shape, Pack* pack, const Loss* loss, Round* ro
         outcome.loss = out_of_line(call_function, pack, pack.point, pack.scale, loss, round)
     else:
         outcome.loss = differentiate(shape, pack, pack.point, pack.scale, loss[0], NULL, round)
-    outcome.prediction, outcome.active = round.prediction, round.active
+    outcome.prediction, outcome.active, round.value = round.prediction, round.active, outcome.loss
     return outcome
 
 

@@ -235,7 +235,7 @@ cdef inline void store(const Job* job, Pack* pack, bits* faults) noexcept nogil:
     cdef bits found = no_lanes()
     cdef vec value
     cdef Py_ssize_t i, first = node.places[node.number_count].in_record
-    cdef Py_ssize_t last = ring_of(node).in_record if node.rule.traits & RING else node.record_size
+    cdef Py_ssize_t last = ring_of(node).in_record if node.rule.traits & RING else node.fields_size
     cdef int k
     if works_in_place(job, pack):
         for k in range(node.number_count):

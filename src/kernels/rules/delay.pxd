@@ -21,7 +21,7 @@ cdef struct State:
 
 cdef struct Numbers:
     # A row of the queue begins with these, in PADDING entries. Its three points follow.
-    double kind, of_regrets, slope, prediction, y, quantile, probability
+    double kind, of_regrets, slope, prediction, value, y, quantile, probability
 
 cdef enum:
     # x is that of the gradient slope * x, or for an exact rule the loss's own.
@@ -38,7 +38,8 @@ cdef inline void keep(Pack* pack, const Round* round, double* row) noexcept nogi
     (<Numbers*>row)[0] = Numbers(
         kind=<int>(round.loss if exact else LINEAR), of_regrets=<int>round.of_regrets,
         slope=lane_of(round.slope, 0), prediction=lane_of(round.prediction, 0),
-        y=lane_of(round.y, 0), quantile=lane_of(round.quantile, 0),
+        value=lane_of(round.value, 0), y=lane_of(round.y, 0),
+        quantile=lane_of(round.quantile, 0),
         probability=0 if inner.node.feedback == FULL else lane_of(round.probability, 0),
     )
     if exact and round.loss != FUNCTION:
@@ -60,7 +61,7 @@ cdef inline void hand_on(Pack* pack, Round late, double* row) noexcept nogil:
     learn_from(wide(pack), innermost(pack), late.data, splat(kept.slope), &late)
     late.played, late.awake = point_in(pack, row, PLAYED), point_in(pack, row, AWAKE)
     late.loss, late.of_regrets = <LossKind><int>kept.kind, kept.of_regrets != 0
-    late.prediction, late.y = splat(kept.prediction), splat(kept.y)
+    late.prediction, late.value, late.y = splat(kept.prediction), splat(kept.value), splat(kept.y)
     late.quantile, late.probability = splat(kept.quantile), splat(kept.probability)
     take_round(pack.children, &late)
 
