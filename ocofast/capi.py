@@ -146,7 +146,9 @@ def rule(
         name: `"module.Class"`, where pickles will look for the class.
     """
     layout = Layout.checked(state, parameters, feedback, project)
-    return rule_class(Definition.at(address_in(capsule, "ocofast.rule"), name), layout, layout.names)
+    return rule_class(
+        Definition.at(address_in(capsule, "ocofast.rule"), name), layout, layout.names
+    )
 
 
 def loss(capsule: object, name: str) -> Any:

@@ -92,7 +92,8 @@ def _rule(layout: Layout, function: Callable[..., None]) -> Any:
             hint = f" Did you mean {guesses[0]!r}?" if guesses else ""
             raise TypeError(
                 f"{definition.title} has the argument {name!r}, which is not one of "
-                f"{', '.join(layout.names)}." + (f" It needs feedback={other[0]!r}." if other else hint)
+                f"{', '.join(layout.names)}."
+                + (f" It needs feedback={other[0]!r}." if other else hint)
             )
     if "w" not in definition.arguments:
         raise TypeError(f"{definition.title} must take `w`, and write the next point into it")

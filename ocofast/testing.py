@@ -106,6 +106,7 @@ def check_updates_agree_with_run(make: Factory) -> None:
     """`weights` is the point that `run` plays, and a loop of `update` learns the same."""
     learner, losses, rng = make(DIM), _losses(), np.random.default_rng(0)
     played = np.moveaxis(_run(make(DIM), losses).weights, -2, 0)
+    _run(learner, losses[:0], rng)  # which seeds a rule that draws
     for loss, expected in zip(losses, played, strict=True):
         assert_allclose(learner.weights, expected, rtol=1e-8, atol=1e-10)
         if _is_bandit(learner):

@@ -112,7 +112,7 @@ def _cfunc(result: Any, kinds: tuple[Any, ...], generate: Callable[..., Any]) ->
 
         return result(types.StarArgTuple.from_types(kinds)), unpacked
 
-    def of_loss(p, y, slope):  # type: ignore[no-untyped-def]
+    def of_loss(p: float, y: float, slope: Any) -> Any:
         return body(p, y, slope)
 
     def of_rule(n, w, g, state, parameters, t, loss, arm, probability, rng):  # type: ignore[no-untyped-def]
@@ -186,8 +186,12 @@ def _interpreted_entry(function: Callable[..., None], layout: Any) -> Any:
         values = given | {name: view(given[name], (given["n"],)) for name in "wg" if given[name]}
         sizes = [math.prod(shape) for shape in shapes.values()]
         parts = np.split(view(given["state"], (sum(sizes),)), np.cumsum(sizes, dtype=int))
-        values |= {name: part.reshape(shapes[name]) for name, part in zip(shapes, parts, strict=False)}
-        values |= {name: np.float64(given["parameters"][k]) for k, name in enumerate(layout.parameters)}
+        values |= {
+            name: part.reshape(shapes[name]) for name, part in zip(shapes, parts, strict=False)
+        }
+        values |= {
+            name: np.float64(given["parameters"][k]) for k, name in enumerate(layout.parameters)
+        }
         if "rng" in names:
             values["rng"] = generator_at(given["rng"])
         try:

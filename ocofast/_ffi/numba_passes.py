@@ -17,13 +17,13 @@ def assign(target: Any, values: Any) -> None:
 
 
 @extending.overload(assign)
-def _assign(target, values):  # type: ignore[no-untyped-def]
+def _assign(target: Any, values: Any) -> Any:
     if not all(isinstance(each, types.Array) and each.ndim == 1 for each in (target, values)):
         return assign
     if values.layout != "C" or target.layout != "C":  # they may overlap in any order
         return assign
 
-    def between_vectors(target, values):  # type: ignore[no-untyped-def]
+    def between_vectors(target: Any, values: Any) -> None:
         if len(values) == 1:
             target[:] = values[0]
         elif len(values) != len(target):

@@ -99,7 +99,8 @@ class Past:
             parts["x"] = saved_array(parts["x"], "x", (rows, dim))
             parts["y"] = saved_array(parts["y"], "y", (rows,))
             empty = Block(key[0], np.empty((0, dim)), np.empty(0), key[1])
-            names = [part.name for part in fields(blank := term_of(empty)) if not part.kw_only]
+            blank = term_of(empty)
+            names = [part.name for part in fields(blank) if not part.kw_only]
             terms[key] = replace(blank, **{name: parts[name] for name in names})
         functions = map(Function._loaded, saved["functions"])
         return cls(

@@ -22,11 +22,11 @@ from ocofast._solvers.newton import newton
 from ocofast._solvers.problem import ACCEPTABLE, RESOLUTION, Problem, Solution, Unbounded
 from ocofast._solvers.support import projected_step, proposal, size_at
 from ocofast._solvers.tangents import minimize_by_tangents
-from ocofast.losses.compiled import Convex
 from ocofast._util.checks import Floats
 from ocofast._util.linalg import norm
 from ocofast.domains import Ball, Domain, Reals
 from ocofast.losses._terms import Cuts, Growth, Kinks, Margins, Term, triangular
+from ocofast.losses.compiled import Convex
 
 
 @np.errstate(all="ignore")  # trial points may overflow; they lose to any that does not

@@ -5,13 +5,14 @@ best point shows where to take more. A loss made of straight pieces is soon matc
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ocofast._solvers.certificate import certify
-from ocofast._solvers.problem import Problem, Solution
+from ocofast._solvers.problem import Problem, Solution, Unbounded
 from ocofast._util.checks import Floats
 from ocofast.domains import Domain
 from ocofast.losses._terms import Kinks
@@ -24,12 +25,11 @@ MANY_ENTRIES = 2**22  # a model this large is refined only until its answer can 
 class Model:
     """A lower bound on a term: `constant + slopes . p + kinks`."""
 
-    def __init__(self, term: Convex, points: Floats) -> None:
-        """`points` has a row of predictions for each of the term's. The first have a value."""
-        tangents = np.array([term.losses_and_slopes(each) for each in points.T]).transpose(1, 2, 0)
-        both = np.concatenate([points[None], tangents])
-        both = np.where(np.isfinite(both).all(axis=0), both, both[..., :1])
-        q, values, slopes = np.take_along_axis(both, both[:1].argsort(axis=2), axis=2)
+    def __init__(self, term: Convex, points: list[Floats]) -> None:
+        """Each of `points` has a prediction for each row. At the first, all have a value."""
+        tangents = np.stack([(p, *term.losses_and_slopes(p)) for p in points], axis=2)
+        tangents = np.where(np.isfinite(tangents).all(axis=0), tangents, tangents[..., :1])
+        q, values, slopes = np.take_along_axis(tangents, tangents[:1].argsort(axis=2), axis=2)
         # The kinks lead outwards from the flattest tangent, so that no large slopes cancel.
         flattest = np.arange(len(q)), np.abs(slopes).argmin(axis=1)
         self.slopes = slopes[flattest]
@@ -47,35 +47,60 @@ class Model:
 
 
 def minimize_by_tangents(
-    problem: Problem, domain: Domain, best: Solution, solve: Callable[..., Solution]
+    problem: Problem, domain: Domain, best: Solution, solve: Callable[[Problem, Domain], Solution]
 ) -> Solution:
     """Improve on `best`. `solve` minimizes a problem that has no such terms."""
-    points = {term: _first_points(term, best.point) for term in problem.terms if type(term) is Convex}
+    terms, reach = [term for term in problem.terms if isinstance(term, Convex)], 3.0
+    points = {term: [term.x @ best.point, term.y] for term in terms}
+    added = {term: _around(term, best.point, 1e-3, reach) for term in terms}
     for _ in range(MAX_SOLVES):
-        models = {term: Model(term, each) for term, each in points.items()}
-        terms = [models[term].kinks if term in models else term for term in problem.terms]
-        linear = problem.linear + sum(model.slopes @ term.x for term, model in models.items())
-        found = solve(replace(problem, terms=tuple(t for t in terms if len(t.x)), linear=linear), domain)
-
-        known = iter(found.slopes)
-        slopes = [next(known) if len(term.x) else np.empty(0) for term in terms]
-        slopes = [
-            models[term].slopes_of_rows(each) if term in models else each
-            for term, each in zip(problem.terms, slopes, strict=True)
-        ]
-        proof = certify(problem, domain, found.point, slopes)
-        floor = found.floor + sum(model.constant for model in models.values())
-        modelled = proof._replace(floor=floor, rounding=max(proof.rounding, found.rounding))
-        before, best = best.point, best.merged(modelled).merged(proof)
-        if best.within() or (best.solved and sum(term.x.size for term in terms) > MANY_ENTRIES):
+        points = {term: points[term] + added[term] for term in terms}
+        models = {term: Model(term, points[term]) for term in terms}
+        found = _best_of_models(problem, domain, models, solve)
+        if found is None:  # the tangents so far fall for ever
+            if (reach := 1e3 * reach) > 1e19:
+                break
+            added = {term: _around(term, best.point, reach) for term in terms}
+            continue
+        old, new, best = best.point, found.point, best.merged(found)
+        entries = sum(model.kinks.x.size for model in models.values())
+        if best.within() or (best.solved and entries > MANY_ENTRIES):
             break
-        for term in points:
-            old, new = term.x @ before, term.x @ found.point
-            points[term] = np.column_stack([points[term], new, old + (new - old) / 4, old - (new - old) / 4])
+        trials = new, old + (new - old) / 4, old - (new - old) / 4
+        added = {term: [term.x @ w for w in trials] for term in terms}
+    if found is None and not any(len(model.rows) for model in models.values()):
+        raise Unbounded(domain)
     return best
 
 
-def _first_points(term: Convex, w: Floats) -> Floats:
+def _around(term: Convex, w: Floats, *reaches: float) -> list[Floats]:
     p = term.x @ w
-    reach = term.sizes(p)
-    return np.column_stack([p, term.y, *(p + share * reach for share in (-3, -1e-3, 1e-3, 3))])
+    return [p + sign * reach * term.sizes(p) for reach in reaches for sign in (-1, 1)]
+
+
+def _best_of_models(
+    problem: Problem,
+    domain: Domain,
+    models: Mapping[Any, Model],
+    solve: Callable[[Problem, Domain], Solution],
+) -> Solution | None:
+    """Their best point, with its true loss. Their floor is one for the problem too."""
+    terms = [models[term].kinks if term in models else term for term in problem.terms]
+    linear = problem.linear + sum(model.slopes @ term.x for term, model in models.items())
+    modelled = replace(problem, terms=tuple(term for term in terms if len(term.x)), linear=linear)
+    try:
+        found = solve(modelled, domain)
+    except Unbounded:
+        return None
+    if not math.isfinite(found.floor):
+        return None
+    known = dict(zip(modelled.terms, found.slopes, strict=True))
+    slopes = [
+        models[term].slopes_of_rows(known.get(kinks, np.empty(0)))
+        if term in models
+        else known[term]
+        for term, kinks in zip(problem.terms, terms, strict=True)
+    ]
+    proof = certify(problem, domain, found.point, slopes)
+    floor = found.floor + sum(model.constant for model in models.values())
+    return proof._replace(floor=floor, rounding=max(proof.rounding, found.rounding)).merged(proof)

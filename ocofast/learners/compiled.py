@@ -116,7 +116,9 @@ class CompiledLearner(Learner):
             if not hasattr(type(self), name):
                 vars(self).setdefault(name, value)
         dim, batch = self.domain.dim, checks.batch_size(self._values)
-        self.start = start if start is None else checks.point(self._named(start, "start"), "start", dim)
+        self.start = (
+            start if start is None else checks.point(self._named(start, "start"), "start", dim)
+        )
         size = sum(map(math.prod, layout.shapes(dim).values()))
         checks.fits_in_memory(2 * size, f"the state of {self._title}")
         self._start(
@@ -264,7 +266,10 @@ def rule_class(definition: Definition, layout: Layout, reads: Sequence[str]) -> 
     signature = [
         kinds("domain", kinds.POSITIONAL_OR_KEYWORD),
         kinds("start", kinds.POSITIONAL_OR_KEYWORD, default=None),
-        *(kinds(name, kinds.KEYWORD_ONLY, default=each) for name, each in layout.parameters.items()),
+        *(
+            kinds(name, kinds.KEYWORD_ONLY, default=each)
+            for name, each in layout.parameters.items()
+        ),
     ]
     return definition.make(
         CompiledBandit if bandit else CompiledLearner,
