@@ -1,7 +1,7 @@
 """Follow the leader if you can, hedge if you must: three rules on four sequences.
 
-The sequences are after de Rooij, van Erven, Grünwald and Koolen (2014). Run as a script, this writes
-follow_the_leader.png.
+The sequences are after de Rooij, van Erven, Grünwald and Koolen (2014). Run as a script, this
+writes follow_the_leader.png.
 """
 
 import math

@@ -44,7 +44,7 @@ GAPS = np.array([0] + [1 / 8] * 7)
 class ShiftingLevel:
     """The best arm's mean is 7/8, then 0, and so on, in phases of length 1.6^i."""
 
-    ends = np.cumsum(np.floor(1.6 ** np.arange(60)))
+    ends = np.floor(np.cumsum(1.6 ** np.arange(60)))
 
     def expectation(self, start, shape):
         phases = self.ends.searchsorted(np.arange(start, start + shape[0]), side="right")

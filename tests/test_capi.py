@@ -18,7 +18,7 @@ from catalogue import BANDITS, BATCHES, DOMAINS, LEARNERS, pairs
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ocofast as oco
-from ocofast import capi, reference
+from ocofast import capi, reference, testing
 from ocofast._ffi import functions
 
 EXAMPLES = Path(__file__).parents[1] / "examples" / "extending"
@@ -221,6 +221,30 @@ def test_example_plays(example, library, rng):
     assert learner.rounds == 60
     with pytest.raises(TypeError, match="bandit"):
         example.total_loss(oco.Exp3(10), losses)
+
+
+def test_example_defines_a_rule_and_a_loss(example, rng):
+    if example.__name__ == "from_numba":
+        pytest.skip("Numba's are those of ocofast.jit")
+    from scipy.optimize import least_squares
+
+    x, y = rng.standard_normal((50, 3)), 2 * rng.standard_normal(50)
+    ball, w, velocity = oco.Ball(3, 0.5), np.zeros(3), np.zeros(3)
+    for row, outcome in zip(x, y, strict=True):
+        velocity = 0.5 * velocity + np.clip(row @ w - outcome, -1, 1) * row
+        w = ball.project(w - 0.1 * velocity)
+    batch, losses = pickle.loads(
+        pickle.dumps((example.Momentum(ball, beta=[0.9, 0.5]), example.Huber(x, y)))
+    )
+    oco.run(batch, losses)
+    assert_allclose([batch.weights[1], batch.state["velocity"][1]], [w, velocity], **CLOSE)
+    expected = least_squares(lambda w: x @ w - y, w, loss="huber", ftol=1e-14).cost
+    assert_allclose(oco.best_in_hindsight(oco.Reals(3), losses).loss, expected, rtol=1e-8)
+    testing.check_learner(lambda dim: example.Momentum(oco.Simplex(dim)))
+    with pytest.raises(ValueError, match="Momentum returned the status 1 after round 0"):
+        oco.run(example.Momentum(ball, beta=1), x)
+    with pytest.raises(TypeError, match=r"capsule named 'ocofast\.rule'"):
+        capi.rule(capi.__pyx_capi__["update"], "module.Class")
 
 
 def test_example_raises_what_a_callback_raised(example):

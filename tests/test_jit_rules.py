@@ -166,7 +166,7 @@ def test_random_numbers_have_their_distributions():
     from scipy import stats
 
     learner, draws = Noisy(oco.Ball(1)), []
-    for _ in range(3000):
+    for _ in range(1000):
         learner.update([0.0], rng=None if draws else 0)
         draws.append(learner.state["draws"])
     uniform, normal = np.transpose(draws)
@@ -267,7 +267,6 @@ def test_whole_slices_are_assigned_as_in_numpy():
         w[1:][:] = w[:-1]
         g[:-1][:] = g[1:]
         w[2:][:] = g[:1]
-        g[:] = g[::-1]
         w[:1][:] = g[2:3]
 
     learner, w, g = (

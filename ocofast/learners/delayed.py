@@ -119,7 +119,9 @@ class Delayed(Composite):
 
     def _load(self, state: dict[str, Any]) -> None:
         super()._load(state)
-        known = {k: engine.LOSS_KINDS.index(loaded_kind(kind)) for k, kind in state["kinds"].items()}
+        known = {
+            k: engine.LOSS_KINDS.index(loaded_kind(kind)) for k, kind in state["kinds"].items()
+        }
         for codes in self._codes():  # a compiled loss may have another in this process
             if not np.isin(codes, list(known)).all():
                 raise ValueError("a round in flight has no known kind of loss")

@@ -1,5 +1,6 @@
-/* Project a point, and play a learner, without the GIL. */
+/* Project a point, play a learner, and define a rule and a loss, all without the GIL. */
 #include <ocofast.h>
+#include <math.h>
 #include <string.h>
 
 static int get_doubles(PyObject *array, int axes, int flags, Py_buffer *view) {
@@ -46,6 +47,41 @@ static PyObject *total_loss(PyObject *module, PyObject *arguments) {
     return total;
 }
 
+static Py_ssize_t momentum(Py_ssize_t n, double *w, double *g, double *state,
+                           const double *parameters, Py_ssize_t t, double loss, Py_ssize_t arm,
+                           double probability, void *rng) {
+    double eta = parameters[0], beta = parameters[1];
+    if (beta >= 1) return 1;
+    for (Py_ssize_t i = 0; i < n; i++) {
+        state[i] = beta * state[i] + g[i];
+        w[i] -= eta * state[i];
+    }
+    return 0;
+}
+
+static double huber(double p, double y, double *slope) {
+    *slope = fmax(-1, fmin(p - y, 1));
+    return fabs(*slope) * (fabs(p - y) - fabs(*slope) / 2);
+}
+
+static int add_class(PyObject *module, const char *name, PyObject *made) {
+    int failed = PyModule_AddObjectRef(module, name, made);
+    Py_XDECREF(made);
+    return failed;
+}
+
+static int add_classes(PyObject *module) {
+    PyObject *capi = PyImport_ImportModule("ocofast.capi");
+    int failed = !capi ||
+        add_class(module, "Momentum", PyObject_CallMethod(
+            capi, "rule", "Ns{ss}{sdsd}sO", ocofast_rule_capsule(momentum), "from_c.Momentum",
+            "velocity", "dim", "eta", 0.1, "beta", 0.9, "gradient", Py_True)) ||
+        add_class(module, "Huber", PyObject_CallMethod(
+            capi, "loss", "Ns", ocofast_loss_capsule(huber), "from_c.Huber"));
+    Py_XDECREF(capi);
+    return failed;
+}
+
 static PyMethodDef methods[] = {
     {"project", project, METH_O, "Replace x with the nearest distribution."},
     {"total_loss", total_loss, METH_VARARGS, "Play each row, and return what the learner paid."},
@@ -54,5 +90,7 @@ static PyMethodDef methods[] = {
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "from_c", NULL, -1, methods};
 
 PyMODINIT_FUNC PyInit_from_c(void) {
-    return ocofast_import() ? NULL : PyModule_Create(&definition);
+    PyObject *module = ocofast_import() ? NULL : PyModule_Create(&definition);
+    if (module && add_classes(module)) Py_CLEAR(module);
+    return module;
 }

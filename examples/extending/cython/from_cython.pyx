@@ -1,8 +1,12 @@
 # cython: boundscheck=False, wraparound=False
-"""Project a point, and play a learner, without the GIL."""
+"""Project a point, play a learner, and define a rule and a loss, all without the GIL."""
+
+from libc.math cimport fabs
 
 from ocofast cimport capi
 from ocofast.capi cimport project_simplex
+
+import ocofast.capi
 
 
 def project(double[::1] x):
@@ -32,3 +36,29 @@ def total_loss(learner, const double[:, ::1] losses):
     finally:
         capi.close_handle(handle)
     return total
+
+
+cdef Py_ssize_t momentum(
+    Py_ssize_t n, double* w, double* g, double* state, const double* parameters, Py_ssize_t t,
+    double loss, Py_ssize_t arm, double probability, void* rng,
+) noexcept nogil:
+    cdef double eta = parameters[0], beta = parameters[1]
+    cdef Py_ssize_t i
+    if beta >= 1:
+        return 1
+    for i in range(n):
+        state[i] = beta * state[i] + g[i]
+        w[i] -= eta * state[i]
+    return 0
+
+
+cdef double huber(double p, double y, double* slope) noexcept nogil:
+    slope[0] = max(-1.0, min(p - y, 1.0))
+    return fabs(slope[0]) * (fabs(p - y) - fabs(slope[0]) / 2)
+
+
+Momentum = ocofast.capi.rule(
+    capi.rule_capsule(momentum), "from_cython.Momentum",
+    state={"velocity": "dim"}, parameters={"eta": 0.1, "beta": 0.9}, project=True,
+)
+Huber = ocofast.capi.loss(capi.loss_capsule(huber), "from_cython.Huber")
