@@ -168,7 +168,7 @@ def MyHedge(w, g, sums, squares, eta):
 
 MyHedge(oco.Simplex(10)).update(np.ones(10))
 took = time.process_time() - start
-print("ok   " if took < 2 else "SHORT", f"a process's first rule compiles in {took:.2f} s (target 2 s)")
+print("ok   " if took < 2 else "SHORT", f"a first rule compiles in {took:.2f} s (target 2 s)")
 """
 
 if __name__ == "__main__":
