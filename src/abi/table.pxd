@@ -33,6 +33,10 @@ cdef struct Kernels:
         double* rows, Py_ssize_t row_step,
     ) noexcept nogil
     unsigned long long (*digest)(const double* x, Py_ssize_t rows, Py_ssize_t dim) noexcept nogil
+    void (*mix_rows)(
+        const double* matrix, Py_ssize_t rows, Py_ssize_t stride, const double* weights,
+        Py_ssize_t columns, double* out,
+    ) noexcept nogil
     void (*rescale)(const double* x, double scale, double* out, Py_ssize_t count) noexcept nogil
     void (*observe)(
         Moments* moments, const int* columns, const double* values, Py_ssize_t count

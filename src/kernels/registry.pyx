@@ -26,6 +26,7 @@ from kernels.rules cimport (
     least_squares, mean_leader, mixture, ml_poly, ogd, ons, optimistic_hedge, regret_matching,
     stack, swap_regret, tsallis_inf,
 )
+from kernels.simd.matrices cimport mix_rows
 from kernels.simd.vector cimport LANES
 
 cdef extern from "entry.h":
@@ -109,7 +110,6 @@ cdef Kernels functions = Kernels(
     lanes=LANES, play=play_tile, project=project_rows, minimize=minimize_rows, add_rows=add_rows,
     tangents=write_tangents, draw=draw_index, transpose=transpose_columns, digest=digest_rows,
     play_game=play_game, rescale=rescale, observe=add_to_moments, standardize=standardize,
-    affines=write_affines,
-    compiled_losses=<CompiledLoss*>compiled_losses,
+    affines=write_affines, mix_rows=mix_rows, compiled_losses=<CompiledLoss*>compiled_losses,
 )
 table = PyCapsule_New(&functions, "ocofast.kernels", NULL)
