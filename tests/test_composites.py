@@ -49,6 +49,7 @@ SINGLES = {
     "mean": (lambda: oco.FTL(BALL), "SquaredDistance"),
     "solver": (lambda: oco.FTRL(BALL, exact=True), "Logistic"),
     "function": (lambda: oco.FTRL(BALL, eta=1.0, exact=True), "Function"),
+    "open-box": (lambda: oco.FTRL(oco.Box(0, [np.inf] * DIM), "entropy", 0.1), "SquaredDistance"),
     "projection": (lambda: oco.OGD(DOMAINS["convex_set"](DIM)), "Squared"),
     "python": (lambda: oco.Ensemble([ExponentialWeights(DIM), oco.Hedge(DIM)]), "Squared"),
     "ridges": (lambda: oco.Ensemble(oco.FTRL(REALS, eta=[1, 2], exact=True)), "Squared"),

@@ -30,7 +30,7 @@ def reloaded(learner):
 
 
 @pytest.mark.parametrize("delay", [0, 3])
-def test_regret_matching_is_poold_s_dorm_plus(delay, shared):
+def test_regret_matching_is_dorm_plus(delay, shared):
     data = json.loads((shared / "expected/research/delay_poold.json").read_text())
     found = played(Delayed(oco.RegretMatching(3), delay), data["losses"])
     assert_allclose(found, data[f"DORMPlus_delay{delay}"], atol=1e-12)
@@ -217,7 +217,7 @@ def test_no_delay_is_the_learner_itself(make, rng):
     assert late.bound == prompt.bound >= late.regret
 
 
-def test_an_ensemble_s_bound_rests_on_its_prompt_members(rng):
+def test_the_bound_of_an_ensemble_rests_on_its_prompt_members(rng):
     x = rng.random((50, 3))
     late = Delayed(oco.Hedge(3), 5)
     result = oco.run(oco.Ensemble([late, oco.MLPoly(3)]), x)
@@ -252,6 +252,15 @@ def test_a_delay_is_checked():
     assert_allclose(played(Delayed(oco.Hedge(3), 10**6), np.eye(3)), 1 / 3)
 
 
+@pytest.mark.parametrize(("field", "value"), [("age", -1.0), ("age", 1e300), ("queue", 99.0)])
+def test_a_damaged_queue_is_refused(field, value):
+    """The kernel takes its place in the queue from the age, and indexes by the kind of loss."""
+    saved = Delayed(oco.FTL(BALL), 2).__getstate__()
+    saved["state"]["nodes"][0][field][...] = value
+    with pytest.raises(ValueError, match="damaged"):
+        Delayed.__new__(Delayed).__setstate__(saved)
+
+
 def test_rounds_in_flight_keep_their_labels(rng):
     frame = pd.DataFrame(rng.random((9, 3)), columns=list("abc"))
     learner = Delayed(oco.Hedge(3), 2)
@@ -272,7 +281,7 @@ def test_the_gradient_of_a_function_is_not_aliased():
 
 
 @pytest.mark.parametrize("sleepers", [False, True])
-def test_a_combiner_s_learner_gets_the_regrets_of_the_forecast_issued(sleepers, rng):
+def test_a_learner_in_a_combiner_gets_the_regrets_of_the_forecast_issued(sleepers, rng):
     y = rng.standard_normal(40)
     x = y[:, None] + rng.standard_normal((40, 3)) * [0.5, 1, 2]
     awake = np.c_[np.ones(40), rng.random((40, 2)) > 0.3 * sleepers]

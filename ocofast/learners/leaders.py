@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ocofast._solvers.geometry import origin
 from ocofast._solvers.past import Past
 from ocofast._util import checks
-from ocofast._util.checks import Floats
+from ocofast._util.checks import Floats, PerMember
 from ocofast._util.linalg import norm
 from ocofast.domains import Box, Domain, Reals, Simplex, as_domain
 from ocofast.learners import hedge
@@ -172,7 +172,7 @@ class FTRL(LeaderLearner):
             return self.start
         return np.full(self.domain.dim, float(self.regularizer == "entropy"))
 
-    def _range(self, best: Floats | None = None) -> float:
+    def _range(self, best: Floats | None = None) -> PerMember:
         """`R(best) - R(w_1)`; by default its largest value over the domain."""
         domain, centre = self.domain, self._centre()
         if self.regularizer == "euclidean":
@@ -187,7 +187,7 @@ class FTRL(LeaderLearner):
         highest = np.max([_entropy(end, centre) for end in ends], axis=0)
         if np.isinf(highest).any():
             return math.inf
-        return float(np.sum(highest - _entropy(domain.project(centre / math.e), centre)))
+        return np.sum(highest - _entropy(domain.project(centre / math.e), centre), axis=-1)
 
     def _bound(self, fresh: bool) -> Bound:
         if not fresh:

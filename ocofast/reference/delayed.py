@@ -12,6 +12,8 @@ from ocofast.reference.protocol import Learner
 class Delayed(Learner):
     """Each round joins a queue, with the weights that were played in it."""
 
+    learner: Any
+
     def __init__(self, learner: Any, delay: int) -> None:
         learner, self.queue = copy.deepcopy(learner), list[Any]()
         if isinstance(learner, Delayed):  # delays add up

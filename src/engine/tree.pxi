@@ -168,7 +168,7 @@ cdef class Tree:
             if child is None or child.memory is None:
                 raise TypeError("each child must be an initialized Tree")
             if child.node.rule.traits & ~node.rule.traits & FORECASTS_ONLY:
-                raise TypeError(f"the rule {self.rule!r} needs a point, and {child.rule!r} has none")
+                raise TypeError(f"the rule {self.rule!r} needs points, and {child.rule!r} has none")
             if child.node.members % node.members:
                 raise ValueError("a child needs equally many members for each of its parent's")
             node.children[<Py_ssize_t>k] = &child.node
