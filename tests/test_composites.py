@@ -221,7 +221,7 @@ def test_a_round_that_charges_all_points_alike_does_not_move_the_master(shared, 
     """The default master has no scale, so it would follow whoever rounds lowest."""
     members = [oco.Constant(point) for point in rng.dirichlet(np.ones(7), 9)]
     for learner in (one := oco.Ensemble(members, None, shared), one.repeat(9)):
-        oco.run(learner, np.ones((5, 7)) * rng.random((5, 1)))
+        oco.run(learner, np.ones((70, 7)) * rng.random((70, 1)))
         assert_allclose(learner.master.weights, 1 / 9)
 
 

@@ -11,6 +11,11 @@ cdef enum:
     # Every record begins with these numbers.
     SCALE_AT, AGE_AT, BOUND_SUM_AT
 
+cdef extern from *:
+    # A master charges its members alike if their losses differ by less, relatively. It is tight,
+    # since a large common offset may hide true differences.
+    const double LOSS_TIE "1e-14"
+
 cdef enum LossKind:
     LINEAR, SQUARED, ABSOLUTE, PINBALL, LOGISTIC, HINGE, LOG_WEALTH, SQUARED_DISTANCE
     GIVEN  # y itself: what a bandit is told of its action

@@ -73,6 +73,20 @@ cdef Py_ssize_t play_experts(const Job* job, const Stage* stage, int threads) no
     return status
 
 
+cdef void settle_ties(const Stage* stage, Py_ssize_t rounds) noexcept nogil:
+    """As the rule does, in a round whose losses differ only by rounding."""
+    cdef Py_ssize_t t, k
+    cdef double* losses
+    for t in range(rounds):
+        losses = stage.losses + t * padded(stage.experts)
+        for k in range(1, stage.experts):
+            if fabs(losses[k] - losses[0]) > LOSS_TIE * fabs(losses[0]):
+                break
+        else:
+            for k in range(1, stage.experts):
+                losses[k] = losses[0]
+
+
 cdef Py_ssize_t play_master(const Job* job, const Stage* stage) noexcept nogil:
     """Its weights applied to the experts' predictions give the mixture's."""
     cdef Py_ssize_t row = padded(stage.experts)
@@ -128,6 +142,7 @@ cdef Py_ssize_t play_stage(Job* job, const Stage* stage, int threads) noexcept n
         return status
     status = play_experts(job, stage, threads)
     if status == SUCCEEDED:
+        settle_ties(stage, job.rounds)
         status = play_master(job, stage)
     if status == SUCCEEDED:
         record_mixture(job, stage)

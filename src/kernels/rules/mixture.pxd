@@ -4,7 +4,9 @@
 
 from libc.string cimport memset
 
-from abi.nodes cimport FORECAST, FUNCTION, LAZY, OWN_LOSSES, PACKABLE, SQUARED_DISTANCE, has_master
+from abi.nodes cimport (
+    FORECAST, FUNCTION, LAZY, LOSS_TIE, OWN_LOSSES, PACKABLE, SQUARED_DISTANCE, has_master,
+)
 from kernels.feedback.full cimport linear_loss, loss_at
 from kernels.feedback.play cimport play
 from kernels.formulas.members cimport (
@@ -106,7 +108,7 @@ cdef inline vec teach_master(Pack* pack, const Loss* loss, bits active, bits tie
     cdef vec* losses = expert_row(pack, 0)
     cdef vec first = of_expert(pack, losses, 0)
     cdef Py_ssize_t i
-    tied |= are_alike(pack, losses, 0.1 * TIE)  # tighter, as a large offset may hide differences
+    tied |= are_alike(pack, losses, LOSS_TIE)
     for i in range(master.shape.size if unlikely(any_lane(tied)) else 0):
         losses[i] = choose(tied, first + 0.0 * losses[i], losses[i])
     cdef Loss lesson = linear_loss(master, losses, active, loss.audited, loss.t)
