@@ -21,6 +21,8 @@ from ocofast.learners.ensemble import Ensemble
 from ocofast.learners.experts import BOA, FixedShare, MLPoly, OptimisticHedge, RegretMatching
 from ocofast.learners.hedge import Hedge
 from ocofast.learners.newton import ONS
+from ocofast.learners.optimistic import OptimisticOGD
+from ocofast.learners.pools import Ader, StronglyAdaptive, Sword
 from ocofast.learners.swap_regret import SwapRegret
 
 # These load on first use. Most need the solvers, which take longer to import than all the rest.
@@ -81,6 +83,7 @@ __all__ = [
     "OGD",
     "ONS",
     "AdaGrad",
+    "Ader",
     "Ball",
     "BanditGD",
     "Best",
@@ -101,14 +104,17 @@ __all__ = [
     "MLPoly",
     "NotConverged",
     "OptimisticHedge",
+    "OptimisticOGD",
     "Reals",
     "RegretMatching",
     "Result",
     "SelfPlay",
     "Simplex",
     "Simulation",
+    "StronglyAdaptive",
     "Study",
     "SwapRegret",
+    "Sword",
     "Treeplex",
     "TsallisINF",
     "__version__",

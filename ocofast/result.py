@@ -6,14 +6,19 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ocofast._compiled import engine
+from ocofast._data.labels import by_name
 from ocofast._regret import evidence
 from ocofast._regret.curves import Curve
+from ocofast._regret.sequences import least_switching_loss, sequences_of, total_along
+from ocofast._regret.windows import Interval, worst_windows
 from ocofast._solvers.problem import Unsolved
+from ocofast._util import checks
 from ocofast._util.checks import Floats, PerMember, Recorded
 from ocofast._util.summary import by_member, figure, settings, summary
-from ocofast.domains import Domain, Reals
+from ocofast.domains import Domain, Reals, Simplex
 from ocofast.hindsight import (
     Best,
     Optima,
@@ -25,6 +30,8 @@ from ocofast.hindsight import (
 from ocofast.learners.base import Bound, Learner
 from ocofast.losses import Adversary, DataLosses, Evaluations, Function, Linear, Losses
 
+NO_DATA = "a copy or a pickle of a result leaves the data behind: ask the original"
+
 
 def _read_only(values: Any) -> Any:
     """What the regret and the bound are worked out from must not be edited."""
@@ -34,44 +41,59 @@ def _read_only(values: Any) -> Any:
 
 
 class History:
-    """What is left of the data after a run, to find the best point from.
+    """What is left of the data after a run, to judge it by.
 
-    Linear losses leave their sums. Others are read again, once they prove unchanged.
+    Linear losses leave their sums, which settle the best point. For all else the data is read
+    again, once it proves unchanged.
     """
 
     linear = True
+    is_copy = False
     why_not = (
-        "the best point needs a second look at losses that are not linear, but they came from "
-        "an iterator, which is spent: pass one sequence, memory-mapped if it is large"
+        "this needs a second look at the losses, but they came from an iterator, which is spent: "
+        "pass one sequence, memory-mapped if it is large"
     )
     stray: str | None = None  # how a user's learner left its domain
     last_points: Floats | None = None  # of each member, on a ConvexSet
+    replies: list[Floats] | None = None  # of an Adversary, if they were kept
     _losses: Losses | None = None
 
     def __init__(self, domain: Domain, totals: engine.Totals, streamed: bool) -> None:
         self.domain, self.totals, self._streamed = domain, totals, streamed
 
     def add(self, losses: Losses, learner: Learner, evaluations: Evaluations | None) -> None:
-        if not isinstance(losses, Linear | Adversary):
-            self.linear, self._losses = False, None if self._streamed else losses
-            self._blocks, self._evaluations = learner._block_sizes(), evaluations
+        self.linear &= isinstance(losses, Linear | Adversary)
+        if not self._streamed:
+            self._losses, self._evaluations = losses, evaluations
+            self._blocks = learner._block_sizes()
 
     def losses(self) -> Losses:
         if self._losses is None:
             raise ValueError(self.why_not)
+        if isinstance(self._losses, Adversary):
+            if self.replies is None:
+                raise ValueError('an Adversary\'s losses are kept only with record="weights"')
+            return Linear(np.concatenate(self.replies or [np.empty((0, self.domain.dim))], axis=-2))
         if isinstance(self._losses, DataLosses):
-            again = engine.Totals(1, self.domain.dim)
-            for _, block in self._blocks(self._losses):
-                again.observe(block)
-            unchanged = again.digest == self.totals.digest
+            unchanged = self._matches(self._losses)
         else:
             unchanged = self._evaluations is not None and self._evaluations.still_hold()
         if not unchanged:
             raise ValueError(
-                "the losses' data has changed since the run, so the best point can no longer "
-                "be found: read result.regret before you overwrite it"
+                "the losses' data has changed since the run, so it can no longer be judged: "
+                "read the regret before you overwrite the data"
             )
         return self._losses
+
+    def _matches(self, losses: DataLosses) -> bool:
+        again, sizes = engine.Totals(1, self.domain.dim), 0.0
+        for _, block in self._blocks(losses):
+            again.observe(block)
+            if self.linear and isinstance(block.x, np.ndarray):  # a run may add in another order
+                sizes += np.einsum("...ti->...i", np.abs(block.x))
+        with np.errstate(invalid="ignore", over="ignore"):
+            errors = np.abs(again.column_sums - self.totals.column_sums)
+        return again.digest == self.totals.digest and bool((errors <= 4e-15 * sizes).all())
 
     def best(self, rounds: int) -> Optima:
         """For all the rounds: one point, or one for each sequence of linear losses."""
@@ -196,6 +218,83 @@ class Result:
         self._require_inside()
         return self.total_loss - self._proven_best().loss
 
+    def regret_against(self, points: ArrayLike) -> PerMember:
+        """`total_loss` less the summed loss of one point, or of one point a round: dynamic regret.
+
+        The points need not lie in the domain. A batch also takes B x rounds x dim.
+
+        >>> from ocofast import Hedge, run
+        >>> result = run(Hedge(2, eta=math.log(3)), [[0.0, 1.0], [1.0, 0.0]])
+        >>> result.regret_against([1, 0]), result.regret_against([[1, 0], [0, 1]])
+        (0.25, 1.25)
+        """
+        history, dim = self._history, self._history.domain.dim
+        if history.is_copy:
+            raise ValueError(history.why_not)
+        table = checks.real_array(by_name(points, self.names, "points")[1], "points")
+        shapes: list[tuple[int, ...]] = [(dim,), (self.rounds, dim)]
+        shapes += [(self._batch, self.rounds, dim)] if self._batch else []
+        if dim == 1 and table.shape in ((), (self.rounds,)):
+            table = table[..., None]
+        if table.shape not in shapes:
+            wanted = " or ".join(map(str, shapes))
+            raise ValueError(f"points must have shape {wanted}, not {table.shape}")
+        with np.errstate(over="ignore", invalid="ignore"):
+            if table.ndim > 1:
+                total = total_along(history.losses(), table if table.ndim == 3 else table[None])
+            elif history.linear:
+                total = history.totals.column_sums @ checks.point(table, "points", dim)
+            else:
+                total = np.array([history.losses().total(checks.point(table, "points", dim))])
+        if not np.isfinite(total).all():
+            raise ValueError("the summed loss of points is not finite")
+        return self.total_loss - self._for_each_member(total)
+
+    def interval_regret(self, length: int) -> Interval:
+        """The greatest regret in any `length` rounds in a row, against their own best point.
+
+        It has the fields `regret` and `start`, which counts from 0.
+
+        >>> from ocofast import Constant, run
+        >>> run(Constant([1.0, 0.0]), [[0, 1], [1, 0], [1, 0], [0, 1]]).interval_regret(2)
+        Interval(regret=2.0, start=1)
+        """
+        if (length := checks.count(length, "length")) > self.rounds:
+            raise ValueError(f"length must be at most the {self.rounds} rounds, not {length}")
+        self._require_inside()
+        losses = self._history.losses()
+        if self.losses is None:
+            raise ValueError('windows need the loss of each round: do not run with record="totals"')
+        paid = np.atleast_2d(self.losses)
+        if not (abs(paid.sum(axis=1) - self.total_loss) <= 1e-12 * abs(paid).sum(axis=1)).all():
+            raise ValueError("result.losses has been edited, so it no longer sums to total_loss")
+        worst = worst_windows(self._history.domain, losses, paid, length)
+        return Interval(*map(self._shown, worst))
+
+    def switching_regret(self, switches: int) -> PerMember:
+        """The regret against the best sequence of experts that changes at most so many times.
+
+        It needs linear losses on a simplex, and takes time rounds x switches x experts.
+
+        >>> from ocofast import Constant, run
+        >>> result = run(Constant([1.0, 0.0]), [[0, 1], [1, 0], [1, 0], [0, 1]])
+        >>> [result.switching_regret(switches) for switches in range(3)]
+        [0.0, 1.0, 2.0]
+        """
+        switches, domain = checks.count(switches, "switches", least=0), self._history.domain
+        self._require_inside()
+        losses = self._history.losses()
+        if not (isinstance(losses, Linear) and isinstance(domain, Simplex)):
+            raise ValueError(
+                "switching_regret needs linear losses on a Simplex, not "
+                f"{type(losses).__name__} on {domain!r}: regret_against takes any points"
+            )
+        least = [
+            least_switching_loss(rows, self.rounds, domain.dim, switches)
+            for rows in sequences_of(losses)
+        ]
+        return self.total_loss - self._for_each_member(domain.radius * np.array(least))
+
     @cached_property
     def regret_curve(self) -> Recorded:
         """The regret of each prefix whose length is in `checkpoints`, against its own best."""
@@ -251,7 +350,8 @@ class Result:
             _read_only(values)
         vars(self).update(state, _curve=None, _bound=None)
         self._history = History(Reals(1), engine.Totals(1, 1), streamed=True)
-        self._history.linear, self._history.why_not = False, state.get("_why_not", "")
+        self._history.linear, self._history.is_copy = False, True
+        self._history.why_not = state.get("_why_not", NO_DATA)
         self._history.stray = state.get("_stray")
 
     def __repr__(self) -> str:

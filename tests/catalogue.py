@@ -55,6 +55,12 @@ LEARNERS = {
     "OGD": (lambda lib, d: lib.OGD(d), BOUNDED),
     "OGD-fixed": (lambda lib, d: lib.OGD(d, eta=0.05, start=ramp(d.dim)), ANY),
     "OGD-decay": (lambda lib, d: lib.OGD(d, eta=0.3, decay=0.6), ANY),
+    "OptimisticOGD": (lambda lib, d: lib.OptimisticOGD(d), BOUNDED),
+    "OptimisticOGD-fixed": (lambda lib, d: lib.OptimisticOGD(d, 0.05, ramp(d.dim)), ANY),
+    "Ader": (lambda lib, d: lib.Ader(d), ("simplex", "ball", "box", "convex_set")),
+    "Ader-horizon": (lambda lib, d: lib.Ader(d, horizon=20), ("l1_ball",)),
+    "Sword": (lambda lib, d: lib.Sword(d), ("simplex", "ball")),
+    "StronglyAdaptive": (lambda lib, d: lib.StronglyAdaptive(lib.OGD(d)), ("simplex", "ball")),
     "FTL": (lambda lib, d: lib.FTL(d), BOUNDED[:-1]),
     "FTRL": (lambda lib, d: lib.FTRL(d), ANY),
     "FTRL-fixed": (lambda lib, d: lib.FTRL(d, eta=0.05), ANY),
@@ -105,6 +111,7 @@ LEARNERS = {
 # These play alike in any unit.
 SCALE_FREE = ["Hedge", "Hedge-prior", "OGD", "FTL", "FTRL", "FTRL-entropy", "MLPoly", "BOA", "ONS"]
 SCALE_FREE += [name for name in LEARNERS if name.startswith(("RegretMatching", "CFR"))]
+SCALE_FREE += ["OptimisticOGD", "Ader", "Sword", "StronglyAdaptive"]
 
 WIDE = (-40.0, 40.0)
 PROBED = ("simplex", "ball", "l1_ball", "box")
@@ -134,6 +141,7 @@ BATCHES = {
     "FixedShare": (lambda d, rate: oco.FixedShare(d.dim, 0.5, rate * (rate > 0.01)), SIMPLEX),
     "OptimisticHedge": (lambda d, rate: oco.OptimisticHedge(d.dim, rate), SIMPLEX),
     "SwapRegret": (lambda d, rate: oco.SwapRegret(oco.Hedge(d.dim, rate)), SIMPLEX),
+    "OptimisticOGD": (lambda d, rate: oco.OptimisticOGD(d, rate), ("simplex", "ball")),
     "ONS": (lambda d, rate: oco.ONS(d, rate), ("ball",)),
     "FTRLProximal": (lambda d, rate: oco.FTRLProximal(d.dim, l1=rate), REALS),
     "AdaGrad": (lambda d, rate: oco.AdaGrad(d, eps=rate), ("box", "reals")),

@@ -16,7 +16,7 @@ from ocofast._util.progress import progress_bar
 from ocofast.domains import Simplex
 from ocofast.learners.base import Learner
 from ocofast.learners.custom import AnyLearner, as_learner
-from ocofast.losses import Evaluations, Function, Losses, as_losses, is_stream
+from ocofast.losses import Adversary, Evaluations, Function, Losses, as_losses, is_stream
 from ocofast.result import History, Result
 
 RECORDS = ("totals", "losses", "weights")
@@ -95,6 +95,9 @@ def _play(
         run.listeners = (curve.extend,)
     if advance:
         run.listeners += (lambda block, _: advance(block.rounds),)
+    if run.record == "weights" and not streamed and isinstance(chunks[0], Adversary):
+        replies = history.replies = []
+        run.listeners += (lambda block, _: replies.append(block.x),)
 
     recordings = []
     for chunk in chunks:
@@ -113,7 +116,10 @@ def _play(
     history.stray = learner._straying()
     bound = None if run.rngs else learner._bound(fresh)
     learner._keep_names(names)
-    return Result(learner, run.rounds, _joined(recordings), history, bound, curve)
+    recorded = _joined(recordings)
+    if "master_weights" in recorded:
+        recorded["master_weights"] = recorded["master_weights"][..., : learner._pool_size()]
+    return Result(learner, run.rounds, recorded, history, bound, curve)
 
 
 def _joined(recordings: list[engine.Recording]) -> dict[str, Floats]:

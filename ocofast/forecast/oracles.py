@@ -10,6 +10,7 @@ from ocofast import losses
 from ocofast._data.dates import require_time_order
 from ocofast._data.labels import labelled
 from ocofast._data.tables import vertices
+from ocofast._regret.sequences import best_switching_path
 from ocofast._util import checks
 from ocofast._util.checks import Floats
 from ocofast._util.summary import figure
@@ -105,33 +106,11 @@ def best_fixed(x: Floats, y: Floats, kind: str, loss: Loss) -> Oracle:
 def _best_path(x: Floats, y: Floats, loss: Loss, switches: int) -> tuple[float, Any]:
     """The mean loss and the experts of the best sequence, by dynamic programming."""
     table = np.where(np.isnan(x), np.inf, loss.of(x, y))
-    path = table.argmin(axis=1)
+    path = best_switching_path(table, switches)
     with np.errstate(over="ignore"):
-        if np.count_nonzero(np.diff(path)) > switches:
-            path = _limited_path(table, switches)
         mean_loss = float(table[np.arange(len(y)), path].mean())
     if np.isinf(mean_loss):
         raise ValueError(
             f"with switches={switches}, every sequence of experts meets a NaN forecast or overflows"
         )
     return mean_loss, path
-
-
-def _limited_path(table: Floats, switches: int) -> Any:
-    count, n = table.shape
-    checks.fits_in_memory(count * switches * (n + 8) // 8, f"the search with switches={switches}")
-    totals = np.zeros((switches + 1, n))  # with at most m switches, ending on expert k
-    switched = np.zeros((count, switches + 1, n), bool)
-    leaders = np.empty((count, switches), np.intp)
-    for t, row in enumerate(table):
-        leaders[t], least = totals[:-1].argmin(axis=1), totals[:-1].min(axis=1, keepdims=True)
-        np.less(least, totals[1:], out=switched[t, 1:])
-        np.minimum(least, totals[1:], out=totals[1:])
-        totals += row
-    path, expert = np.empty(count, np.intp), totals[-1].argmin()
-    for t in reversed(range(count)):
-        path[t] = expert
-        if switched[t, switches, expert]:
-            switches -= 1
-            expert = leaders[t, switches]
-    return path

@@ -175,27 +175,27 @@ class Learner(engine.Program):
             is_in_order = gradient._names is None or gradient._names == self._names
             if is_in_order and gradient._step(self):
                 return
-        if isinstance(gradient, Losses):
-            loss = as_losses(gradient, self.domain.dim)
-            if len(loss) != 1:
-                raise ValueError(f"update takes one round, not {len(loss)}: use run for more")
-        else:
-            loss = self._as_linear(gradient)
-        self._change(self._play_round, loss)
+        self._change(self._play_round, self._as_round(gradient))
 
-    def _as_linear(self, gradient: Any) -> Linear:
-        dim, values = self.domain.dim, tables.as_table(gradient, "gradient")
+    def _as_round(self, gradient: Any) -> Losses:
+        if not isinstance(gradient, Losses):
+            return self._as_linear(gradient, "gradient")
+        loss = as_losses(gradient, self.domain.dim)
+        if len(loss) != 1:
+            raise ValueError(f"update takes one round, not {len(loss)}: use run for more")
+        return loss
+
+    def _as_linear(self, gradient: Any, name: str) -> Linear:
+        dim, values = self.domain.dim, tables.as_table(gradient, name)
         if csr.is_sparse(values) and values.shape == (1, dim):
             return Linear(values)
         each_its_own = values.shape == (self._batch, dim)
         if each_its_own or values.shape == (dim,) or (values.shape, dim) == ((), 1):
-            loss = Linear(
-                checks.real_array(values, "gradient")[:, None] if each_its_own else values
-            )
+            loss = Linear(checks.real_array(values, name)[:, None] if each_its_own else values)
             loss._names = names_of(values) or names_of(gradient)
             return loss
         shapes = f"({dim},)" + (f" or ({self._batch}, {dim})" if self._batch else "")
-        raise ValueError(f"gradient must have shape {shapes}, not {values.shape}")
+        raise ValueError(f"{name} must have shape {shapes}, not {values.shape}")
 
     def _play_round(self, loss: Losses) -> None:
         loss = loss._matched(self._names, "gradient")
@@ -305,6 +305,10 @@ class Learner(engine.Program):
         """
         return None
 
+    def _pool_size(self) -> int | None:
+        """How many of its master's experts have joined, if they come one by one."""
+        return None
+
     def _keep_names(self, names: Names | None) -> None:
         self._names = names
 
@@ -369,7 +373,7 @@ class Learner(engine.Program):
                 "format": FORMAT_VERSION,
                 "parameters": self._parameters(),
                 "copies": self._copies,
-                "rounds": self.rounds,
+                "rounds": self._tree["age"].copy() if self._batch else self.rounds,
                 "names": self._names,
                 "state": self._state(),
             }
@@ -382,7 +386,7 @@ class Learner(engine.Program):
                 self._copies = checks.count(saved["copies"], "copies")
             type(self).__init__(self, **saved["parameters"])
             self._load(self._upgraded(saved["state"]) if saved["format"] == 1 else saved["state"])
-            self._tree["age"][...] = checks.count(saved["rounds"], "rounds", least=0)
+            load_ages(self._tree, saved["rounds"])
             if (names := saved["names"]) is not None and len(names) != self.domain.dim:
                 raise ValueError(f"{len(names)} names for {self.domain.dim} coordinates")
             self._names = names and as_names(names)
@@ -390,6 +394,16 @@ class Learner(engine.Program):
 
 def saved_fields(tree: engine.Tree) -> dict[str, Any]:
     return {name: tree[name].copy() for name in tree.names}
+
+
+def load_ages(tree: engine.Tree, rounds: Any) -> None:
+    """One number for all members, or one each. A queue is indexed by them."""
+    if not isinstance(rounds, np.ndarray):
+        rounds = np.full(tree.members, checks.count(rounds, "rounds", least=0))
+    ages = saved_array(rounds, "rounds", (tree.members,))
+    if not np.all((ages >= 0) & (ages < 2**53) & (ages % 1 == 0)):
+        raise ValueError(f"{ages} are no numbers of rounds")
+    tree["age"][...] = ages
 
 
 def load_fields(tree: engine.Tree, state: dict[str, Any]) -> None:

@@ -3,13 +3,10 @@
 from collections.abc import Callable
 from typing import Any, Self
 
-import numpy as np
-
 from ocofast._compiled import engine
 from ocofast._util.checks import Floats
-from ocofast._util.saving import saved_array
 from ocofast._util.summary import call_text
-from ocofast.learners.base import Learner, load_fields, saved_fields
+from ocofast.learners.base import Learner, load_ages, load_fields, saved_fields
 from ocofast.learners.custom import as_given
 
 MAX_DEPTH = 100  # pickle and deepcopy recurse, and would run out of stack not far beyond
@@ -85,10 +82,7 @@ class Composite(Learner):
 
     def _load(self, state: dict[str, Any]) -> None:
         for tree, fields in zip(self._own_trees(), map(dict, state["nodes"]), strict=True):
-            ages = saved_array(fields.pop("age"), "age", (tree.members,))
-            if not np.all((ages >= 0) & (ages < 2**53)):  # a queue is indexed by them
-                raise ValueError(f"{ages} are no numbers of rounds")
-            tree["age"][...] = ages
+            load_ages(tree, fields.pop("age"))
             load_fields(tree, fields)
 
 

@@ -71,6 +71,10 @@ class PythonRule:
         point = self._points[member] = self._point(learner, f" after round {t}")
         return point, 0.0
 
+    def restart(self, member: int, source: int) -> None:
+        self.learners[member] = _copy_of(self.learners[source])
+        self._points[member] = self._points[source]
+
     def straying(self) -> str | None:
         """How a point that was played lay outside the domain, if one did."""
         unchecked, self._unchecked = self._unchecked, []
@@ -88,10 +92,11 @@ class PythonRule:
         self._unchecked, self._straying = [], ""
 
     def checkpoint(self) -> Callable[[], None]:
-        restorers, points = list(map(_restorer, self.learners)), list(self._points)
+        learners, points = list(self.learners), list(self._points)
+        restorers = list(map(_restorer, learners))
 
         def restore() -> None:
-            self._points = points
+            self.learners[:], self._points = learners, points
             for restorer in restorers:
                 restorer()
 

@@ -103,6 +103,9 @@ class Delayed(Composite):
     def _refusal(self, t: int) -> str:
         return self.learner._refusal(t)
 
+    def _pool_size(self) -> int | None:
+        return self.learner._pool_size()
+
     def _bound(self, fresh: bool) -> Bound:
         return None if self.delay else self.learner._bound(fresh)
 
@@ -129,7 +132,8 @@ class Delayed(Composite):
 
 
 def _has_master(tree: engine.Tree) -> bool:
-    return len(tree.children) > 1
+    """A pool's members come and go, so it counts as one learner."""
+    return tree.rule in ("mixture", "shared_gradient")
 
 
 def _players(tree: engine.Tree) -> list[engine.Tree]:

@@ -186,6 +186,11 @@ class SolverRule:
         self.leaders[member], term = moved
         return np.ascontiguousarray(self.leaders[member].point), term
 
+    def restart(self, member: int, source: int) -> None:
+        """The source has not played, so it still awaits rounds that are over."""
+        awaited = min((each.awaited for each in self.leaders), key=lambda left: sum(map(len, left)))
+        self.leaders[member] = replace(self.leaders[source], awaited=awaited)
+
     def checkpoint(self) -> Callable[[], None]:
         leaders = list(self.leaders)
         return lambda: setattr(self, "leaders", leaders)

@@ -14,6 +14,7 @@ from ocofast.reference.convex import FTL, FTRL, OGD
 from ocofast.reference.coordinates import AdaGrad, CoinBetting, FTRLProximal
 from ocofast.reference.delayed import Delayed
 from ocofast.reference.domains import Ball, Box, ConvexSet, L1Ball, Reals, Simplex, Treeplex
+from ocofast.reference.drift import Ader, OptimisticOGD, StronglyAdaptive, Sword
 from ocofast.reference.experts import (
     BOA,
     FixedShare,
@@ -35,6 +36,7 @@ __all__ = [
     "OGD",
     "ONS",
     "AdaGrad",
+    "Ader",
     "Ball",
     "BanditGD",
     "Box",
@@ -51,10 +53,13 @@ __all__ = [
     "Learner",
     "MLPoly",
     "OptimisticHedge",
+    "OptimisticOGD",
     "Reals",
     "RegretMatching",
     "Simplex",
+    "StronglyAdaptive",
     "SwapRegret",
+    "Sword",
     "Treeplex",
     "TsallisINF",
     "losses",

@@ -70,6 +70,7 @@ cdef enum Trait:
     FORECASTS_ONLY = 128  # it has no point
     RING = 256  # a round writes one row of its last field, at its age, and checks what it writes
     OWN_LOSSES = 512  # it mixes members that play as they would alone, by a master on their losses
+    RESTARTS = 4096  # a round may overwrite all the state of its children
 
 cdef struct Field:
     # A piece of state, as a rule declares it.
@@ -118,6 +119,11 @@ cdef struct CompiledRule:
     Py_ssize_t parameter_count
     bint projects
 
+# It gives a member the state of another. If it fails, it writes NaN to the point.
+ctypedef void (*ForeignRestart)(
+    void* context, Py_ssize_t member, Py_ssize_t source, double* point
+) noexcept nogil
+
 cdef struct Node:
     # The state of each member is one record of doubles: its numbers, and then its arrays.
     const RuleInfo* rule
@@ -138,6 +144,7 @@ cdef struct Node:
     bint thresholds  # each round projects onto a simplex
     bint packable, calls_python  # of the whole tree from here down
     ForeignStep foreign
+    ForeignRestart restart  # if foreign state lies outside the records
     void* context
     CompiledRule compiled
 

@@ -22,6 +22,7 @@ cdef class Callback:
     """A function on points of some dimension."""
 
     cdef object function
+    cdef object restart  # of a rule
     cdef Py_ssize_t dim
 
     def __init__(self, function, Py_ssize_t dim):
@@ -76,3 +77,16 @@ cdef double call_rule(
         except BaseException as caught:
             error = caught
     return fail(error, point)
+
+
+cdef void call_restart(
+    void* context, Py_ssize_t member, Py_ssize_t source, double* point
+) noexcept with gil:
+    error = None
+    if not PyErr_Occurred():
+        try:
+            (<Callback>context).restart(member, source)
+            return
+        except BaseException as caught:
+            error = caught
+    fail(error, point)

@@ -186,7 +186,7 @@ cdef class Program(Guard):
         """
         if self.has_foreign_state or self.root.rule.traits & FORECASTS_ONLY:
             return 0
-        return self.play_round(job) if save_records(self.journal, self.root) else OUT_OF_MEMORY
+        return self.play_round(job) if save_records(self.journal, self.root, 1) else OUT_OF_MEMORY
 
     @cython.final
     cdef inline Py_ssize_t settle(self, Py_ssize_t status) noexcept nogil:

@@ -1,5 +1,9 @@
 # What a run keeps of the data itself: its column sums, or else a checksum.
 
+cdef enum:
+    STRETCH = 1024  # entries
+    STRETCHES = 16
+
 cdef struct DataSums:
     double* sums  # sequences x (sums, residues) x padded dim
     Py_ssize_t sequences
@@ -10,6 +14,17 @@ cdef void add_digest(const Job* job, unsigned long long of_x, DataSums* data) no
     data.digest = 31 * data.digest + of_x
     if job.y.data:
         data.digest = 31 * data.digest + kernels.digest(job.y.data, 1, job.rounds)
+
+
+cdef unsigned long long digest_sample(const double* x, Py_ssize_t entries) noexcept nogil:
+    """Column sums miss a change in the rows' order, and a second whole pass would slow a run."""
+    cdef unsigned long long digest = 0
+    cdef Py_ssize_t k, spacing = (entries - STRETCH) // (STRETCHES - 1)
+    if entries <= STRETCHES * STRETCH:
+        return kernels.digest(x, 1, entries) if entries else 0
+    for k in range(STRETCHES):
+        digest = 31 * digest + kernels.digest(x + k * spacing, 1, STRETCH)
+    return digest
 
 
 cdef void sum_sparse(const Job* job, Py_ssize_t dim, DataSums* data) noexcept nogil:

@@ -39,6 +39,8 @@ cdef class Totals:
                 raise ValueError("losses must be all shared or all one sequence for each member")
             self.sums = zeros(sequences, 2 * padded(self.dim))
             self.data.sums, self.data.sequences = data_of(self.sums), sequences
+        if job.loss == LINEAR and job.x.data:
+            add_digest(job, digest_sample(job.x.data, job.rounds * self.dim), &self.data)
         return &self.data
 
     cdef bint add(self, const Total* parts) noexcept:
@@ -82,7 +84,7 @@ cdef class Totals:
 
     @property
     def digest(self):
-        """A checksum of the losses that are not linear."""
+        """A checksum of the data: of a sample, if the losses are linear."""
         return self.data.digest
 
 

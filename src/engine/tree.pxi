@@ -161,6 +161,7 @@ cdef class Tree:
         if foreign is not None:
             self.callback = Callback(foreign.step, node.domain.dim)
             node.foreign, node.context = call_rule, <void*>self.callback
+            self.callback.restart, node.restart = foreign.restart, call_restart
         if node.child_count:
             self.child_addresses = blank(node.child_count, cnp.NPY_UINTP)
             node.children = <Node**>data_of(self.child_addresses)
@@ -182,9 +183,13 @@ cdef class Tree:
         """Make the state before the first round."""
         for name in self.places:
             self.fill(name, self.first_values[name])
-        cdef Job job = plain_job(&self.node)
-        if not succeeded(play_members(&job, NULL, NULL, 1)):
+        if not self.decide():
             raise ValueError("the learner's first point overflows: check its parameters")
+
+    def decide(self):
+        """Set the point from the rest of the state. Returns whether all is finite."""
+        cdef Job job = plain_job(&self.node)
+        return succeeded(play_members(&job, NULL, NULL, 1))
 
     def begin_again(self):
         self.memory[...] = 0
@@ -330,7 +335,7 @@ cdef class Tree:
                 journal.on_failure(self.foreign.checkpoint())
             self.saved_in = journal.change
         for child in self.children:
-            (<Tree>child).save(journal, rounds)
+            (<Tree>child).save(journal, rounds_below(&self.node, rounds))
 
     cdef int save_columns(self, Journal journal, const int* columns, Py_ssize_t count) except -1:
         """The numbers and these coordinates, or all of it if that is hardly more."""
@@ -378,6 +383,11 @@ cdef inline bint is_long_ring(const Node* node, Py_ssize_t rounds) noexcept nogi
     return node.rule.traits & RING and rounds < ring_of(node).rows // 2
 
 
+cdef inline Py_ssize_t rounds_below(const Node* node, Py_ssize_t rounds) noexcept nogil:
+    """For how many its children must be saved."""
+    return PY_SSIZE_T_MAX if node.rule.traits & RESTARTS else rounds
+
+
 cdef bint save_ring(Journal journal, const Node* node, Py_ssize_t rounds) noexcept nogil:
     """What so many rounds can change. Returns False if there is no memory."""
     cdef const Place* ring = ring_of(node)
@@ -394,13 +404,13 @@ cdef bint save_ring(Journal journal, const Node* node, Py_ssize_t rounds) noexce
     return saved
 
 
-cdef bint save_records(Journal journal, const Node* node) noexcept nogil:
-    """For one round of a tree without foreign state. Returns False if there is no memory."""
+cdef bint save_records(Journal journal, const Node* node, Py_ssize_t rounds) noexcept nogil:
+    """For a tree without foreign state. Returns False if there is no memory."""
     for k in range(node.child_count):
-        if not save_records(journal, node.children[k]):
+        if not save_records(journal, node.children[k], rounds_below(node, rounds)):
             return False
-    if is_long_ring(node, 1):
-        return save_ring(journal, node, 1)
+    if is_long_ring(node, rounds):
+        return save_ring(journal, node, rounds)
     return journal.save(node.records, node.members * node.record_size)
 
 

@@ -21,10 +21,10 @@ from kernels.passes.tables cimport (
 )
 from kernels.rule cimport Rule
 from kernels.rules cimport (
-    adagrad, adahedge, bandit_gd, boa, box_entropy, cfr, coin_betting, compiled, constant,
-    correction, delay, discount, exp3, fixed_share, foreign, ftl, ftrl, ftrl_proximal, hedge,
-    least_squares, mean_leader, mixture, ml_poly, ogd, ons, optimistic_hedge, regret_matching,
-    stack, swap_regret, tsallis_inf,
+    ada_normal_hedge, adagrad, adahedge, ader, bandit_gd, boa, box_entropy, cfr, coin_betting,
+    compiled, constant, correction, delay, discount, exp3, fixed_share, foreign, ftl, ftrl,
+    ftrl_proximal, hedge, least_squares, mean_leader, mixture, ml_poly, ogd, ons, optimistic_hedge,
+    optimistic_ogd, regret_matching, stack, strongly_adaptive, swap_regret, tsallis_inf,
 )
 from kernels.simd.matrices cimport mix_rows
 from kernels.simd.vector cimport LANES
@@ -62,11 +62,13 @@ cdef int add_domain(str name, void (*describe)(Geometry*) noexcept nogil) except
     DOMAINS[name] = <size_t>geometry
 
 
+add_rule("ada_normal_hedge", ada_normal_hedge.describe)
 add_rule("adagrad", adagrad.describe)
 add_rule("adahedge", adahedge.describe)
 add_rule("adaptive_box_entropy", box_entropy.describe_adaptive)
 add_rule("adaptive_ftrl", ftrl.describe_adaptive)
 add_rule("adaptive_ogd", ogd.describe_adaptive)
+add_rule("ader", ader.describe)
 add_rule("bandit_gd", bandit_gd.describe)
 add_rule("boa", boa.describe)
 add_rule("box_entropy", box_entropy.describe)
@@ -91,10 +93,12 @@ add_rule("ml_poly", ml_poly.describe)
 add_rule("ogd", ogd.describe)
 add_rule("ons", ons.describe)
 add_rule("optimistic_hedge", optimistic_hedge.describe)
+add_rule("optimistic_ogd", optimistic_ogd.describe)
 add_rule("regret_matching", regret_matching.describe)
 add_rule("shared_gradient", mixture.describe_shared_gradient)
 add_rule("simplex_entropy", hedge.describe_as_leader)
 add_rule("stack", stack.describe)
+add_rule("strongly_adaptive", strongly_adaptive.describe)
 add_rule("swap_regret", swap_regret.describe)
 add_rule("tsallis_inf", tsallis_inf.describe)
 

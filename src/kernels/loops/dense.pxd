@@ -13,7 +13,7 @@ from kernels.loops.records cimport (
     add_loss, loss_of, read_numbers, write_mean_loss, write_numbers, write_point,
 )
 from kernels.loops.tile cimport Player, Tile
-from kernels.rule cimport Learn, Loss, Outcome, Pack, Round, update_point
+from kernels.rule cimport Learn, Loss, Outcome, Pack, Round, innermost, update_point
 from kernels.simd.elementary cimport any_not_finite
 from kernels.simd.layout cimport Row, Shape, copy_row, fixed, shape_of
 from kernels.simd.rows cimport read_row
@@ -52,9 +52,10 @@ cdef inline vec play_any(
 
 
 cdef inline void write_master_weights(const Job* job, Pack* pack, Py_ssize_t t) noexcept nogil:
-    cdef Pack* master = master_of(pack)
+    cdef Pack* master = master_of(innermost(pack))
+    cdef Shape shape = shape_of(master.domain.dim, master.shape.packed)  # a pool's may be shorter
     update_point(master)
-    write_point(master.shape, job.master_weights, pack, t, master.point, master.scale)
+    write_point(shape, job.master_weights, pack, t, master.point, master.scale)
 
 
 cdef inline vec play_plain(

@@ -1,0 +1,231 @@
+"""Masters over pools of learners, for worlds that change."""
+
+import math
+import sys
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ocofast._compiled import engine
+from ocofast._util import checks
+from ocofast._util.saving import loading
+from ocofast.domains import Domain, as_domain
+from ocofast.learners.base import (
+    FORMAT_VERSION,
+    Bound,
+    Learner,
+    load_fields,
+    members_that_fit,
+    saved_fields,
+)
+from ocofast.learners.composite import Composite
+from ocofast.learners.custom import AnyLearner, as_learner
+from ocofast.learners.descent import OGD
+from ocofast.learners.hedge import unit_simplex
+from ocofast.learners.optimistic import OptimisticOGD
+from ocofast.losses import Function
+
+SMALLER_STEPS = 3  # than OGD's own. They pay where noise outweighs the drift
+MOST_STEPS = 24  # enough for 4^20 rounds
+SHORTEST_INTERVAL = 16
+MOST_COPIES = 32  # enough for 2^35 rounds
+
+
+class Pool(Learner):
+    """A master over members that join as the rounds go by."""
+
+    _master_size: int
+
+    def _start_pool(
+        self, rule: str, members: engine.Tree, master: str, of_master: dict[str, Any], **fields: Any
+    ) -> None:
+        leader = engine.Tree(master, unit_simplex(self._master_size)._projector, of_master)
+        self._tree = engine.Tree(
+            rule,
+            self.domain._projector,
+            fields,
+            lambda _, size: members_that_fit(self._copies, size),
+            children=[leader.repeated(self._copies or 1), members],
+        )
+
+    def _pool_size(self) -> int:
+        return int(self._tree["size"].max())
+
+
+class Steps(Pool):
+    """AdaHedge over descents whose steps double from one to the next."""
+
+    _descent: ClassVar[type[OGD | OptimisticOGD]]
+    _bound_factor: ClassVar[float]  # the descent's bound, over the diameter and its gradient_norm
+
+    def __init__(self, domain: Domain, horizon: int | None = None) -> None:
+        self.domain = as_domain(domain)
+        self.horizon = None if horizon is None else checks.count(horizon, "horizon")
+        if math.isinf(domain.diameter):
+            raise ValueError(
+                f"{self._title} needs a bounded domain, whose diameter sets its steps, "
+                f"not {domain!r}"
+            )
+        doublings = (((self.horizon or 1) - 1).bit_length() + 1) // 2  # ceil(log4(horizon))
+        size = min(SMALLER_STEPS + 1 + doublings, MOST_STEPS)
+        room = self._master_size = size if self.horizon else MOST_STEPS
+        rank = np.arange(room)
+        joined = rank < size
+        members = self._descent(domain)._repeated(room * (self._copies or 1))._tree
+        members["reach"][...] *= np.resize(2.0 ** (joined * rank - SMALLER_STEPS), members.members)
+        # The last member also holds the prior of all that may follow it.
+        prior = joined / (rank + 1) / np.where(rank == size - 1, 1, rank + 2)
+        adahedge = {
+            "eta": sys.float_info.max,
+            "reach": math.log((SMALLER_STEPS + 1) * (SMALLER_STEPS + 2)),
+            "start": prior,
+            **dict.fromkeys(("mixability_gap", "least", "sums"), 0.0),
+        }
+        self._start_pool("ader", members, "adahedge", adahedge, size=float(size), next_birth=1.0)
+
+    def _work(self) -> int:
+        return self._master_size * super()._work()
+
+    def _bound(self, fresh: bool) -> Bound:
+        """The master's against the member that has the usual step, plus that member's own."""
+        if not fresh:
+            return None
+        master, members = self._tree.children
+        norms = members["gradient_norm"][SMALLER_STEPS :: self._master_size]
+        return 2 * master["mixability_gap"] + self._bound_factor * self.domain.diameter * norms
+
+    def _state(self) -> dict[str, Any]:
+        master, members = map(saved_fields, self._tree.children)
+        return {"pool": super()._state(), "master": master, "members": members}
+
+    def _load(self, state: dict[str, Any]) -> None:
+        for tree, name in zip(self._tree.children, ("master", "members"), strict=True):
+            load_fields(tree, state[name])
+        super()._load(state["pool"])
+
+
+class Ader(Steps):
+    """A master over a pool of OGD steps, which tracks a moving target (Zhang, Lu and Zhou 2018).
+
+    Member `i` is `OGD` with the step `2^i D / sqrt(2 sum norm(g)^2)`, for `i` from -3 to
+    `ceil(log4 t)`. All take the one gradient `g` at the mixture, and AdaHedge weighs them by
+    `g . w_i`. Against any sequence of points with path length `P`, regret is of order
+    `G sqrt(T D (D + P))`. `bound` is for a fixed point: twice AdaHedge's summed gaps, plus OGD's.
+
+    The paper's form needs `T` and a bound `G` on the gradients. Here the steps and the master adapt
+    instead, so nothing depends on the losses' unit, and a new member starts as a copy of the last.
+
+    Args:
+        domain: where the points lie. It must be bounded.
+        horizon: fix the pool from the start, for so many rounds. By default it grows.
+
+    >>> from ocofast import Box, losses, run
+    >>> targets = np.repeat([[0.5], [-0.5]], 500, axis=0)
+    >>> result = run(Ader(Box(-1, 1)), losses.SquaredDistance(targets))
+    >>> result.regret < -100, result.regret_against(targets) < 2
+    (True, True)
+    """
+
+    _descent, _bound_factor = OGD, math.sqrt(2)
+
+
+class Sword(Steps):
+    """`Ader` over `OptimisticOGD`, for losses that change slowly (Zhao et al. 2020 and 2024).
+
+    Member `i` guesses the last gradient `m`, and has the step `2^i D / sqrt(2 sum norm(g - m)^2)`.
+    It keeps Ader's order of dynamic regret, and its members gain from gradients that vary little.
+    `bound` is for a fixed point: twice AdaHedge's summed gaps, plus OptimisticOGD's.
+
+    Sword++ in the paper also has an optimistic master, and charges each member for its movement,
+    which needs the losses' smoothness. This form needs no constant, so the paper's bound in the
+    gradients' variation is proven for its members but not for its master.
+
+    Args:
+        domain: where the points lie. It must be bounded.
+        horizon: fix the pool from the start, for so many rounds. By default it grows.
+
+    >>> from ocofast import Ball, run
+    >>> angles = np.linspace(0, 200, 1000)
+    >>> gradients = np.column_stack([np.cos(angles), np.sin(angles)])
+    >>> sword, ader = (run(kind(Ball(2)), gradients) for kind in (Sword, Ader))
+    >>> sword.regret_against(-gradients) < 0.6 * ader.regret_against(-gradients)
+    True
+    """
+
+    _descent, _bound_factor = OptimisticOGD, 3 / math.sqrt(2)
+
+
+class StronglyAdaptive(Pool, Composite):
+    """Copies of a learner that restart on geometric intervals, for small regret in every window.
+
+    One copy never restarts. For each length 16, 32, 64 and so on, another starts afresh in every
+    round `t` that is a multiple of it, counting from 1. So a round plays about `log2(t)` copies,
+    each on the loss itself. A master mixes them. If the learner's regret is of order `sqrt(T)`,
+    that in any window of `L` rounds is of order `sqrt(L ln T)`. `bound` is None.
+
+    The intervals are those of Daniely, Gonen and Shalev-Shwartz (2015), less the four shortest.
+    In place of their master, which needs losses in [0, 1], this has AdaNormalHedge (Luo and
+    Schapire 2015) on the regrets `g . (w - w_i)`, in units of the largest so far. An interval's
+    prior is its length over its first round, and that of the permanent copy is 1.
+
+    Args:
+        learner: one learner that is not a bandit. Every copy starts as it stands now.
+
+    >>> from ocofast import Hedge, run
+    >>> losses = np.repeat([[0.0, 1.0], [1.0, 0.0]], 1000, axis=0)
+    >>> run(Hedge(2), losses).interval_regret(500)
+    Interval(regret=500.0, start=1000)
+    >>> run(StronglyAdaptive(Hedge(2)), losses).interval_regret(500).regret < 30
+    True
+    """
+
+    _master_size = MOST_COPIES
+
+    def __init__(self, learner: AnyLearner) -> None:
+        self.learner = as_learner(learner).copy()
+        if self.learner._batch:
+            raise ValueError(
+                f"learner must be a single one, not a batch of {self.learner._batch}: put the "
+                "batch in an Ensemble, or make a StronglyAdaptive for each member"
+            )
+        if self.learner._feedback != "full":
+            raise ValueError("a bandit cannot be made StronglyAdaptive, which needs every loss")
+        self.domain, self._names = self.learner.domain, self.learner._names
+        count = (MOST_COPIES + 1) * (self._copies or 1)  # one more keeps their first state
+        members = vars(self).pop("_saved_members", None) or self.learner._repeated(count)
+        for part in self.learner._with_parts():
+            part._join(self)  # so that it stays as it is
+        self._compose((members,))
+
+    def _compose(self, parts: tuple[Learner, ...]) -> None:
+        self._take_in(parts)
+        self._is_delayed = False
+        master = dict.fromkeys(("largest", "regrets", "sizes"), 0.0)
+        self._start_pool(
+            "strongly_adaptive",
+            parts[0]._tree,
+            "ada_normal_hedge",
+            {**master, "prior": np.arange(MOST_COPIES) == 0},
+            size=1.0,
+            shortest=float(SHORTEST_INTERVAL),
+        )
+
+    def _own_trees(self) -> list[engine.Tree]:
+        return [self._tree, self._tree.children[0]]
+
+    def _wait_behind(self, queue: engine.Tree) -> None:
+        self._is_delayed = True
+
+    def _expect(self, kind: str, function: Function | None = None) -> None:
+        if self._is_delayed:
+            kind, function = "linear", None
+        self._parts[0]._expect(kind, function)
+
+    def _state(self) -> dict[str, Any]:
+        return {**super()._state(), "members": self._parts[0]}
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        """The copies are saved as a learner, which the constructor then takes over."""
+        with loading(self._title, saved, FORMAT_VERSION):
+            self._saved_members = as_learner(saved["state"]["members"]).copy()
+        super().__setstate__(saved)
