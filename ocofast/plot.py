@@ -132,16 +132,23 @@ def gap(
     return _finished(ax, "gap")
 
 
-def weights(result: Any, ax: Axes | None = None, names: Sequence[Any] | None = None) -> Axes:
+def weights(
+    result: Any, ax: Axes | None = None, names: Sequence[Any] | None = None, *, master: bool = False
+) -> Axes:
     """The weights over time, of a run, a forecast combination or a backtest.
 
     Distributions are stacked, and other weights are lines. Of a long history, the rounds that hold
     each weight's highs and lows are drawn. Beyond ten experts, the nine heaviest are named and the
-    others make one band. `names` defaults to the data's own.
+    others make one band. `names` defaults to the data's own. With `master`, it draws the weights
+    that a master such as `Ader`'s gave its members.
     """
     if not hasattr(result, "weights"):
         raise TypeError(f"a {type(result).__name__} has no weights to plot")
     table = result.weights
+    if master and table is not None:
+        table = getattr(result, "master_weights", None)
+        if table is None:
+            raise ValueError("master=True needs the result of a learner that has a master")
     if table is None or not len(table):
         raise ValueError('result holds no weights: play some rounds with record="weights"')
     if np.ndim(table) != 2:
@@ -151,7 +158,7 @@ def weights(result: Any, ax: Axes | None = None, names: Sequence[Any] | None = N
     values = np.nan_to_num(np.asarray(table, dtype=float))
     totals = values.sum(axis=1)
     stacked = values.min() >= 0 and np.allclose(totals[totals > 0], 1)
-    if names is None:
+    if names is None and not master:
         names = getattr(table, "columns", getattr(result, "names", None))
     names = _labels(names, values.shape[1], "expert" if stacked else "coordinate")
     stacked &= len(values) > 1

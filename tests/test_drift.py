@@ -178,6 +178,23 @@ def test_any_learner_restarts(name, rng):
     assert_allclose(result.losses, [expected[37:]] * 2, rtol=1e-6)
 
 
+def test_a_compiled_rule_restarts(rng):
+    jit = pytest.importorskip("ocofast.jit")
+
+    @jit.rule(state={"sums": "dim"}, parameters={"eta": 0.1}, project=True)
+    def Lazy(w, g, sums, eta):
+        for i in range(len(w)):
+            sums[i] += g[i]
+            w[i] = -eta * sums[i]
+
+    losses = regression(70, rng)
+    own, built_in = (
+        oco.run(oco.StronglyAdaptive(learner).repeat(2), losses).losses
+        for learner in (Lazy(BALL), oco.FTRL(BALL, eta=0.1))
+    )
+    assert_allclose(own, built_in, **CLOSE)
+
+
 def test_a_leader_that_needs_a_solver_restarts(rng):
     x = rng.normal(size=(19, 1))
     function = oco.losses.Function(lambda t, w: ((w - x[t]) @ (w - x[t]) / 2, w - x[t]), len(x))
@@ -220,6 +237,16 @@ def test_an_offset_on_a_simplex_changes_nothing(name, rng):
         for offset in (0, 2.0**40)
     )
     assert_allclose(shifted, plain, **CLOSE)
+
+
+@pytest.mark.parametrize("name", POOLS)
+def test_pools_play_studies_and_games(name):
+    make, pennies = POOLS[name], [[3.0, -1.0], [-1.0, 1.0]]
+    stream = oco.streams.Regression([0.5, -0.5, 0.0], drift=0.01)
+    study = oco.simulate(make(oco, BALL), stream, rounds=100, replicas=3, rng=0)
+    assert_allclose(study.regret[2], oco.run(make(oco, BALL), study.draws(2)).regret)
+    players = [make(oco, oco.Simplex(2)) for _ in range(2)]
+    assert oco.self_play(players, pennies, 3000).gap < 0.1
 
 
 def test_refusals_name_their_cause():

@@ -5,7 +5,7 @@ def extend_paths(
     const double[:, ::1] losses, double[:, ::1] totals, unsigned char[:, :, ::1] switched=None,
     Py_ssize_t[:, ::1] leaders=None,
 ):
-    """totals[m, k] is the least loss with at most m switches that ends on expert k. Add these rounds.
+    """Add these rounds to totals[m, k]: the least loss with at most m switches that ends on k.
 
     To trace a path back, switched[t, m - 1, k] says whether it came to k in round t, and
     leaders[t, m - 1] from which expert.

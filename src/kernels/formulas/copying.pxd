@@ -1,8 +1,10 @@
 # Giving one member the state of another, while both are being played.
 
+from libc.string cimport memcpy
+
 from abi.nodes cimport Node, Place, padded
 from kernels.rule cimport Pack
-from kernels.simd.vector cimport LANES, bits, choose, gather, lane_of, out_of_line, splat, vec
+from kernels.simd.vector cimport LANES, bits, choose, gather, lane_of, only, out_of_line, splat, vec
 
 
 cdef inline vec* values_of(Pack* pack, const Place* place) noexcept nogil:
@@ -28,7 +30,9 @@ cdef inline void clone(Pack* pack, bits lanes, Pack* source, int source_lane) no
     pack.inverse_scale = choose(lanes, splat(1) / pack.scale, pack.inverse_scale)
 
 
-cdef inline void restart(Pack* pack, bits lanes, Py_ssize_t source, Py_ssize_t copies) noexcept nogil:
+cdef inline void restart(
+    Pack* pack, bits lanes, Py_ssize_t source, Py_ssize_t copies
+) noexcept nogil:
     """From the records of a member that is never played, and likewise for all below it. The top
     node has so many `copies` of a learner, of which that is number `source`."""
     cdef const Node* node = pack.node
@@ -52,6 +56,13 @@ cdef inline void restart(Pack* pack, bits lanes, Py_ssize_t source, Py_ssize_t c
             for i in range(place.rows * padded(place.columns)):
                 (<double*>values)[i] = stored[offsets[0] + i * node.spacing]
     pack.inverse_scale = choose(lanes, splat(1) / pack.scale, pack.inverse_scale)
+    for lane in range(pack.members if node.record_size > node.fields_size else 0):
+        if lane_of(only(lanes, splat(1)), lane):  # a user's compiled rule keeps its state here
+            memcpy(
+                pack.record + lane * pack.member_step * node.record_size + node.fields_size,
+                node.records + offsets[lane] + node.fields_size,
+                (node.record_size - node.fields_size) * sizeof(double),
+            )
     if node.restart:
         node.restart(node.context, pack.member, member, <double*>pack.point)
     pack = pack.children

@@ -74,7 +74,8 @@ cdef inline void step(Pack* pack, const Round* round) noexcept nogil:
     cdef Products products[MAX_POOL]
     cdef Row g = write_gradient(pack, round)
     open_pool(pack)
-    teach(pack, predict_members(pack, g, products), extent_on(wide(pack), pack.domain, g), splat(1), products)
+    cdef Extent extent = extent_on(wide(pack), pack.domain, g)
+    teach(pack, predict_members(pack, g, products), extent, splat(1), products)
 
 
 cdef inline Outcome play_pool(Pack* pack, const Loss* loss) noexcept nogil:

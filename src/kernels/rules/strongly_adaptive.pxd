@@ -36,7 +36,8 @@ cdef inline void restart_copies(Pack* pack, Py_ssize_t t, Py_ssize_t length) noe
     cdef State* state = <State*>pack.state
     cdef Pack* master = master_of(pack)
     cdef Py_ssize_t k = 1, room = master.domain.dim
-    cdef Py_ssize_t copies = pack.node.members * (room + 1), source = pack.member * (room + 1) + room
+    cdef Py_ssize_t copies = pack.node.members * (room + 1)
+    cdef Py_ssize_t source = pack.member * (room + 1) + room
     cdef Pack* member
     while k < room and t % length == 0:
         member = pack_of(pack, k)
