@@ -1,7 +1,7 @@
 # Rates that adapt to the gradients.
 
 from kernels.rule cimport Pack, Round
-from kernels.simd.elementary cimport absolute, ratio
+from kernels.simd.elementary cimport absolute, inverse_root_near_one, ratio
 from kernels.simd.layout cimport Row, Shape, entry, inside
 from kernels.simd.reductions cimport (
     Accumulator, add, careful_norm, empty_sum, starting_at, total, unit_for, unsafe_square,
@@ -76,5 +76,10 @@ cdef inline vec adapted_rate(
     """reach / sqrt(sum norm(g)^2), this round included, and 0 until a gradient is not."""
     cdef vec* centred = pack.scratch if pack.domain.shift_invariant else NULL
     cdef vec square = centred_square(shape, round) if pack.domain.shift_invariant else round.square
+    cdef vec inverse = splat(1) / gradient_norm[0]
+    cdef vec growth = (round.slope * inverse) * (round.slope * inverse) * square
     gradient_norm[0] = grown_norm(shape, gradient_norm[0], round.x, round.slope, square, centred)
+    # One learner's next round waits for this rate, and a series is quicker than root and quotient.
+    if not shape.packed and not any_lane(~(less(growth, splat(2e-3)) & less(splat(1e-280), square))):
+        return minimum(reach * inverse, splat(1e308)) * inverse_root_near_one(growth)
     return minimum(ratio(reach, gradient_norm[0]), splat(1e308))

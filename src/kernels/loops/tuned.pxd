@@ -10,7 +10,7 @@ from abi.nodes cimport (
 from kernels.domains.threshold cimport FEW
 from kernels.loops.dense cimport play_rounds
 from kernels.loops.tile cimport Player, Tile
-from kernels.rule cimport Learn, Pack
+from kernels.rule cimport Learn, Pack, Round
 from kernels.rules cimport ftrl, hedge, ogd
 from kernels.simd.elementary cimport positive
 from kernels.simd.layout cimport SHORT_SIZE, Shape, fixed
@@ -100,6 +100,13 @@ cdef inline Py_ssize_t ogd_packed_regression(Tile* tile) noexcept nogil:
     return play_rounds(tile, &job, shape, SQUARED, ogd.learn, NULL)
 
 
+cdef inline void ogd_without_decay(Shape shape, Pack* pack, Round round) noexcept nogil:
+    if shape.defers and pack.rule.step == ogd.step_adaptively:
+        ogd.learn_adaptively(shape, pack, round)
+    else:
+        ogd.learn_at(shape, pack, round, (<ogd.State*>pack.state).eta)
+
+
 cdef inline Py_ssize_t ogd_alone(
     Tile* tile, Shape shape, Py_ssize_t held, LossKind loss, DomainKind kind
 ) noexcept nogil:
@@ -123,7 +130,7 @@ cdef inline Py_ssize_t ogd_alone(
     for i in range(held):
         point[i] = pack.point[i]
 
-    cdef Py_ssize_t status = play_rounds(tile, &job, shape, loss, ogd.learn_without_decay, &own)
+    cdef Py_ssize_t status = play_rounds(tile, &job, shape, loss, ogd_without_decay, &own)
 
     if shape.defers:
         take_whole_step(shape, &own.pending, own.point)
@@ -176,7 +183,7 @@ cdef inline Py_ssize_t ogd_short_regression(Tile* tile) noexcept nogil:
 
 
 cdef inline Py_ssize_t ogd_long_regression(Tile* tile) noexcept nogil:
-    """For regression_ball, from 7 vectors."""
+    """For regression_ball and default_ogd, from 7 vectors."""
     cdef Shape shape = shape_in(tile, packed=False, is_long=True)
     shape.defers = True
     assume(tile.job.loss != LINEAR and tile.job.loss != SQUARED_DISTANCE)
@@ -189,6 +196,14 @@ cdef inline Loop loop_for_ogd(const Job* job, const Pack* pack) noexcept nogil:
     cdef bint is_alone = job.solitary and not (
         job.means.data or any_lane(positive((<ogd.State*>pack.state).decay))
     )
+    cdef bint regresses = (
+        is_alone and not shape.packed and kind in (REALS, BALL)
+        and job.loss not in (LINEAR, SQUARED_DISTANCE)
+    )
+    if regresses and shape.size > SHORT_SIZE:
+        return ogd_long_regression
+    if pack.rule.step == ogd.step_adaptively:
+        return NULL
     if job.loss == LINEAR and kind == SIMPLEX:
         if is_alone and not shape.packed:
             return ogd_short_simplex if shape.size <= SHORT_SIZE else ogd_long_simplex
@@ -198,11 +213,8 @@ cdef inline Loop loop_for_ogd(const Job* job, const Pack* pack) noexcept nogil:
             return ogd_few
     if shape.packed and job.loss == SQUARED:
         return ogd_packed_regression
-    if is_alone and not shape.packed and kind in (REALS, BALL):
-        if shape.size <= SHORT_SIZE and job.loss == SQUARED:
-            return ogd_short_regression
-        if shape.size > SHORT_SIZE and job.loss not in (LINEAR, SQUARED_DISTANCE):
-            return ogd_long_regression
+    if regresses and job.loss == SQUARED:
+        return ogd_short_regression
     return NULL
 
 
@@ -216,7 +228,7 @@ cdef inline Loop tuned_loop(const Tile* tile) noexcept nogil:
         return hedge_short
     if job.rounds == 1:  # the others take longer to set up than they save
         return NULL
-    if pack.rule.step == ogd.step:
+    if pack.rule.step in (ogd.step, ogd.step_adaptively):
         return loop_for_ogd(job, pack)
     if is_hedge and pack.shape.packed:
         return hedge_few if is_few else hedge_packed

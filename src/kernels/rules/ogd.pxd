@@ -19,10 +19,6 @@ cdef inline void learn_at(Shape shape, Pack* pack, Round round, vec eta) noexcep
     descend(shape, pack, round, eta)
 
 
-cdef inline void learn_without_decay(Shape shape, Pack* pack, Round round) noexcept nogil:
-    learn_at(shape, pack, round, (<State*>pack.state).eta)
-
-
 cdef inline void learn(Shape shape, Pack* pack, Round round) noexcept nogil:
     cdef State* state = <State*>pack.state
     cdef vec eta = state.eta

@@ -147,6 +147,12 @@ cdef inline vec log1p(vec x) noexcept nogil:
     return log(rounded) + (x - (rounded - 1.0)) / rounded
 
 
+cdef inline vec inverse_root_near_one(vec x) noexcept nogil:
+    """1 / sqrt(1 + x) within an ulp, for x up to 0.002."""
+    cdef vec x2 = x * x
+    return (1.0 - 0.5 * x) + x2 * ((0.375 - 0.3125 * x) + x2 * (0.2734375 - 0.24609375 * x))
+
+
 cdef inline vec inverse_power(vec base, vec exponent) noexcept nogil:
     return exp2_product(exponent, -LOG2_E * log(base))
 
