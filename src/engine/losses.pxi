@@ -37,7 +37,7 @@ def first_wrong_label(cnp.ndarray y, double negative):
     cdef const double* labels = data_of(y)
     cdef Py_ssize_t t
     for t in range(y.shape[0]):
-        if (labels[t] != 1) & (labels[t] != negative):  # one branch, which is rarely taken
+        if (labels[t] - 1) * (labels[t] - negative) != 0:  # two tests would be two guesses
             if isfinite(negative) or labels[t] not in (0, -1):
                 return t, negative
             negative = labels[t]

@@ -80,6 +80,7 @@ cdef inline vec adapted_rate(
     cdef vec growth = (round.slope * inverse) * (round.slope * inverse) * square
     gradient_norm[0] = grown_norm(shape, gradient_norm[0], round.x, round.slope, square, centred)
     # One learner's next round waits for this rate, and a series is quicker than root and quotient.
-    if not shape.packed and not any_lane(~(less(growth, splat(2e-3)) & less(splat(1e-280), square))):
+    cdef bits is_small = less(growth, splat(2e-3)) & less(splat(1e-280), square)
+    if not shape.packed and not any_lane(~is_small):
         return minimum(reach * inverse, splat(1e308)) * inverse_root_near_one(growth)
     return minimum(ratio(reach, gradient_norm[0]), splat(1e308))
