@@ -37,7 +37,8 @@ def first_wrong_label(cnp.ndarray y, double negative):
     cdef const double* labels = data_of(y)
     cdef Py_ssize_t t
     for t in range(y.shape[0]):
-        if (labels[t] - 1) * (labels[t] - negative) != 0:  # two tests would be two guesses
+        # The product is one branch, which is rarely taken. Two tests would be hard to predict.
+        if (labels[t] - 1) * (labels[t] - negative) != 0 and labels[t] != 1:
             if isfinite(negative) or labels[t] not in (0, -1):
                 return t, negative
             negative = labels[t]
