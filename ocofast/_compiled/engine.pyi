@@ -65,7 +65,8 @@ class Projector:
 class Journal: ...
 
 @final
-class Attributes: ...
+class Attributes:
+    def __call__(self, *args: Any, **kwargs: Any) -> None: ...
 
 @disjoint_base
 class Guard:
@@ -174,7 +175,8 @@ class Program(Guard):
     def _forecast_row(self, terms: Terms, x: _Floats, y: float) -> float | None: ...
 
 @final
-class Swap: ...
+class Swap:
+    def __call__(self, *args: Any, **kwargs: Any) -> None: ...
 
 def draw(
     weights: _Floats, uniforms: float | _Floats, probabilities: _Floats | None = None
