@@ -1,6 +1,7 @@
 """Several learners on shared draws, and streams that are curved or keep state."""
 
 import copy
+import json
 import multiprocessing
 import pickle
 from concurrent.futures import ProcessPoolExecutor
@@ -68,12 +69,13 @@ def test_a_study_is_each_learner_alone():
     [
         streams.Regression(WEIGHTS),
         streams.Regression(WEIGHTS, noise=0),
+        streams.Regression(WEIGHTS, noise=1e-4),
         streams.Regression(1e6 * WEIGHTS, noise=1e-3, drift=0.01),
         streams.Switching([streams.Regression(WEIGHTS, drift=0.1), streams.Regression(0)], 30),
         supervised(lambda x, y: losses.Squared(x[:, [0, 0, 1]], y)),
         supervised(lambda x, y: losses.Squared(x * [1e-3, 1, 0], y)),
     ],
-    ids=["noisy", "exact", "vast", "switching", "collinear", "empty column"],
+    ids=["noisy", "exact", "quiet", "vast", "switching", "collinear", "empty column"],
 )
 def test_squared_losses_on_every_domain(stream):
     domains = [oco.Reals(3), oco.Ball(3, 0.7), oco.Simplex(3), oco.L1Ball(3), oco.Box(0, [1, 1, 9])]
@@ -95,6 +97,17 @@ def test_regression_across_blocks_has_the_regret_of_numpy_and_scipy():
     bounded = optimize.lsq_linear(x, y, (0, [0.5, 1, 1]), "bvls")
     assert_allclose(least["box"], 2 * bounded.cost, rtol=1e-10)
     assert study["box"].pseudo_regret is None
+
+
+@pytest.mark.parametrize("noise", [1e-2, 1e-6])
+def test_the_least_loss_is_accurate_however_small(noise):
+    learner, stream = (
+        oco.OGD(oco.Ball(3, 2), 1e-3, start=WEIGHTS),
+        streams.Regression(WEIGHTS, noise),
+    )
+    found = oco.simulate(learner, stream, rounds=900, replicas=2, checkpoints=[50, 99], rng=0)
+    least = np.linalg.lstsq(found.draws(1).x, found.draws(1).y)[1]
+    assert_allclose(found.total_loss[1] - found.regret[1], least, rtol=1e-8)
 
 
 def distances(rng, start, shape):
@@ -325,3 +338,24 @@ def play(learner=None, stream=ARMS, rounds=20):
 def test_bad_arguments(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+def test_tsallis_inf_under_shifting_means_has_the_regret_of_an_independent_simulation(shared):
+    table = json.loads((shared / "expected/research/bandits_zimmert_seldin.json").read_text())
+
+    def means(start, shape):
+        phases = np.searchsorted(table["phase_ends"], start + np.arange(shape[0]), "right")
+        return np.where(phases % 2, 0, 7 / 8)[:, None] + (np.arange(8) > 0) / 8
+
+    def draw(rng, start, shape):
+        return rng.random(shape) < means(start, shape)
+
+    learners = {
+        "TsallisIW": oco.TsallisINF(8),
+        "TsallisRV": oco.TsallisINF(8, reduced_variance=True),
+    }
+    stream = SimpleNamespace(draw=draw, expectation=means)
+    for name, found in oco.simulate(learners, stream, rounds=10_000, replicas=100, rng=0).items():
+        expected, regrets = table["constrained"][name], found.pseudo_regret
+        error = np.hypot(stats.sem(regrets), expected["se"][1])
+        assert abs(regrets.mean() - expected["mean"][1]) < 4 * error

@@ -109,11 +109,7 @@ class _InTurn:
 def blocks(replicas: list[Replica]) -> Iterator[Block]:
     """Their losses side by side: replicas x rounds x dim. Each block overwrites the last."""
     source, first = replicas[0].source, replicas[0].peek()
-    room = len(replicas), min(source.block_rounds, source.rounds)
-    form = first._block(0, 0) if isinstance(first, DataLosses) else Block("linear", None)
-    buffer = form._replace(
-        x=np.empty((*room, source.dim)), y=None if form.y is None else np.empty(room)
-    )
+    buffer = _blank_block(first, len(replicas), min(source.block_rounds, source.rounds), source.dim)
     for start, shape in source.shapes():
         block = buffer.part(slice(shape[0]))
         x, y = block.x, block.y
@@ -129,8 +125,16 @@ def blocks(replicas: list[Replica]) -> Iterator[Block]:
         for table in (x,) if y is None else (x, y):
             for replica, own in zip(replicas, table, strict=True):
                 replica.checksum = zlib.crc32(own.ravel()[-CHECKED_ENTRIES:], replica.checksum)
-        means = _means(replicas, start, shape) if form.kind == "linear" else None
+        means = _means(replicas, start, shape) if block.kind == "linear" else None
         yield block._replace(means=means)
+
+
+def _blank_block(like: Any, replicas: int, rounds: int, dim: int) -> Block:
+    """In one piece of memory, which `malloc` then keeps for the next group."""
+    form = like._block(0, 0) if isinstance(like, DataLosses) else Block("linear", None)
+    memory = np.empty((dim + (form.y is not None), replicas, rounds))
+    x = memory[:dim].reshape(replicas, rounds, dim)
+    return form._replace(x=x, y=None if form.y is None else memory[dim])
 
 
 def _means(replicas: list[Replica], start: int, shape: tuple[int, int]) -> Floats | None:

@@ -25,13 +25,13 @@ def factors_of_prefixes(
     before: Floats, x: Floats, y: Floats, stops: NDArray[np.intp]
 ) -> tuple[Floats, NDArray[np.bool_]]:
     """For each sequence and stop: the factor of `before` and the rows up to the stop, and whether
-    it is triangular and well conditioned. The tables have a leading axis of sequences.
+    it is triangular with well-conditioned x. The tables have a leading axis of sequences.
 
     Gram matrices are several times cheaper than reflections, so they serve where that is safe.
     """
-    with suppress(np.linalg.LinAlgError):
-        factors = _by_cholesky(before, x, y, stops)
-        return factors, np.ones(factors.shape[:2], bool)
+    for method in (_by_cholesky, _by_cholesky_of_residuals):
+        with suppress(np.linalg.LinAlgError), np.errstate(over="ignore", invalid="ignore"):
+            return method(before, x, y, stops), np.ones((len(x), len(stops)), bool)
     if len(stops) == 1:
         tables = np.hstack([before, np.dstack([x[:, : stops[0]], y[:, : stops[0]]])])
         return np.array([[_compressed(each)] for each in tables]), np.zeros((len(x), 1), bool)
@@ -41,7 +41,6 @@ def factors_of_prefixes(
     return np.hstack([first[0], second[0]]), np.hstack([first[1], second[1]])
 
 
-@np.errstate(over="ignore", invalid="ignore")
 def _by_cholesky(before: Floats, x: Floats, y: Floats, stops: NDArray[np.intp]) -> Floats:
     grams = np.zeros((len(stops), *before.shape))  # only the lower triangles count
     gram = before.mT @ before
@@ -57,6 +56,21 @@ def _by_cholesky(before: Floats, x: Floats, y: Floats, stops: NDArray[np.intp]) 
     # The matrices only grow, so if this one is positive definite, all are well conditioned.
     np.linalg.cholesky(grams[0] - LEAST_EIGENVALUE * squares[-1, :, None] * np.eye(len(gram[0])))
     return np.linalg.cholesky(grams.swapaxes(0, 1)).mT
+
+
+def _by_cholesky_of_residuals(
+    before: Floats, x: Floats, y: Floats, stops: NDArray[np.intp]
+) -> Floats:
+    """With little noise, y is nearly a combination of the other columns. Its residual is not."""
+    fit, rest = _least_norm(before[..., :-1], before[..., -1]), before.copy()
+    rest[..., -1] -= np.matvec(before[..., :-1], fit)
+    factors = _by_cholesky(rest, x, y - np.matvec(x, fit), stops)
+    factors[..., -1] += np.matvec(factors[..., :-1], fit[:, None])
+    return factors
+
+
+def _least_norm(x: Floats, y: Floats) -> Floats:
+    return np.matvec(np.linalg.pinv(x), y)
 
 
 def _compressed(table: Floats) -> Floats:
@@ -107,5 +121,5 @@ def _unconstrained(x: Floats, y: Floats, regular: NDArray[np.bool_]) -> Floats:
     for i in reversed(range(x.shape[-1])):  # NumPy has no triangular solve
         points[:, i] = (y[:, i] - np.vecdot(x[:, i, i + 1 :], points[:, i + 1 :])) / x[:, i, i]
     if not regular.all():
-        points[~regular] = np.matvec(np.linalg.pinv(x[~regular]), y[~regular])
+        points[~regular] = _least_norm(x[~regular], y[~regular])
     return points
