@@ -250,16 +250,17 @@ def simulated_exp3(means, rounds, replicas):
 
 
 @parallel
-def simulated_regression(weights, radius, eta, rounds, replicas, spacing):
+def simulated_regression(weights, radius, eta, rounds, rngs, spacing):
     """Regret curves of greedy and lazy gradient descent in a ball that holds every best point."""
-    n, curves = len(weights), np.empty((2, replicas, rounds // spacing))
-    for replica in numba.prange(replicas):
+    n, curves = len(weights), np.empty((2, len(rngs), rounds // spacing))
+    for replica in numba.prange(len(rngs)):
+        rng = rngs[np.intp(replica)]  # its normal numbers are quicker than the legacy ones
         gram, moments, squares = np.zeros((n, n)), np.zeros(n), 0.0
         x, points, scales, totals = np.empty(n), np.zeros((2, n)), np.ones(2), np.zeros(2)
         for t in range(rounds):
-            y = np.random.standard_normal()
+            y = rng.standard_normal()
             for i in range(n):
-                x[i] = np.random.standard_normal()
+                x[i] = rng.standard_normal()
                 y += weights[i] * x[i]
             for k in range(2):
                 prediction, length = 0.0, 0.0

@@ -3,6 +3,7 @@
 from functools import partial
 
 import loops
+import numba
 import numpy as np
 from harness import Case, report
 from scipy.optimize import linprog
@@ -51,10 +52,15 @@ def mean_curves(weights, radius, eta, rounds, replicas, spacing):
     return np.array([each.regret_curve.mean(axis=0) for each in study.values()])
 
 
+def mean_curves_by_numba(weights, radius, eta, rounds, replicas, spacing):
+    rngs = numba.typed.List(np.random.default_rng(0).spawn(replicas))
+    return loops.simulated_regression(weights, radius, eta, rounds, rngs, spacing).mean(axis=1)
+
+
 def study_cases():
     for n, replicas in ((2, 128), (10, 64), (100, 16)):
         setting = np.full(n, n**-0.5), 3.0, 0.05 / n, 10_000, replicas, 200
-        peers = {"numba": lambda setting=setting: loops.simulated_regression(*setting).mean(axis=1)}
+        peers = {"numba": partial(mean_curves_by_numba, *setting)}
         name = f"study of two on Regression, n={n}, 50 checkpoints"
         yield Case(name, 2, partial(mean_curves, *setting), peers, tolerance=0.2, repeats=2)
 

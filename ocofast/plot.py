@@ -86,7 +86,8 @@ def replicas(
         title = str(name) if is_study else None
         lines = _members(ax, rounds, members.mean(axis=1), own, each, "mean", title)
         for member, line in zip(members, lines, strict=True):
-            line.set_linestyle(DASHES[sum(counts[:k]) // MAX_NAMED % len(DASHES)])
+            if cycles := sum(counts[:k]) // MAX_NAMED:
+                line.set_linestyle(DASHES[cycles % len(DASHES)])
             low, high = _band(member, band)
             shade = ax.fill_between(rounds, low, high, color=line.get_color(), alpha=0.2, lw=0)
     text = "standard error" if isinstance(band, str) else f"{100 * band:.4g}% of replicas"

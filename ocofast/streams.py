@@ -255,7 +255,9 @@ class Switching:
     def replica(self, rng: "np.random.Generator") -> "Switching":
         """The same turns, taken by a replica of each stream that keeps state."""
         own = (replica_of(each, rng) if has_replicas(each) else each for each in self.streams)
-        return Switching(own, self.period)
+        twin = copy.copy(self)
+        twin.streams = tuple(own)
+        return twin
 
     def draw(self, rng: "np.random.Generator", start: int, shape: tuple[int, int]) -> Any:
         x, y, first, names = np.empty(shape), np.empty(shape[0]), None, None
@@ -296,7 +298,7 @@ def _has(stream: Any, method: str) -> bool:
 
 
 def has_replicas(stream: Any) -> bool:
-    if type(stream) is Switching:
+    if getattr(type(stream), "replica", None) is Switching.replica:
         return any(map(has_replicas, stream.streams))
     return has_replicas(stream.stream) if isinstance(stream, _ByName) else _has(stream, "replica")
 

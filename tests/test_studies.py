@@ -359,3 +359,12 @@ def test_tsallis_inf_under_shifting_means_has_the_regret_of_an_independent_simul
         expected, regrets = table["constrained"][name], found.pseudo_regret
         error = np.hypot(stats.sem(regrets), expected["se"][1])
         assert abs(regrets.mean() - expected["mean"][1]) < 4 * error
+
+
+def test_learners_that_keep_the_data_each_get_their_own_replicas():
+    ball = oco.Ball(3)
+    learners = {
+        "solver": oco.FTL(ball),
+        "late": oco.Delayed(oco.FTRL(oco.Reals(3), eta=[0.1, 1.0], exact=True), 2),
+    }
+    assert_each_replica_is_a_run(learners, streams.Regression(WEIGHTS), 12, [5], replicas=[1])

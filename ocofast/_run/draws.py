@@ -1,6 +1,5 @@
 """The random losses of a simulation's replicas, a block at a time."""
 
-import itertools
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -142,7 +141,7 @@ def _means(replicas: list[Replica], start: int, shape: tuple[int, int]) -> Float
     if all(replica.stream is replica.source.stream for replica in replicas):
         return streams.expected(replicas[0].stream, start, shape)
     each = (streams.expected(replica.stream, start, shape) for replica in replicas)
-    known = list(itertools.takewhile(lambda means: means is not None, each))
+    known = [means for means in each if means is not None]
     if len(known) < len(replicas):
         return None
     rows = shape[0] if any(means.strides[0] for means in known) else 1  # or one row repeats

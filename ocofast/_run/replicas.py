@@ -24,6 +24,7 @@ from ocofast._util.checks import Floats
 from ocofast.domains import Domain
 from ocofast.learners.base import Learner
 from ocofast.losses import Adversary, DataLosses
+from ocofast.result import Result
 
 GROUP = 8  # replicas that are played as one batch: enough to fill the widest vector
 RECORDED_ENTRIES = 2**16  # so many losses stay in the cache on their way to the curves
@@ -99,7 +100,9 @@ class Plan:
     def _play_callbacks(self, replica: Replica, proceed: Callable[[], None]) -> Outcome:
         """A batch has one function, so such a replica is a `run` of its own."""
         source, index, lengths = self.source, replica.index, self.checkpoints.lengths
-        losses, tables, least = replica.all_losses(proceed), [], dict[Domain, Floats]()
+        losses = replica.all_losses(proceed)
+        tables: list[Floats] = []
+        least: dict[Domain, Floats] = {}
         for name, learner in self.learners.items():
             if tables and isinstance(losses, Adversary):  # it answers each learner afresh
                 losses, least = Replica(source, index).all_losses(proceed), {}
@@ -111,7 +114,7 @@ class Plan:
             assert result._curve is not None
             totals = result._curve.learner_losses
             if own.domain not in least:
-                least[own.domain] = _least_losses(totals, lambda: result.regret_curve)  # noqa: B023
+                least[own.domain] = _least_losses(totals, result)
             best = least[own.domain] if isinstance(losses, Adversary) else least[own.domain][0]
             tables.append(np.array([[totals, totals - best, np.full(totals.shape, np.nan)]]))
         return Outcome(tables, [replica.checksum])
@@ -126,9 +129,9 @@ class Plan:
             raise
 
 
-def _least_losses(totals: Floats, regrets: Callable[[], Any]) -> Floats:
+def _least_losses(totals: Floats, result: Result) -> Floats:
     try:
-        return totals - regrets()
+        return totals - result.regret_curve
     except (Unbounded, Unsolved) as error:
         return np.full(totals.shape, -math.inf if isinstance(error, Unbounded) else math.inf)
 

@@ -55,7 +55,7 @@ def _by_cholesky(before: Floats, x: Floats, y: Floats, stops: NDArray[np.intp]) 
         raise np.linalg.LinAlgError
     # The matrices only grow, so if this one is positive definite, all are well conditioned.
     np.linalg.cholesky(grams[0] - LEAST_EIGENVALUE * squares[-1, :, None] * np.eye(len(gram[0])))
-    return np.linalg.cholesky(grams.swapaxes(0, 1)).mT
+    return np.asarray(np.linalg.cholesky(grams.swapaxes(0, 1)).mT)
 
 
 def _by_cholesky_of_residuals(

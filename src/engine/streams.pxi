@@ -97,7 +97,7 @@ cdef double normal_beyond(bitgen_t* source, double edge) noexcept nogil:
 
 
 cdef inline double normal(bitgen_t* source) noexcept nogil:
-    """Marsaglia and Tsang (2000). The low byte picks a layer, and the top 53 bits a signed place."""
+    """Marsaglia and Tsang (2000). The low byte picks a layer, and the top 53 bits a place."""
     cdef cnp.int64_t word
     cdef double z, low, high
     cdef int k
