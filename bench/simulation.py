@@ -20,7 +20,7 @@ def mean_regret(learner, means, rounds, threads=None):
 
 
 def simulation_cases():
-    for n in (2, 7, 100):
+    for n in (2, 7, 10, 100):
         means, rounds = np.linspace(0.4, 0.6, n), 400_000 // (n + 2)
         eta = np.sqrt(2 * np.log(n) / rounds)
         for learner, loop in [

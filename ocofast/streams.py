@@ -147,46 +147,40 @@ class Uniform(_Parametric):
 class _LinearModel(_Parametric):
     """Outcomes of standard normal features and true weights, which may take a random walk."""
 
+    noise = 0.0
+
     def __init__(self, weights: ArrayLike, drift: ArrayLike, **others: float) -> None:
         super().__init__(weights=weights, **others, drift=drift)
         self.weights, self.drift = self._parameters["weights"], self._parameters["drift"]
         _require(self.drift >= 0, "drift must not be negative", drift)
+        self._keeps_state = bool(self.drift.any())
 
     def replica(self, rng: "np.random.Generator") -> Stream:
         """One run of the model, whose weights go on from block to block."""
-        return _Walk(self, rng)
+        return _Walk(self)
 
-    def draw(self, rng: "np.random.Generator", start: int, shape: tuple[int, int]) -> Any:
+    def draw(self, rng: "np.random.Generator", start: int, shape: tuple[int, int]) -> DataLosses:
         """The first rounds of a new run. Without drift, any rounds."""
-        if start and self.drift.any():
+        if start and self._keeps_state:
             raise ValueError("drifting weights depend on the past: draw from stream.replica(rng)")
-        return self.replica(rng).draw(rng, start, shape)
+        return _Walk(self).draw(rng, start, shape)
 
-    def _losses(self, x: Floats, predictions: Floats, rng: "np.random.Generator") -> DataLosses:
+    def _losses(self, x: Floats, outcomes: Floats, rng: "np.random.Generator") -> DataLosses:
         raise NotImplementedError
 
 
 class _Walk:
-    """The features, the noise and the steps each have a generator, so a longer run begins alike."""
-
-    def __init__(self, model: _LinearModel, rng: "np.random.Generator") -> None:
-        self._model, self._weights, self._noise = model, model.weights, rng
-        seed = rng.integers(2**63)
-        self._steps = np.random.default_rng(seed) if model.drift.any() else None
+    def __init__(self, model: _LinearModel) -> None:
+        self._model, self._weights = model, model.weights
 
     def draw(self, rng: "np.random.Generator", start: int, shape: tuple[int, int]) -> DataLosses:
-        if self._model.dim not in (None, shape[1]):
-            raise ValueError(f"{self._model!r} does not have the dimension {shape[1]}")
-        x = engine.draw_normals(rng.bit_generator, shape)
-        if self._steps is None:
-            predictions = np.einsum("ti,i->t", x, np.full(shape[1], self._weights))
-        else:
-            path = np.empty((shape[0] + 1, shape[1]))
-            path[0], path[1:] = self._weights, engine.draw_normals(self._steps.bit_generator, shape)
-            path[1:] *= self._model.drift
-            np.cumsum(path, axis=0, out=path)
-            predictions, self._weights = np.einsum("ti,ti->t", x, path[:-1]), path[-1].copy()
-        return self._model._losses(x, predictions, self._noise)
+        model, (rounds, dim) = self._model, shape
+        if model.dim not in (None, dim):
+            raise ValueError(f"{model!r} does not have the dimension {dim}")
+        self._weights = np.full(dim, self._weights)
+        drift = np.full(dim, model.drift) if model._keeps_state else None
+        x, outcomes = engine.draw_linear_model(rng, self._weights, model.noise, drift, rounds)
+        return model._losses(x, outcomes, rng)
 
 
 class Regression(_LinearModel):
@@ -205,10 +199,8 @@ class Regression(_LinearModel):
         self.noise = checks.number(noise, "noise", zero=True)
         super().__init__(weights, drift, noise=self.noise)
 
-    def _losses(self, x: Floats, predictions: Floats, rng: "np.random.Generator") -> Squared:
-        noise = engine.draw_normals(rng.bit_generator, predictions.shape)
-        noise *= self.noise
-        return Squared(x, np.add(predictions, noise, out=noise))
+    def _losses(self, x: Floats, outcomes: Floats, rng: "np.random.Generator") -> Squared:
+        return Squared(x, outcomes)
 
 
 class Classification(_LinearModel):
@@ -223,8 +215,8 @@ class Classification(_LinearModel):
     def __init__(self, weights: ArrayLike, drift: ArrayLike = 0.0) -> None:
         super().__init__(weights, drift)
 
-    def _losses(self, x: Floats, predictions: Floats, rng: "np.random.Generator") -> Logistic:
-        return Logistic(x, np.where(rng.logistic(size=len(x)) < predictions, 1.0, -1.0))
+    def _losses(self, x: Floats, outcomes: Floats, rng: "np.random.Generator") -> Logistic:
+        return Logistic(x, np.where(rng.logistic(size=len(x)) < outcomes, 1.0, -1.0))
 
 
 class Switching:
@@ -251,6 +243,10 @@ class Switching:
             if len(own := np.flatnonzero(owners == k)):
                 this_cycle = min(max(into_cycle - k * self.period, 0), self.period)
                 yield stream, cycles * self.period + this_cycle, own
+
+    @property
+    def _keeps_state(self) -> bool:
+        return any(map(has_replicas, self.streams))
 
     def replica(self, rng: "np.random.Generator") -> "Switching":
         """The same turns, taken by a replica of each stream that keeps state."""
@@ -298,9 +294,9 @@ def _has(stream: Any, method: str) -> bool:
 
 
 def has_replicas(stream: Any) -> bool:
-    if getattr(type(stream), "replica", None) is Switching.replica:
-        return any(map(has_replicas, stream.streams))
-    return has_replicas(stream.stream) if isinstance(stream, _ByName) else _has(stream, "replica")
+    """The streams of this module say whether they need them."""
+    is_own = getattr(getattr(stream, "replica", None), "__module__", None) == __name__
+    return stream._keeps_state if is_own else _has(stream, "replica")
 
 
 def is_linear(stream: Any) -> bool:
@@ -323,6 +319,7 @@ class _ByName:
 
     def __init__(self, stream: Any, names: Names) -> None:
         self.stream, self._names, self.dim = stream, names, getattr(stream, "dim", None)
+        self._keeps_state = has_replicas(stream)
 
     def replica(self, rng: "np.random.Generator") -> Stream:
         return matched(replica_of(self.stream, rng), self._names)

@@ -207,7 +207,7 @@ def test_memory_on_squared_losses_does_not_grow_with_the_rounds():
 def test_the_models_have_their_distributions(rng):
     drawn = streams.Regression(WEIGHTS, noise=2).draw(rng, 0, (400_000, 3))
     assert stats.kstest((drawn.y - drawn.x @ WEIGHTS)[:50_000] / 2, "norm").pvalue > 0.001
-    edges = np.array([-np.inf, *np.linspace(-4, 4, 161), np.inf])  # the tails begin at 3.65
+    edges = np.array([-np.inf, *np.linspace(-4.3, 4.3, 87), np.inf])  # the tails begin at 4.04
     expected = drawn.x.size * np.diff(stats.norm.cdf(edges))
     assert stats.chisquare(np.histogram(drawn.x, edges)[0], expected).pvalue > 0.001
 
@@ -368,3 +368,23 @@ def test_learners_that_keep_the_data_each_get_their_own_replicas():
         "late": oco.Delayed(oco.FTRL(oco.Reals(3), eta=[0.1, 1.0], exact=True), 2),
     }
     assert_each_replica_is_a_run(learners, streams.Regression(WEIGHTS), 12, [5], replicas=[1])
+
+
+def test_a_stream_of_compiled_losses():
+    jit = pytest.importorskip("ocofast.jit")
+
+    @jit.loss
+    def Huber(p, y):
+        r = p - y
+        return (r * r / 2, r) if abs(r) <= 1 else (abs(r) - 0.5, np.sign(r))
+
+    learners = {"descent": oco.OGD(oco.Ball(3), [0.01, 0.1])}
+    assert_each_replica_is_a_run(learners, supervised(Huber), 40, [20], replicas=[1])
+
+
+@pytest.mark.parametrize("dim", [1, 7, 8, 21])
+def test_least_squares_in_other_dimensions(dim):
+    learner, stream = oco.OGD(oco.Reals(dim), 0.01), streams.Regression(0.3)
+    found = oco.simulate(learner, stream, rounds=300, replicas=2, checkpoints=[101], rng=0)
+    least = np.linalg.lstsq(found.draws(1).x, found.draws(1).y)[1]
+    assert_allclose(found.total_loss[1] - found.regret[1], least, rtol=1e-11)

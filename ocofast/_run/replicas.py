@@ -18,7 +18,7 @@ from ocofast._run import draws
 from ocofast._run.draws import Replica, Source
 from ocofast._run.play import run
 from ocofast._run.playing import Run
-from ocofast._run.reseeding import reseed
+from ocofast._run.reseeding import needs_seeds, reseed
 from ocofast._solvers.problem import Unbounded, Unsolved
 from ocofast._util.checks import Floats
 from ocofast.domains import Domain
@@ -162,7 +162,8 @@ class _Player:
     def __init__(self, learner: Learner, replicas: list[Replica], checkpoints: Checkpoints) -> None:
         source, indices = replicas[0].source, [replica.index for replica in replicas]
         self._batch = batch = learner._repeated(len(indices))
-        reseed(batch, [source.seed(k, draws.LEARNER) for k in indices])
+        if needs_seeds(batch):
+            reseed(batch, [source.seed(k, draws.LEARNER) for k in indices])
         is_bandit = batch._feedback != "full"
         rngs = [source.generator(k, draws.ACTIONS) for k in indices] if is_bandit else ()
         self._run = Run(batch, rngs=rngs, subject="what the stream drew", keeps_sums=False)

@@ -10,6 +10,10 @@ from ocofast.learners.base import Learner
 from ocofast.learners.custom import Adopted
 
 
+def needs_seeds(learner: Learner) -> bool:
+    return learner._takes_seed or any(isinstance(part, Adopted) for part in learner._with_parts())
+
+
 def reseed(group: Learner, seeds: list["np.random.SeedSequence"]) -> None:
     """Spawn every generator that a Python learner holds from the seed of its own replica.
 

@@ -5,11 +5,11 @@ What is not proven here is left to the general solvers.
 """
 
 from contextlib import suppress
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ocofast._compiled import engine
 from ocofast._util.checks import Floats
 from ocofast.domains import Domain
 from ocofast.losses._terms import Squares
@@ -42,20 +42,14 @@ def factors_of_prefixes(
 
 
 def _by_cholesky(before: Floats, x: Floats, y: Floats, stops: NDArray[np.intp]) -> Floats:
-    grams = np.zeros((len(stops), *before.shape))  # only the lower triangles count
-    gram = before.mT @ before
-    for own, (start, stop) in zip(grams, pairwise([0, *stops]), strict=True):
-        rows, outcomes = x[:, start:stop], y[:, start:stop]
-        np.matmul(rows.mT, rows, out=own[:, :-1, :-1])
-        np.vecmat(outcomes, rows, out=own[:, -1, :-1])
-        np.vecdot(outcomes, outcomes, out=own[:, -1, -1])
-        gram = np.add(own, gram, out=own)
+    grams = engine.running_grams(x, y, stops, before.mT @ before)
     squares = np.einsum("...ii->...i", grams)
     if not 1e-280 < squares.min() <= squares.max() < 1e280:
         raise np.linalg.LinAlgError
     # The matrices only grow, so if this one is positive definite, all are well conditioned.
-    np.linalg.cholesky(grams[0] - LEAST_EIGENVALUE * squares[-1, :, None] * np.eye(len(gram[0])))
-    return np.asarray(np.linalg.cholesky(grams.swapaxes(0, 1)).mT)
+    margins = LEAST_EIGENVALUE * squares[:, -1, None] * np.eye(before.shape[-1])
+    np.linalg.cholesky(grams[:, 0] - margins)
+    return np.asarray(np.linalg.cholesky(grams).mT)
 
 
 def _by_cholesky_of_residuals(

@@ -23,6 +23,9 @@ cdef struct Kernels:
     void (*add_rows)(
         const double* x, Py_ssize_t rows, Py_ssize_t dim, bint exact, double* sums, double* residues
     ) noexcept nogil
+    void (*add_gram)(
+        const double* table, Py_ssize_t rows, Py_ssize_t width, double* gram
+    ) noexcept nogil
     void (*tangents)(
         LossKind kind, double quantile, const double* p, const double* y, Py_ssize_t count,
         double* losses, double* slopes,

@@ -11,7 +11,7 @@ cdef extern from "numpy/random/bitgen.h":
 
 cdef enum:
     TOSSES_AT_ONCE = 512
-    LAYERS = 256
+    LAYERS = 1024
 
 
 cdef struct Coins:
@@ -74,7 +74,7 @@ cdef struct Ziggurat:
 
 cdef Ziggurat build_ziggurat() noexcept:
     cdef Ziggurat layers
-    cdef double tail = 3.6541528853610088  # where it must begin for the layers to end at height 1
+    cdef double tail = 4.038849846109505  # where it must begin for the layers to end at height 1
     cdef double height = exp(-tail * tail / 2)
     cdef double area = tail * height + sqrt(M_PI / 2) * erfc(tail / sqrt(2))
     layers.edges[0], layers.heights[0] = area / height, 0
@@ -88,39 +88,63 @@ cdef Ziggurat build_ziggurat() noexcept:
 cdef Ziggurat ZIGGURAT = build_ziggurat()
 
 
-cdef double normal_beyond(bitgen_t* source, double edge) noexcept nogil:
-    cdef double excess
-    while True:
-        excess = -log1p(-source.next_double(source.state)) / edge
-        if excess * excess < -2 * log1p(-source.next_double(source.state)):
-            return edge + excess
+cdef struct Sfc64:
+    # Doty-Humphrey's generator, as in NumPy. Inlined, a number costs a third of a call to one.
+    cnp.uint64_t a, b, c, counter
 
 
-cdef inline double normal(bitgen_t* source) noexcept nogil:
-    """Marsaglia and Tsang (2000). The low byte picks a layer, and the top 53 bits a place."""
+cdef inline cnp.uint64_t next_word(Sfc64* state) noexcept nogil:
+    cdef cnp.uint64_t word = state.a + state.b + state.counter
+    state.a, state.b = state.b ^ (state.b >> 11), state.c + (state.c << 3)
+    state.c, state.counter = ((state.c << 24) | (state.c >> 40)) + word, state.counter + 1
+    return word
+
+
+cdef inline double uniform(Sfc64* state) noexcept nogil:
+    return <cnp.int64_t>(next_word(state) >> 11) * 2.0**-53
+
+
+cdef inline double normal(Sfc64* state) noexcept nogil:
+    """Marsaglia and Tsang (2000). The low bits of a word pick a layer, and the others a place."""
     cdef cnp.int64_t word
-    cdef double z, low, high
+    cdef double z, low, high, excess, tail = ZIGGURAT.edges[1]
     cdef int k
     while True:
-        word = <cnp.int64_t>source.next_uint64(source.state)
+        word = <cnp.int64_t>next_word(state)
         k = word & (LAYERS - 1)
         z = (word >> 11) * 2.0**-52 * ZIGGURAT.edges[k]
         if fabs(z) < ZIGGURAT.edges[k + 1]:
             return z
-        if k == 0:
-            return copysign(normal_beyond(source, ZIGGURAT.edges[1]), z)
+        while k == 0:
+            excess = -log1p(-uniform(state)) / tail
+            if excess * excess < -2 * log1p(-uniform(state)):
+                return copysign(tail + excess, z)
         low, high = ZIGGURAT.heights[k], ZIGGURAT.heights[k + 1]
-        if low + source.next_double(source.state) * (high - low) < exp(-z * z / 2):
+        if low + uniform(state) * (high - low) < exp(-z * z / 2):
             return z
 
 
-def draw_normals(bit_generator, shape):
-    """Standard normal numbers. NumPy branches on the sign of each, which triples their cost."""
-    cdef cnp.ndarray out = np.empty(shape)
-    cdef bitgen_t* source = <bitgen_t*>PyCapsule_GetPointer(bit_generator.capsule, "BitGenerator")
-    cdef double* values = data_of(out)
-    cdef Py_ssize_t i, count = out.size
-    with bit_generator.lock, nogil:
-        for i in range(count):
-            values[i] = normal(source)
-    return out
+def draw_linear_model(
+    rng, double[::1] weights, double noise, const double[::1] drift, Py_ssize_t rounds
+):
+    """Standard normal rows x, and y = weights . x + noise * z. Unless `drift` is None, the weights
+    take a step after each round, in place. A normal number from NumPy takes six times as long."""
+    cdef Py_ssize_t t, i, dim = weights.shape[0]
+    cdef cnp.ndarray x = np.empty((rounds, dim)), y = np.empty(rounds)
+    cdef const cnp.uint64_t[::1] seeds = rng.integers(2**64, size=6, dtype=np.uint64)
+    cdef Sfc64 features = Sfc64(seeds[0], seeds[1], seeds[2], 1)
+    cdef Sfc64 steps = Sfc64(seeds[3], seeds[4], seeds[5], 1)
+    cdef double* row = data_of(x)
+    cdef double* outcomes = data_of(y)
+    cdef double outcome, feature
+    cdef bint drifts = drift is not None
+    with nogil:
+        for t in range(rounds):
+            outcome = noise * normal(&features)
+            for i in range(dim):
+                row[i] = feature = normal(&features)
+                outcome += weights[i] * feature
+            for i in range(dim if drifts else 0):
+                weights[i] += drift[i] * normal(&steps)
+            outcomes[t], row = outcome, row + dim
+    return x, y

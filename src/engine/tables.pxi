@@ -2,6 +2,7 @@
 
 cdef enum:
     ENTRIES_PER_TILE = 16384
+    GRAM_ROWS = 48  # are staged at a time, so that they stay in the first-level cache
 
 cdef struct Transposition:
     const double* columns
@@ -61,3 +62,37 @@ def running_sums(const double[:, ::1] x, const Py_ssize_t[::1] stops, double[:, 
 def empty_sums(Py_ssize_t dim):
     """Where `running_sums` starts."""
     return zeros(2, padded(dim))
+
+
+def running_grams(
+    cnp.ndarray x, cnp.ndarray y, const Py_ssize_t[::1] stops, const double[:, :, ::1] first
+):
+    """For each sequence and ascending stop: `first`, plus the Gram matrix of the rows (x, y) up to
+    the stop. Only the lower triangles are written.
+
+    BLAS is slow on such narrow tables, and its rounding depends on its threads.
+    """
+    cdef Py_ssize_t sequence, k, i, j, t, start, count, dim = x.shape[2], width = padded(dim + 1)
+    result = np.zeros((x.shape[0], stops.shape[0], dim + 1, dim + 1))
+    cdef double[:, :, :, ::1] out = result
+    cdef cnp.ndarray memory = zeros(GRAM_ROWS + width + 1, width)
+    cdef double* table = aligned(data_of(memory))
+    cdef Grid rows = grid_of(x, 1), outcomes = grid_of(y, 0)
+    cdef double* gram = table + GRAM_ROWS * width
+    with nogil:
+        for sequence in range(out.shape[0]):
+            memset(gram, 0, width * width * sizeof(double))
+            start = 0
+            for k in range(stops.shape[0]):
+                while start < stops[k]:
+                    count = min(<Py_ssize_t>GRAM_ROWS, stops[k] - start)
+                    for t in range(count):
+                        for i in range(dim):
+                            table[t * width + i] = cell(rows, sequence, start + t)[i]
+                        table[t * width + dim] = cell(outcomes, sequence, start + t)[0]
+                    kernels.add_gram(table, count, width, gram)
+                    start += count
+                for i in range(dim + 1):
+                    for j in range(i + 1):
+                        out[sequence, k, i, j] = first[sequence, i, j] + gram[i * width + j]
+    return result

@@ -17,7 +17,7 @@ from kernels.losses cimport compiled_losses
 from kernels.passes.moments cimport add_to_moments, standardize, write_affines
 from kernels.passes.projecting cimport minimize_rows, project_rows
 from kernels.passes.tables cimport (
-    add_rows, digest_rows, draw_index, rescale, transpose_columns, write_tangents,
+    add_gram, add_rows, digest_rows, draw_index, rescale, transpose_columns, write_tangents,
 )
 from kernels.rule cimport Rule
 from kernels.rules cimport (
@@ -115,5 +115,6 @@ cdef Kernels functions = Kernels(
     tangents=write_tangents, draw=draw_index, transpose=transpose_columns, digest=digest_rows,
     play_game=play_game, rescale=rescale, observe=add_to_moments, standardize=standardize,
     affines=write_affines, mix_rows=mix_rows, compiled_losses=<CompiledLoss*>compiled_losses,
+    add_gram=add_gram,
 )
 table = PyCapsule_New(&functions, "ocofast.kernels", NULL)

@@ -1,6 +1,6 @@
 # Passes over a table that involve no learner.
 
-from abi.nodes cimport LossKind
+from abi.nodes cimport PADDING, LossKind
 from kernels.feedback.bandit cimport first_to_pass
 from kernels.losses cimport Tangent, tangent_at
 from kernels.simd.elementary cimport add_exactly
@@ -35,6 +35,27 @@ cdef inline void add_rows(
                     plain += term
             add_exactly(&column, &residue, plain)
             (<vec*>sums)[i], (<vec*>residues)[i] = column, residue
+
+
+cdef inline void add_gram(
+    const double* table, Py_ssize_t rows, Py_ssize_t width, double* gram
+) noexcept nogil:
+    """gram += table' table, on and below the diagonal. The width of both is padded."""
+    cdef vec sums[PADDING]
+    cdef const double* row
+    cdef Py_ssize_t block, i, j, t
+    cdef int k
+    for block in range(width // PADDING):
+        i = block * PADDING
+        for j in range((i + PADDING) // LANES):
+            for k in range(PADDING):
+                sums[k] = splat(0)
+            for t in range(rows):
+                row = table + t * width
+                for k in range(PADDING):
+                    sums[k] += splat(row[i + k]) * (<const vec*>row)[j]
+            for k in range(PADDING):
+                (<vec*>(gram + (i + k) * width))[j] += sums[k]
 
 
 cdef inline unsigned long long digest_rows(
