@@ -89,7 +89,7 @@ cdef Ziggurat ZIGGURAT = build_ziggurat()
 
 
 cdef struct Sfc64:
-    # Doty-Humphrey's generator, as in NumPy. Inlined, a number costs a third of a call to one.
+    # Doty-Humphrey's generator, as in NumPy. It is here so that it can be inlined.
     cnp.uint64_t a, b, c, counter
 
 
@@ -128,7 +128,7 @@ def draw_linear_model(
     rng, double[::1] weights, double noise, const double[::1] drift, Py_ssize_t rounds
 ):
     """Standard normal rows x, and y = weights . x + noise * z. Unless `drift` is None, the weights
-    take a step after each round, in place. A normal number from NumPy takes six times as long."""
+    take a step after each round, in place. A normal number from NumPy takes several times as long."""
     cdef Py_ssize_t t, i, dim = weights.shape[0]
     cdef cnp.ndarray x = np.empty((rounds, dim)), y = np.empty(rounds)
     cdef const cnp.uint64_t[::1] seeds = rng.integers(2**64, size=6, dtype=np.uint64)
@@ -136,14 +136,15 @@ def draw_linear_model(
     cdef Sfc64 steps = Sfc64(seeds[3], seeds[4], seeds[5], 1)
     cdef double* row = data_of(x)
     cdef double* outcomes = data_of(y)
-    cdef double outcome, feature
+    cdef double outcome
     cdef bint drifts = drift is not None
     with nogil:
         for t in range(rounds):
-            outcome = noise * normal(&features)
             for i in range(dim):
-                row[i] = feature = normal(&features)
-                outcome += weights[i] * feature
+                row[i] = normal(&features)
+            outcome = noise * normal(&features)
+            for i in range(dim):  # a loop of its own, or the sum would not stay in a register
+                outcome += weights[i] * row[i]
             for i in range(dim if drifts else 0):
                 weights[i] += drift[i] * normal(&steps)
             outcomes[t], row = outcome, row + dim
