@@ -8,6 +8,14 @@ parallel = numba.njit(fastmath=True, error_model="numpy", parallel=True)
 
 
 @compiled
+def read_once(table):
+    total, entries = 0.0, table.reshape(-1)
+    for k in range(len(entries)):
+        total += entries[k]
+    return total
+
+
+@compiled
 def hedge(losses, eta):
     rounds, n = losses.shape
     summed, total = np.zeros(n), 0.0
@@ -135,6 +143,27 @@ def descent_in_ball(name):
         return total
 
     return loop
+
+
+@compiled
+def adaptive_classifier(x, y):
+    """Logistic loss in the unit ball, with the step 2 / sqrt(2 sum norm(g)^2)."""
+    rounds, dim = x.shape
+    w, total, summed_squares = np.zeros(dim), 0.0, 0.0
+    for t in range(rounds):
+        prediction, length, square = 0.0, 0.0, 0.0
+        for k in range(dim):
+            prediction, length = prediction + w[k] * x[t, k], length + x[t, k] ** 2
+        odds = np.exp(-y[t] * prediction)
+        total, slope = total + np.log1p(odds), -y[t] * odds / (1 + odds)
+        summed_squares += slope**2 * length
+        step = slope * np.sqrt(2 / summed_squares)
+        for k in range(dim):
+            w[k] -= step * x[t, k]
+            square += w[k] ** 2
+        if square > 1:
+            w *= 1 / np.sqrt(square)
+    return total
 
 
 @compiled

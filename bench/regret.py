@@ -6,7 +6,7 @@ from functools import partial
 import cvxpy as cp
 import numba
 import numpy as np
-from harness import DATA, Case, report
+from harness import DATA, Budget, Case, report
 
 import ocofast as oco
 
@@ -90,7 +90,7 @@ def leader_cases(rng: np.random.Generator) -> Iterator[Case]:
         yield Case(name, 2, partial(last_leader, x, y), peers, 1e-6)  # the recursion is inexact
 
 
-def reading_cases(rng: np.random.Generator) -> Iterator[Case]:
+def reading_cases(rng: np.random.Generator) -> Iterator[Budget]:
     def play(make, x, read):
         result = oco.run(make(), x)
         return (result.regret, result.bound) if read else None
@@ -99,8 +99,8 @@ def reading_cases(rng: np.random.Generator) -> Iterator[Case]:
         x = rng.random((rounds, dim))
         for make in (partial(oco.Hedge, dim, 0.1), partial(oco.OGD, oco.Ball(dim), 0.1)):
             name = f"run and read regret, {make.func.__name__} {rounds:,} x {dim:,}"
-            peers = {"the run alone": partial(play, make, x, read=False)}
-            yield Case(name, 0.5, partial(play, make, x, read=True), peers, tolerance=None)
+            ours, alone = (partial(play, make, x, read) for read in (True, False))
+            yield Budget(name, 2, ours, "the run alone", alone)
 
 
 if __name__ == "__main__":

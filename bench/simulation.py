@@ -33,10 +33,7 @@ def simulation_cases():
             )
             # The draws differ, so the answers agree only as samples do.
             peers = {"numba": lambda loop=loop: loop().mean()}
-            yield Case(f"simulate {name}", 3, ours, peers, tolerance=0.3, repeats=2)
-            yield Case(
-                f"two threads, {name}", 1.8, partial(ours, 2), {"one": partial(ours, 1)}, repeats=2
-            )
+            yield Case(f"simulate {name}", 3, ours, peers, 0.3, repeats=2, on_one_thread=True)
 
 
 def mean_curves(weights, radius, eta, rounds, replicas, spacing):

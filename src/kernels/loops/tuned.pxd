@@ -1,5 +1,5 @@
 # The loops in which a rule is inlined. Each gains at least 20% over the shared loops on the case of
-# `bench/core.py` that it names. Nothing else depends on them, and a test plays without them.
+# `bench/` that it names. Nothing else depends on them, and a test plays without them.
 
 from libc.string cimport memcmp, memcpy
 
@@ -62,17 +62,17 @@ cdef inline Py_ssize_t play_hedge(Tile* tile, Shape shape) noexcept nogil:
 
 
 cdef inline Py_ssize_t hedge_few(Tile* tile) noexcept nogil:
-    """For hedge_sweep, up to 12 experts."""
+    """For a sweep of Hedge rates, up to 12 experts."""
     return play_hedge(tile, shape_in(tile, packed=True, is_long=False))
 
 
 cdef inline Py_ssize_t hedge_packed(Tile* tile) noexcept nogil:
-    """For hedge_sweep, from 13 experts."""
+    """For a sweep of Hedge rates, from 13 experts."""
     return play_hedge(tile, shape_in(tile, packed=True, is_long=True))
 
 
 cdef inline Py_ssize_t hedge_short(Tile* tile) noexcept nogil:
-    """For ensemble, as its master."""
+    """For the master of an ensemble."""
     cdef Shape shape = shape_in(tile, packed=False, is_long=False)
     return play_rounds(tile, tile.job, shape, LINEAR, hedge.learn, tile.players[0].pack)
 
@@ -81,7 +81,7 @@ cdef inline Py_ssize_t hedge_short(Tile* tile) noexcept nogil:
 
 
 cdef inline Py_ssize_t ftrl_few(Tile* tile) noexcept nogil:
-    """For ftrl_simplex, up to 12 dimensions."""
+    """For FTRL on the simplex, up to 12 dimensions."""
     return play_linear(tile, shape_in(tile, packed=True, is_long=False), ftrl.learn)
 
 
@@ -89,12 +89,12 @@ cdef inline Py_ssize_t ftrl_few(Tile* tile) noexcept nogil:
 
 
 cdef inline Py_ssize_t ogd_few(Tile* tile) noexcept nogil:
-    """For ogd_sweep, up to 12 dimensions."""
+    """For a sweep of OGD rates, up to 12 dimensions."""
     return play_linear(tile, shape_in(tile, packed=True, is_long=False), ogd.learn)
 
 
 cdef inline Py_ssize_t ogd_packed_regression(Tile* tile) noexcept nogil:
-    """For ensemble, as its members."""
+    """For the members of an ensemble."""
     cdef Job job = tile.job[0]
     cdef Shape shape = shape_in(tile, packed=True, is_long=True)
     return play_rounds(tile, &job, shape, SQUARED, ogd.learn, NULL)
@@ -159,17 +159,17 @@ cdef inline Py_ssize_t ogd_by_size(
 
 
 cdef inline Py_ssize_t ogd_tiny_simplex(Tile* tile) noexcept nogil:
-    """For ogd_simplex, up to 6 dimensions."""
+    """For OGD on the simplex, up to 6 dimensions."""
     return ogd_by_size(tile, shape_in(tile, True, False), LINEAR, SIMPLEX)
 
 
 cdef inline Py_ssize_t ogd_short_simplex(Tile* tile) noexcept nogil:
-    """For ogd_simplex, up to 6 vectors."""
+    """For OGD on the simplex, up to 6 vectors."""
     return ogd_by_size(tile, shape_in(tile, False, False), LINEAR, SIMPLEX)
 
 
 cdef inline Py_ssize_t ogd_long_simplex(Tile* tile) noexcept nogil:
-    """For ogd_simplex, from 7 vectors."""
+    """For OGD on the simplex, from 7 vectors."""
     return ogd_alone(tile, shape_in(tile, False, True), 0, LINEAR, SIMPLEX)
 
 
@@ -178,12 +178,12 @@ cdef inline DomainKind ball_or_reals(const Tile* tile) noexcept nogil:
 
 
 cdef inline Py_ssize_t ogd_short_regression(Tile* tile) noexcept nogil:
-    """For regression_ball, up to 6 vectors."""
+    """For regression in a ball, up to 6 vectors."""
     return ogd_by_size(tile, shape_in(tile, False, False), SQUARED, ball_or_reals(tile))
 
 
 cdef inline Py_ssize_t ogd_long_regression(Tile* tile) noexcept nogil:
-    """For regression_ball and default_ogd, from 7 vectors."""
+    """For regression and classification in a ball, from 7 vectors."""
     cdef Shape shape = shape_in(tile, packed=False, is_long=True)
     shape.defers = True
     assume(tile.job.loss != LINEAR and tile.job.loss != SQUARED_DISTANCE)
