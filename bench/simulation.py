@@ -1,4 +1,4 @@
-"""`simulate` beside parallel Numba loops that draw their own losses, and `solve_game`."""
+"""`simulate` beside parallel Numba loops that draw their own losses."""
 
 from functools import partial
 
@@ -6,7 +6,6 @@ import loops
 import numba
 import numpy as np
 from harness import Case, report
-from scipy.optimize import linprog
 
 import ocofast as oco
 
@@ -62,45 +61,6 @@ def study_cases():
         yield Case(name, 2, partial(mean_curves, *setting), peers, tolerance=0.2, repeats=2)
 
 
-def value_by_highs(payoff):
-    """Shifted above zero, the value is the reciprocal of the least sum(x) with x @ payoff >= 1."""
-    ones = np.ones(len(payoff))
-    return 1 / linprog(ones, A_ub=-(payoff.T + 2), b_ub=-ones).fun - 2
-
-
-def value_by_numpy(payoff, tol):
-    """Alternating predictive regret matching plus, with quadratic averages."""
-    losses = [np.ascontiguousarray(-payoff), np.ascontiguousarray(payoff.T)]
-    regrets, sums = ([np.zeros(len(own)) for own in losses] for _ in range(2))
-    strategies = [np.full(len(own), 1 / len(own)) for own in losses]
-    for t in range(1, 10**6):
-        for me in (0, 1):
-            loss = losses[me] @ strategies[1 - me]
-            latest = strategies[me] @ loss - loss
-            regrets[me] = np.maximum(regrets[me] + latest, 0)
-            sums[1 - me] += t * t * strategies[1 - me]
-            strategies[me] = np.maximum(regrets[me] + latest, 0)
-            strategies[me] /= strategies[me].sum()
-        if t % 50 == 0:
-            row, column = (summed / summed.sum() for summed in sums)
-            if (payoff @ column).max() - (row @ payoff).min() <= tol:
-                return row @ payoff @ column
-    raise RuntimeError("the tolerance was not reached")
-
-
-def game_cases():
-    for size, tol, over_highs in ((100, 1e-4, 4), (1000, 1e-6, 8)):
-        payoff = np.random.default_rng(1).uniform(-1, 1, (size, size))
-        name, repeats = f"game of {size} x {size} to {tol:g}", 5 if size == 100 else 1
-
-        def ours(payoff=payoff, tol=tol):
-            return oco.solve_game(payoff, tol).value
-
-        yield Case(name, over_highs, ours, {"HiGHS": partial(value_by_highs, payoff)}, tol, repeats)
-        yield Case(name, 2, ours, {"numpy": partial(value_by_numpy, payoff, tol)}, 2 * tol, repeats)
-
-
 if __name__ == "__main__":
     report(simulation_cases())
     report(study_cases())
-    report(game_cases())
