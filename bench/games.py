@@ -6,6 +6,7 @@ import numba
 import numpy as np
 import pyspiel
 from harness import Case, beside, report
+from loops import compiled, parallel
 from scipy.optimize import linprog
 
 import ocofast as oco
@@ -13,8 +14,10 @@ from ocofast.games import from_openspiel
 
 GAMES, ROUNDS, ETA = 1000, 1000, 0.02
 
+inlined = numba.njit(fastmath=True, error_model="numpy", inline="always")
 
-@numba.njit(fastmath=True, inline="always")
+
+@inlined
 def hedge(w, sums, gains):
     best, mass = -np.inf, 0.0
     for i in range(len(w)):
@@ -27,7 +30,7 @@ def hedge(w, sums, gains):
         w[i] /= mass
 
 
-@numba.njit(fastmath=True, inline="always")
+@inlined
 def regret_matching(w, regrets, gains):
     mean, mass = 0.0, 0.0
     for i in range(len(w)):
@@ -40,7 +43,7 @@ def regret_matching(w, regrets, gains):
 
 
 def games_by_numba(learn):
-    @numba.njit(fastmath=True, parallel=True)
+    @parallel
     def mean_gap(payoffs):
         n, gaps = payoffs.shape[1], 0.0
         for game in numba.prange(len(payoffs)):
@@ -83,7 +86,7 @@ def stack_cases():
             yield Case(name, 2, partial(mean_gap, player, payoffs), peers, 1e-4, repeats=2)
 
 
-@numba.njit(fastmath=True, error_model="numpy")
+@compiled
 def take_turn(side, opponent_plan, weight):
     infosets, starts, columns, payoffs, regrets, behaviour, plan, summed, values = side
     for i in range(len(plan)):
@@ -108,7 +111,7 @@ def take_turn(side, opponent_plan, weight):
             plan[i] = plan[infosets[row, 0]] * behaviour[i]
 
 
-@numba.njit
+@compiled
 def take_turns(row, column, rounds):
     for t in range(1, rounds + 1):
         take_turn(row, column[6], t)

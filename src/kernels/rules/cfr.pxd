@@ -110,11 +110,17 @@ cdef inline void decide(Pack* pack) noexcept nogil:
 cdef inline void step(Pack* pack, const Round* round) noexcept nogil:
     cdef double* values = <double*>pack.scratch
     cdef vec* scratch = pack.scratch + pack.shape.size
+    cdef vec few[9]
     cdef Py_ssize_t k, actions
     copy_row(wide(pack), round.x, round.slope, pack.scratch)
     for k in range(group_count(pack.domain) - 1, -1, -1):
         actions = groups_of(pack.domain)[k].actions
-        learn_in_group(pack, round, k, actions, values, scratch)
+        if actions == 2:  # with the usual sizes as constants, a group stays in registers
+            learn_in_group(pack, round, k, 2, values, few)
+        elif actions == 3:
+            learn_in_group(pack, round, k, 3, values, few)
+        else:
+            learn_in_group(pack, round, k, actions, values, scratch)
     decide(pack)
 
 

@@ -7,7 +7,7 @@ from abi.nodes cimport padded
 from kernels.simd.elementary cimport absolute
 from kernels.simd.layout cimport Row, Shape
 from kernels.simd.reductions cimport fold_lanes, plus
-from kernels.simd.vector cimport LANES, maximum, out_of_line, splat, vec
+from kernels.simd.vector cimport LANES, any_lane, equal, maximum, out_of_line, splat, vec
 
 
 cdef inline vec* matrix_row(Shape shape, vec* matrix, Py_ssize_t row) noexcept nogil:
@@ -42,17 +42,22 @@ cdef inline void mix_sparse_rows(
     const SparseRows* matrix, Py_ssize_t rows, const double* weights, Py_ssize_t columns,
     double* out,
 ) noexcept nogil:
-    """The same for a sparse matrix."""
+    """The same for a sparse matrix, and padded weights. Their zeros often come in long runs."""
+    cdef const Py_ssize_t* starts = matrix.starts
     cdef const int* indices = matrix.columns
     cdef const double* values = matrix.values
     cdef double weight
-    cdef Py_ssize_t row, k
+    cdef Py_ssize_t i, lane, row, k
     memset(out, 0, columns * sizeof(double))
-    for row in range(rows):
-        weight = weights[row]
-        if weight != 0:
-            for k in range(matrix.starts[row], matrix.starts[row + 1]):
-                out[indices[k]] += weight * values[k]
+    for i in range((rows + LANES - 1) // LANES):
+        if not any_lane(~equal((<Row>weights)[i], splat(0))):
+            continue
+        for lane in range(LANES):
+            row = i * LANES + lane
+            weight = weights[row]
+            if weight != 0:
+                for k in range(starts[row], starts[row + 1]):
+                    out[indices[k]] += weight * values[k]
 
 
 cdef inline void mix_packed_rows(
