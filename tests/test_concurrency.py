@@ -49,8 +49,9 @@ def pressing_ctrl_c():
         lambda learner: oco.run(learner, ENDLESS, record="totals"),
         lambda learner: oco.simulate(learner, oco.streams.Uniform(), rounds=10**13, replicas=64),
         lambda learner: oco.solve_game(HARD_GAME, tol=1e-300, max_rounds=10**13),
+        lambda learner: oco.self_play([learner, learner], np.eye(3), 10**13),
     ],
-    ids=["run", "simulate", "solve_game"],
+    ids=["run", "simulate", "solve_game", "self_play"],
 )
 def test_ctrl_c_ends_endless_work(work):
     learner = oco.Hedge(3)

@@ -87,8 +87,8 @@ class Dynamics:
         )
         if failed is not None:
             t, k = self.rounds + failed[0], failed[1]
-            for part in (*self._players[0]._with_parts(), *self._players[1]._with_parts()):
-                part._require_a_point(t - 1)
+            self._players[k]._require_points(t - 1)
+            self._players[1 - k]._require_points(t - 1)
             raise ValueError(f"for the {ROLES[k]} player, {self._players[k]._refusal(t)}")
 
 

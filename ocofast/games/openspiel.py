@@ -88,7 +88,7 @@ def _require_supported(game: Any) -> None:
         raise ValueError(f"game must have two players, but {game} has {game.num_players()}")
     if kind.utility.name != "ZERO_SUM":
         utility = kind.utility.name.lower().replace("_", "-")
-        raise ValueError(f"game must be zero-sum, but {game} is {utility}")
+        raise ValueError(f"game must be zero-sum, but {game} has {utility} payoffs")
     if kind.chance_mode.name == "SAMPLED_STOCHASTIC":
         raise ValueError(f"game must list its chance outcomes, but {game} only samples them")
     if not kind.provides_information_state_string:

@@ -36,6 +36,7 @@ class Payoffs:
         else:
             first = second = self._read(payoffs, "payoffs")
         self.shape: tuple[int, ...] = first.shape
+        self.games = math.prod(self.shape[:-2])
         if csr.is_sparse(first) != csr.is_sparse(second):
             first, second = _dense(first, "payoffs"), _dense(second, "payoffs")
         if csr.is_sparse(first):

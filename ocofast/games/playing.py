@@ -28,6 +28,7 @@ def self_play(
     alternate: bool = False,
     average: float = 0,
     checkpoints: ArrayLike | None = None,
+    rng: Any = None,
     threads: int | None = None,
     progress: bool = False,
 ) -> SelfPlay:
@@ -42,6 +43,7 @@ def self_play(
         alternate: the row player learns first, and the column player answers its new strategy.
         average: round `t` has the weight `t ** average` in the averages. At most 50.
         checkpoints: the numbers of rounds after which the gaps go into the curves.
+        rng: a seed or a NumPy `Generator`, for compiled rules that draw.
         threads: the most threads to use. It never changes the result.
         progress: show a tqdm bar.
 
@@ -59,6 +61,7 @@ def self_play(
         checks.flag(alternate, "alternate"),
         checks.number(average, "average", zero=True, most=MAX_AVERAGE),
         thread_count(threads),
+        rng,
     )
     stops = Checkpoints(() if checkpoints is None else checkpoints, 2 * experiment.pairs)
     stops.require_within(rounds)
@@ -100,6 +103,7 @@ class Experiment:
         alternate: bool,
         average: float,
         threads: int,
+        rng: Any,
     ) -> None:
         if (sizes := tuple(each.domain.dim for each in players)) != payoffs.shape[-2:]:
             raise ValueError(
@@ -108,9 +112,11 @@ class Experiment:
             )
         self.batch = batch = players[0]._batch or players[1]._batch
         self.axes = payoffs.shape[:-2] + ((batch,) if batch else ())
-        self.pairs = int(np.prod(self.axes))
+        self.pairs = payoffs.games * (batch or 1)
         checks.fits_in_memory(8 * self.pairs * sum(sizes), "the results of so many games")
         self.players = [each._read(each._repeated, 1) for each in players]
+        draws = rng is not None or any(each._takes_seed for each in players)
+        self._seeds = checks.generator(rng).integers(2**63, size=2) if draws else (0, 0)
         self.payoffs, self.rounds, self._options = payoffs, rounds, (alternate, average, threads)
 
     def run(
@@ -167,6 +173,9 @@ class Experiment:
 
     def _begin(self, keeps_swaps: bool) -> tuple[list[Learner], Dynamics]:
         players = [each._repeated(self.pairs // (each._batch or 1)) for each in self.players]
+        for player, seed in zip(players, self._seeds, strict=True):
+            if player._takes_seed:
+                player._seed(np.random.default_rng(seed).spawn(self.payoffs.games))
         return players, Dynamics(players, self.payoffs.losses, *self._options, keeps_swaps)
 
     def _blocks(self, dynamics: Dynamics) -> Iterator[tuple[int, int]]:
@@ -175,7 +184,7 @@ class Experiment:
 
     def _gaps(self, strategies: list[Floats]) -> Floats:
         """What best responses gain, for each pair and stop."""
-        games, gaps = int(np.prod(self.payoffs.shape[:-2])), np.zeros(strategies[0].shape[:2])
+        games, gaps = self.payoffs.games, np.zeros(strategies[0].shape[:2])
         for k, player in enumerate(self.players):
             own, other = strategies[k], strategies[1 - k]
             losses = self.payoffs.losses_against(k, other.reshape(games, -1, other.shape[-1]))

@@ -123,7 +123,9 @@ def _play(game: Game, max_rounds: int) -> tuple[int, bool]:
     matrix = game.clipped(game.reaches[0])
     players = _Players(game, matrix)
     # Each way to finish waits until the rounds have cost about as much as it will.
-    next_try, patience = 4 * min(matrix.shape), 2000 + 20 * sum(matrix.shape)
+    # The linear program of a tree stays sparse, and so is far cheaper than that of a matrix.
+    is_tree = any(isinstance(each, Treeplex) for each in game.domains)
+    next_try, patience = 4 * min(matrix.shape), 2000 + (0.2 if is_tree else 20) * sum(matrix.shape)
     rounds, target = 0, RELATIVE_GAP if game.tol is None else game.target()
     while rounds < max_rounds:
         rounds += min(max(48, rounds // 12), players.dynamics.block_rounds, max_rounds - rounds)

@@ -153,18 +153,21 @@ cdef inline void solve_on_support(
             w[i] = w[infoset.parent] * (w[i] / total if total else 1.0 / infoset.count)
 
 
-cdef inline vec minimize_with_norm(const Domain* domain, double* costs) noexcept nogil:
-    """Replace costs that come from `respond` by the plan that minimizes costs . w + norm(w)^2 / 2.
-    Returns its scale. It is exact, in a time of dim * depth * log(dim)."""
+cdef inline vec minimize_with_norm(
+    const Domain* domain, double* costs, bint among_best
+) noexcept nogil:
+    """Replace costs that come from `respond` by the plan that minimizes costs . w + norm(w)^2 / 2,
+    and return its scale. That takes dim * depth * log(dim), or `among_best` responses only dim."""
     cdef Sequence* sequences = <Sequence*>malloc(domain.dim * (sizeof(Sequence) + sizeof(Kink)))
     cdef bint valid = sequences != NULL
     cdef Py_ssize_t i
-    for i in range(1, domain.dim):
+    for i in range(1, domain.dim if valid else 0):
         valid &= costs[i] >= 0
-        costs[i] = min(costs[i], domain.dim + 1.0)
-    if valid:
+        costs[i], sequences[i].in_use = min(costs[i], domain.dim + 1.0), costs[i] == 0
+    if valid and not among_best:
         place_kinks(domain, sequences)
         find_support(domain, costs, sequences, <Kink*>(sequences + domain.dim))
+    if valid:
         solve_on_support(domain, sequences, costs)
     free(sequences)
     return splat(1 if valid else NAN)
@@ -178,20 +181,17 @@ cdef inline vec project(
     copy_row(shape, point, splat(-unit), point)
     respond(domain, <double*>point)
     copy_row(shape, point, splat(1 / unit), point)
-    return out_of_line(minimize_with_norm, domain, <double*>point)
+    return out_of_line(minimize_with_norm, domain, <double*>point, False)
 
 
 cdef inline vec minimize_linear(
     Shape shape, const Domain* domain, Row sums, const vec* residues, vec* point, vec* scratch
 ) noexcept nogil:
-    cdef double* costs = <double*>point
     cdef Py_ssize_t i
     for i in range(shape.size):
         point[i] = entry(shape, sums, i) + residues[i] if residues else entry(shape, sums, i)
-    respond(domain, costs)
-    for i in range(domain.dim):
-        costs[i] = INFINITY if costs[i] > 0 else costs[i]
-    return out_of_line(minimize_with_norm, domain, costs)
+    respond(domain, <double*>point)
+    return out_of_line(minimize_with_norm, domain, <double*>point, True)
 
 
 cdef inline vec least_loss(Shape shape, const Domain* domain, Row sums) noexcept nogil:

@@ -197,7 +197,7 @@ cdef inline Py_ssize_t play_game(
         status = play_turns(game, pair, packed=True)
     else:
         status = play_turns(game, pair, packed=False)
-    for k in range(2):
-        if status == SUCCEEDED and not leave(&pair[k]):
+    for k in range(2):  # after a failure, the state shows its cause
+        if not leave(&pair[k]) and status == SUCCEEDED:
             status = 2 * game.sides[k].job.rounds + k
     return status
