@@ -37,6 +37,7 @@ names = [f"{2.0 ** (k - 3):g} x OGD's step" for k in range(ader.master_weights.s
 figure, (above, below) = pyplot.subplots(2, sharex=True, figsize=(8, 5))
 above.plot(np.c_[truth[:, 0], ader.weights[:, 0]], linewidth=0.8, label=["truth", "Ader"])
 above.set_ylabel("first coordinate")
-above.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-plot.weights(ader, below, names, master=True)
+beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False, "fontsize": "small"}
+above.legend(**beside)
+plot.weights(ader, below, names, master=True).legend(**beside)
 figure.savefig("drift.png", dpi=100, bbox_inches="tight")

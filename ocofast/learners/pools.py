@@ -182,7 +182,10 @@ class StronglyAdaptive(Pool, Composite):
     _master_size = MOST_COPIES
 
     def __init__(self, learner: AnyLearner) -> None:
-        self.learner = as_learner(learner).copy()
+        learner = as_learner(learner)
+        count = (MOST_COPIES + 1) * (self._copies or 1)  # one more keeps their first state
+        checks.fits_in_memory(2 * count * learner._tree.size, f"{count:,} copies of this learner")
+        self.learner = learner.copy()
         if self.learner._batch:
             raise ValueError(
                 f"learner must be a single one, not a batch of {self.learner._batch}: put the "
@@ -191,7 +194,6 @@ class StronglyAdaptive(Pool, Composite):
         if self.learner._feedback != "full":
             raise ValueError("a bandit cannot be made StronglyAdaptive, which needs every loss")
         self.domain, self._names = self.learner.domain, self.learner._names
-        count = (MOST_COPIES + 1) * (self._copies or 1)  # one more keeps their first state
         members = vars(self).pop("_saved_members", None) or self.learner._repeated(count)
         for part in self.learner._with_parts():
             part._join(self)  # so that it stays as it is

@@ -1,6 +1,8 @@
 # AdaNormalHedge (Luo and Schapire 2015): w ~ prior * (F(R + 1, C + 1) - F(R - 1, C + 1)), where
 # F(R, C) = exp(max(R, 0)^2 / (3 C)), R sums the regrets against an expert, and C their sizes.
 
+from libc.float cimport DBL_MIN
+
 from kernels.fields cimport array, has_state, number
 from kernels.formulas.regrets cimport Regrets, regret, regrets_of
 from kernels.rule cimport Pack, Round, Rule, wide
@@ -45,7 +47,7 @@ cdef inline void step(Pack* pack, const Round* round) noexcept nogil:
     cdef Py_ssize_t i
     if unlikely(any_lane(less(state.largest, regrets.largest))):
         kept, state.largest = state.largest / regrets.largest, regrets.largest
-    regrets.slope /= maximum(state.largest, splat(1e-300))
+    regrets.slope /= maximum(state.largest, splat(DBL_MIN))
     for i in range(shape.size):
         r = regret(shape, regrets, i)
         state.regrets[i] = kept * (state.regrets[i] + r)

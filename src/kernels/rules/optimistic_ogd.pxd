@@ -30,13 +30,13 @@ cdef inline vec step_from_centre(Shape shape, Pack* pack, vec* out) noexcept nog
 
 
 cdef inline void adapt(Shape shape, Pack* pack, vec square) noexcept nogil:
-    """Count the error of a guess, which is in the scratch, in the step or else in the bound.
+    """Count the error of a guess, which stands in place of the point, in the step or else in the bound.
 
     On a simplex 0 lies between its least and greatest entry, so it needs no offset.
     """
     cdef State* state = <State*>pack.state
     cdef Round round
-    round.x, round.slope, round.offset, round.square = pack.scratch, splat(1), splat(0), square
+    round.x, round.slope, round.offset, round.square = pack.point, splat(1), splat(0), square
     if any_lane(positive(state.reach)):
         state.eta = adapted_rate(shape, pack, round, state.reach, &state.gradient_norm)
     else:
@@ -47,7 +47,7 @@ cdef inline void learn(Shape shape, Pack* pack, Round round) noexcept nogil:
     """The gradient is the next guess, so both steps go along it."""
     cdef State* state = <State*>pack.state
     cdef vec* hint = state.hint
-    cdef vec* error = pack.scratch
+    cdef vec* error = pack.point  # which is spent, and in the cache
     cdef Accumulator squares = empty_sum()
     cdef vec g, miss
     cdef Py_ssize_t i
@@ -73,8 +73,8 @@ cdef inline void decide(Pack* pack) noexcept nogil:
     cdef State* state = <State*>pack.state
     cdef vec unset = only(equal(state.eta, splat(0)), splat(1))
     if any_lane(positive(unset)):
-        copy_row(pack.shape, state.hint, unset, pack.scratch)
-        adapt(pack.shape, pack, square_norm(pack.shape, pack.scratch, splat(1)))
+        copy_row(pack.shape, state.hint, unset, pack.point)
+        adapt(pack.shape, pack, square_norm(pack.shape, pack.point, splat(1)))
     pack.scale = step_from_centre(pack.shape, pack, pack.point)
 
 
