@@ -268,8 +268,8 @@ class Result:
         paid = np.atleast_2d(self.losses)
         if not (abs(paid.sum(axis=1) - self.total_loss) <= 1e-12 * abs(paid).sum(axis=1)).all():
             raise ValueError("result.losses has been edited, so it no longer sums to total_loss")
-        worst = worst_windows(self._history.domain, losses, paid, length)
-        return Interval(*map(self._shown, worst))
+        regrets, starts = worst_windows(self._history.domain, losses, paid, length)
+        return Interval(self._shown(regrets), self._shown(starts))
 
     def switching_regret(self, switches: int) -> PerMember:
         """The regret against the best sequence of experts that changes at most so many times.

@@ -33,16 +33,17 @@ class Interval(NamedTuple):
     start: Any
 
 
-def worst_windows(domain: Domain, losses: Losses, paid: Floats, length: int) -> Interval:
-    """For each member, given its loss in each round: members x rounds."""
+def worst_windows(domain: Domain, losses: Losses, paid: Floats, length: int) -> tuple[Floats, Any]:
+    """Each member's regret and start, given its loss in each round: members x rounds."""
     rounds = len(losses)
     paid = np.array([_summed_windows(row, length) for row in paid])
     if not isinstance(losses, Linear):
         search = Search(domain, losses, length)
-        return Interval(*map(np.array, zip(*map(search.worst, paid), strict=True)))
+        regrets, starts = zip(*map(search.worst, paid), strict=True)
+        return np.array(regrets), np.array(starts)
     least = np.array([_least_linear(domain, rows, rounds, length) for rows in sequences_of(losses)])
     require_least(domain, least)
-    return Interval((paid - least).max(axis=1), (paid - least).argmax(axis=1))
+    return (paid - least).max(axis=1), (paid - least).argmax(axis=1)
 
 
 def window_sums(rows: Rows, rounds: int, length: int, width: int) -> Iterator[Floats]:

@@ -54,14 +54,14 @@ class OptimisticOGD(Learner):
             hint=0.0,
         )
 
-    def update(self, gradient: Any, hint: ArrayLike | None = None) -> None:
+    def update(self, gradient: Any, hint: ArrayLike | None = None, *, rng: Any = None) -> None:
         """Learn from one round: a gradient at `weights`, or a loss of one round.
 
         `hint` is the guess of the next round's gradient. A batch takes one of either for all its
         members, or one each. If the round is refused, the learner is unchanged.
         """
         if hint is None:
-            engine.Program.update(self, gradient)
+            engine.Program.update(self, gradient, rng=rng)
         else:
             self._change(self._play_with_hint, gradient, hint)
 

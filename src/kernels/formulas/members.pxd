@@ -8,7 +8,7 @@ from libc.string cimport memset
 
 from abi.nodes cimport FORECAST
 from kernels.feedback.full cimport extent_on
-from kernels.rule cimport Loss, Pack, wide
+from kernels.rule cimport Loss, Pack, update_point, wide
 from kernels.simd.layout cimport Shape, inside, shape_of
 from kernels.simd.rows cimport read_row, transpose
 from kernels.simd.vector cimport LANES, lane_numbers, less, load_masked, splat, vec
@@ -23,6 +23,12 @@ cdef inline Pack* master_of(const Pack* pack) noexcept nogil:
 
 cdef inline Pack* first_member(const Pack* pack) noexcept nogil:
     return pack.children.sibling
+
+
+cdef inline Pack* next_member(const Pack* pack, const Pack* member) noexcept nogil:
+    """It skips those that have yet to join a pool, which lie beyond the master's shape."""
+    cdef Pack* sibling = member.sibling
+    return sibling if sibling and sibling.expert < master_of(pack).shape.dim else NULL
 
 
 cdef inline vec* expert_row(const Pack* pack, Py_ssize_t index) noexcept nogil:
@@ -81,6 +87,19 @@ cdef inline void add_member(
         out[i] += inside(shape, i, summed)
 
 
+cdef inline void mix_points(Pack* pack) noexcept nogil:
+    cdef Pack* master = master_of(pack)
+    cdef Pack* member = first_member(pack)
+    cdef vec factor
+    update_point(master)
+    memset(pack.point, 0, pack.shape.size * sizeof(vec))
+    while member:
+        update_point(member)
+        factor = master.scale * entry_for(master.point, pack, member) * member.scale
+        add_member(pack, member, member.point, factor, pack.point)
+        member = next_member(pack, member)
+
+
 cdef inline void mix_weights(Pack* pack, const vec* shares, vec scale) noexcept nogil:
     """The weights behind a forecast that gave each member scale * shares."""
     cdef Pack* member = first_member(pack)
@@ -89,4 +108,4 @@ cdef inline void mix_weights(Pack* pack, const vec* shares, vec scale) noexcept 
     while member:
         factor = scale * entry_for(shares, pack, member)
         add_member(pack, member, member.weights, factor, pack.weights)
-        member = member.sibling
+        member = next_member(pack, member)

@@ -3,12 +3,10 @@
 # It has room for all that it will ever need, so a round allocates nothing. The master's shape is
 # cut to those that have joined, and the others are not played. A pool is wide, so it has one age.
 
-from libc.string cimport memset
-
 from abi.nodes cimport FUNCTION, SQUARED_DISTANCE, Node
 from kernels.feedback.full cimport learn_from
 from kernels.formulas.members cimport (
-    TIE, add_member, entry_for, expert_row, first_member, master_of, place_in,
+    TIE, expert_row, first_member, master_of, mix_points, next_member, place_in,
 )
 from kernels.rule cimport Loss, Outcome, Pack, Round, Rule, Step, gradient, update_point, wide
 from kernels.simd.elementary cimport absolute, all_lanes
@@ -40,11 +38,6 @@ cdef inline Py_ssize_t open_pool(Pack* pack) noexcept nogil:
     return master.shape.dim
 
 
-cdef inline Pack* next_in_pool(const Pack* pack, const Pack* member) noexcept nogil:
-    cdef Pack* sibling = member.sibling
-    return sibling if sibling and sibling.expert < master_of(pack).shape.dim else NULL
-
-
 cdef inline Pack* pack_of(const Pack* pack, Py_ssize_t expert) noexcept nogil:
     cdef Pack* member = first_member(pack)
     while member.expert + member.members <= expert:
@@ -58,26 +51,9 @@ cdef inline bits lanes_of(const Pack* member, Py_ssize_t expert) noexcept nogil:
     return all_lanes()
 
 
-cdef inline void mix_pool(Pack* pack, bint of_forecast) noexcept nogil:
-    """Mix the members' points, or the weights behind their forecasts."""
-    cdef Pack* master = master_of(pack)
-    cdef Pack* member = first_member(pack)
-    cdef vec* out = pack.weights if of_forecast else pack.point
-    cdef vec share
-    memset(out, 0, pack.shape.size * sizeof(vec))
-    while member:
-        share = master.scale * entry_for(master.point, pack, member)
-        if of_forecast:
-            add_member(pack, member, member.weights, share, out)
-        else:
-            update_point(member)
-            add_member(pack, member, member.point, share * member.scale, out)
-        member = next_in_pool(pack, member)
-
-
-cdef inline void mix_points(Pack* pack) noexcept nogil:
+cdef inline void mix_pool(Pack* pack) noexcept nogil:
     open_pool(pack)
-    mix_pool(pack, of_forecast=False)
+    mix_points(pack)
 
 
 cdef inline bint needs_point(const Pack* pack, const Loss* loss) noexcept nogil:
@@ -107,7 +83,7 @@ cdef inline Row predict_members(Pack* pack, Row x, Products* products) noexcept 
         else:
             products[0] = summarize(wide(pack), x, member.point, False, NULL).products
         place_in(expert_row(pack, 0), pack, member)[0] = member.scale * products.wx
-        member, products = next_in_pool(pack, member), products + 1
+        member, products = next_member(pack, member), products + 1
     return x
 
 

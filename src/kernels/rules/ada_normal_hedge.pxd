@@ -18,8 +18,8 @@ cdef struct State:
     vec* prior
 
 
-cdef inline vec potential(vec regret, vec rate) noexcept nogil:
-    cdef vec lead = positive_part(regret)
+cdef inline vec potential(vec R, vec rate) noexcept nogil:
+    cdef vec lead = positive_part(R)
     return exp2_product(lead * lead, rate)
 
 

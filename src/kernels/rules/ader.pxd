@@ -6,10 +6,10 @@ from kernels.feedback.full cimport extent_on, set_gradient
 from kernels.feedback.play cimport play_by_gradient
 from kernels.fields cimport has_state, number
 from kernels.formulas.copying cimport clone
-from kernels.formulas.members cimport first_member, master_of
+from kernels.formulas.members cimport first_member, master_of, next_member
 from kernels.formulas.pool cimport (
-    MAX_POOL, Pool, charge_master, is_pool, lanes_of, mix_points, mixed_prediction, needs_point,
-    next_in_pool, open_pool, out_of_line_outcome, pack_of, predict_members, write_gradient,
+    MAX_POOL, Pool, charge_master, is_pool, lanes_of, mix_pool, mixed_prediction, needs_point,
+    open_pool, out_of_line_outcome, pack_of, predict_members, write_gradient,
 )
 from kernels.losses cimport Tangent, tangent_at
 from kernels.rule cimport Loss, Outcome, Pack, Round, Rule, wide
@@ -64,7 +64,7 @@ cdef inline void teach(
     while member:
         round.products, member.age = products[0], pack.age
         member.rule.step(member, &round)
-        member, products = next_in_pool(pack, member), products + 1
+        member, products = next_member(pack, member), products + 1
     charge_master(pack, slope)
     if unlikely(any_lane(at_most((<State*>pack.state).next_birth, pack.age))):
         out_of_line(grow, pack)
@@ -105,7 +105,7 @@ cdef inline bint fits(const Node* node) noexcept nogil:
 
 cdef inline void describe(Rule* rule) noexcept nogil:
     cdef State state
-    rule.play, rule.step, rule.decide = play_pool, step, mix_points
+    rule.play, rule.step, rule.decide = play_pool, step, mix_pool
     rule.info.traits, rule.expert_rows = LAZY, 1
     rule.info.least_children, rule.info.fits = 2, fits
     has_state(rule, &state, sizeof(state))

@@ -2,16 +2,13 @@
 #
 # Either each member faces the loss itself, or all share the gradient at the mixture.
 
-from libc.string cimport memset
-
 from abi.nodes cimport (
     FORECAST, FUNCTION, LAZY, LOSS_TIE, OWN_LOSSES, PACKABLE, SQUARED_DISTANCE, has_master,
 )
 from kernels.feedback.full cimport linear_loss, loss_at
 from kernels.feedback.play cimport play
 from kernels.formulas.members cimport (
-    TIE, add_member, entry_for, expert_row, first_member, master_of, mix_weights, place_in,
-    spread_loss,
+    TIE, expert_row, first_member, master_of, mix_points, mix_weights, place_in, spread_loss,
 )
 from kernels.losses cimport tangent_at
 from kernels.rule cimport Loss, Outcome, Pack, Round, Rule, update_point
@@ -22,19 +19,6 @@ from kernels.simd.summary cimport Extent, extent_of
 from kernels.simd.vector cimport (
     any_lane, at_most, bits, choose, lane_of, only, out_of_line, splat, unlikely, vec,
 )
-
-
-cdef inline void decide(Pack* pack) noexcept nogil:
-    cdef Pack* master = master_of(pack)
-    cdef Pack* member = first_member(pack)
-    cdef vec factor
-    update_point(master)
-    memset(pack.point, 0, pack.shape.size * sizeof(vec))
-    while member:
-        update_point(member)
-        factor = master.scale * entry_for(master.point, pack, member) * member.scale
-        add_member(pack, member, member.point, factor, pack.point)
-        member = member.sibling
 
 
 cdef inline bits are_tied(vec values, vec first, double tolerance) noexcept nogil:
@@ -148,12 +132,12 @@ cdef inline void share_gradient(Pack* pack, const Round* round) noexcept nogil:
 
 
 cdef inline void describe(Rule* rule) noexcept nogil:
-    rule.play, rule.decide = play_own_losses, decide
+    rule.play, rule.decide = play_own_losses, mix_points
     rule.info.traits, rule.expert_rows = PACKABLE | LAZY | OWN_LOSSES, 2
     rule.info.least_children, rule.info.fits = 2, has_master
 
 
 cdef inline void describe_shared_gradient(Rule* rule) noexcept nogil:
-    rule.step, rule.decide = share_gradient, decide
+    rule.step, rule.decide = share_gradient, mix_points
     rule.info.traits, rule.expert_rows = PACKABLE | LAZY, 2
     rule.info.least_children, rule.info.fits = 2, has_master

@@ -30,9 +30,9 @@ cdef inline vec step_from_centre(Shape shape, Pack* pack, vec* out) noexcept nog
 
 
 cdef inline void adapt(Shape shape, Pack* pack, vec square) noexcept nogil:
-    """Count the error of a guess, which stands in place of the point, in the step or else in the bound.
+    """Count the error of a guess in the step, or else in the bound.
 
-    On a simplex 0 lies between its least and greatest entry, so it needs no offset.
+    It stands in place of the point. On a simplex 0 is within its range, so it needs no offset.
     """
     cdef State* state = <State*>pack.state
     cdef Round round

@@ -10,11 +10,12 @@ from kernels.feedback.full cimport linear_loss
 from kernels.feedback.play cimport observe, play
 from kernels.fields cimport has_state, number
 from kernels.formulas.copying cimport restart
-from kernels.formulas.members cimport expert_row, first_member, master_of, place_in, spread_loss
+from kernels.formulas.members cimport (
+    expert_row, first_member, master_of, mix_weights, next_member, place_in, spread_loss,
+)
 from kernels.formulas.pool cimport (
-    MAX_POOL, Pool, charge_master, is_pool, lanes_of, mix_points, mix_pool, mixed_prediction,
-    needs_point, next_in_pool, open_pool, out_of_line_outcome, pack_of, predict_members,
-    write_gradient,
+    MAX_POOL, Pool, charge_master, is_pool, lanes_of, mix_pool, mixed_prediction, needs_point,
+    open_pool, out_of_line_outcome, pack_of, predict_members, write_gradient,
 )
 from kernels.losses cimport Tangent, tangent_at
 from kernels.rule cimport Loss, Outcome, Pack, Round, Rule, update_point, wide
@@ -72,7 +73,7 @@ cdef inline Outcome play_copies(Pack* pack, const Loss* loss, Py_ssize_t row) no
         outcome = play(member, loss)
         faults += 0.0 * outcome.loss
         place_in(expert_row(pack, row), pack, member)[0] = outcome.prediction
-        member = next_in_pool(pack, member)
+        member = next_member(pack, member)
     outcome.loss = splat(NAN if any_not_finite(faults) else 0)
     return outcome
 
@@ -118,7 +119,7 @@ cdef inline Outcome play_pool(Pack* pack, const Loss* loss) noexcept nogil:
     else:
         tangent = tangent_of_forecast(loss, outcome.prediction, loss.y)
         if loss.forecasts.with_weights:
-            out_of_line(mix_pool, pack, True)
+            out_of_line(mix_weights, pack, master_of(pack).point, master_of(pack).scale)
     outcome.loss += only(outcome.active, tangent.loss)
     if likely(any_lane(outcome.active) and not any_not_finite(outcome.loss)):
         pack.age += 1.0
@@ -133,7 +134,7 @@ cdef inline bint fits(const Node* node) noexcept nogil:
 
 cdef inline void describe(Rule* rule) noexcept nogil:
     cdef State state
-    rule.play, rule.step, rule.decide = play_pool, step, mix_points
+    rule.play, rule.step, rule.decide = play_pool, step, mix_pool
     rule.info.traits, rule.expert_rows = LAZY | RESTARTS, 2
     rule.info.least_children, rule.info.fits = 2, fits
     has_state(rule, &state, sizeof(state))
