@@ -5,7 +5,7 @@ from libc.string cimport memcmp, memcpy
 
 from abi.jobs cimport Job
 from abi.nodes cimport (
-    BALL, LINEAR, REALS, SIMPLEX, SQUARED, SQUARED_DISTANCE, Domain, DomainKind, LossKind,
+    BALL, COMPILED, LINEAR, REALS, SIMPLEX, SQUARED, SQUARED_DISTANCE, Domain, DomainKind, LossKind,
 )
 from kernels.domains.threshold cimport FEW
 from kernels.loops.dense cimport play_rounds
@@ -182,6 +182,12 @@ cdef inline Py_ssize_t ogd_short_regression(Tile* tile) noexcept nogil:
     return ogd_by_size(tile, shape_in(tile, False, False), SQUARED, ball_or_reals(tile))
 
 
+cdef inline Py_ssize_t ogd_short_compiled(Tile* tile) noexcept nogil:
+    """For a jit.loss in bench/extending.py, up to 6 vectors."""
+    assume(tile.job.loss >= COMPILED)
+    return ogd_alone(tile, shape_in(tile, False, False), 0, tile.job.loss, ball_or_reals(tile))
+
+
 cdef inline Py_ssize_t ogd_long_regression(Tile* tile) noexcept nogil:
     """For regression and classification in a ball, from 7 vectors."""
     cdef Shape shape = shape_in(tile, packed=False, is_long=True)
@@ -215,6 +221,8 @@ cdef inline Loop loop_for_ogd(const Job* job, const Pack* pack) noexcept nogil:
         return ogd_packed_regression
     if regresses and job.loss == SQUARED:
         return ogd_short_regression
+    if regresses and job.loss >= COMPILED:
+        return ogd_short_compiled
     return NULL
 
 
