@@ -60,8 +60,8 @@ ctypedef Py_ssize_t (*Rule)(
     double loss, Py_ssize_t arm, double probability, void* rng,
 ) noexcept nogil
 
-# A loss of your own: it returns the value at the prediction `p`, or NaN, and writes the slope.
-ctypedef double (*Loss)(double p, double y, double* slope) noexcept nogil
+# A loss of your own: it writes the value at the prediction `p`, or NaN, and returns the slope.
+ctypedef double (*Loss)(double p, double y, double* value) noexcept nogil
 
 # What Python's `capi.rule` and `capi.loss` take.
 cdef inline object rule_capsule(Rule rule):

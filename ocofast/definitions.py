@@ -25,8 +25,8 @@ class Definition:
         definition._address = address
         return definition
 
-    def address(self, dim: int | None = None) -> int:
-        """That of the function. A rule's may serve one dimension only."""
+    def address(self) -> int:
+        """That of the compiled function."""
         return self._address
 
     def make(self, base: type, **attributes: Any) -> Any:

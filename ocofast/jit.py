@@ -34,6 +34,7 @@ except ImportError as error:
     raise ImportError("ocofast.jit needs Numba: install numba, or the extra `numba`") from error
 
 from numba import cloudpickle
+from numba.core.compiler_lock import global_compiler_lock
 
 from ocofast._ffi import numba_calls
 
@@ -131,17 +132,20 @@ class Jitted(Definition):
         self.arguments = tuple(inspect.signature(function).parameters)
         if len(self.arguments) != code.co_argcount:
             raise TypeError(f"{self.title} must take plain arguments: no *, *args or **kwargs")
-        self._entries: dict[int | None, Any] = {}
+        self._entry: Any = None
 
-    def address(self, dim: int | None = None) -> int:
-        if not self._entries:
-            self.function = _frozen(self.function)
-        if (dim := numba_calls.specialization(dim)) not in self._entries:
-            try:
-                self._entries.setdefault(dim, numba_calls.entry(self.function, self.layout, dim))
-            except numba_calls.UNCOMPILABLE as error:
-                raise TypeError(f"Numba cannot compile {self.title}: {error}") from None
-        return self._entries[dim].address
+    def address(self) -> int:
+        return (self._entry or self._compile()).address
+
+    def _compile(self) -> Any:
+        with global_compiler_lock:
+            if self._entry is None:  # or another thread came first
+                frozen = _frozen(self.function)
+                try:
+                    self._entry, self.function = numba_calls.entry(frozen, self.layout), frozen
+                except numba_calls.UNCOMPILABLE as error:
+                    raise TypeError(f"Numba cannot compile {self.title}: {error}") from None
+        return self._entry
 
     def refuse_step(self, status: int, when: str) -> NoReturn:
         error = numba_calls.exception(status)
@@ -176,7 +180,7 @@ def defined(token: str, function: bytes, layout: tuple[Any, ...] | None) -> Jitt
 
 
 def _frozen(function: types.FunctionType) -> types.FunctionType:
-    """Numba reads outer variables once. Later compilations, and workers, must see the same."""
+    """Numba reads outer variables once. A worker that compiles it later must see the same."""
     cells = tuple(types.CellType(cell.cell_contents) for cell in function.__closure__ or ())
     frozen = types.FunctionType(function.__code__, dict(function.__globals__), closure=cells)
     frozen.__qualname__, frozen.__doc__ = function.__qualname__, function.__doc__

@@ -43,17 +43,13 @@ UNCOMPILABLE = (errors.NumbaError, errors.UnsupportedBytecodeError, NotImplement
 _caught: dict[int, BaseException] = {}  # from functions that ran as Python, by their statuses
 
 
-def specialization(dim: int | None) -> int | None:
-    return None
-
-
-def entry(function: Callable[..., Any], layout: Any, dim: int | None) -> Any:
+def entry(function: Callable[..., Any], layout: Any) -> Any:
     """Something with an `address`. Without a layout the function is a loss."""
     if layout is None:
         return _loss_entry(function)
     if numba.config.DISABLE_JIT:
         return _interpreted_entry(function, layout)
-    return _rule_entry(function, layout, dim)
+    return _rule_entry(function, layout)
 
 
 def _compiled(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Any:
@@ -96,8 +92,8 @@ def _loss_entry(function: Callable[..., Any]) -> Any:
         result = context.cast(builder, result, pair, types.UniTuple(NUMBER, 2))
         value, slope = cgutils.unpack_tuple(builder, result)
         nan = context.get_constant(NUMBER, math.nan)
-        builder.store(builder.select(status.is_ok, slope, nan), arguments[2])
-        return builder.select(status.is_ok, value, nan)
+        builder.store(builder.select(status.is_ok, value, nan), arguments[2])
+        return builder.select(status.is_ok, slope, nan)
 
     return _cfunc(NUMBER, (NUMBER, NUMBER, DOUBLES), generate)
 
@@ -112,8 +108,8 @@ def _cfunc(result: Any, kinds: tuple[Any, ...], generate: Callable[..., Any]) ->
 
         return result(types.StarArgTuple.from_types(kinds)), unpacked
 
-    def of_loss(p: float, y: float, slope: Any) -> Any:
-        return body(p, y, slope)
+    def of_loss(p: float, y: float, value: Any) -> Any:
+        return body(p, y, value)
 
     def of_rule(n, w, g, state, parameters, t, loss, arm, probability, rng):  # type: ignore[no-untyped-def]
         return body(n, w, g, state, parameters, t, loss, arm, probability, rng)
@@ -124,7 +120,7 @@ def _cfunc(result: Any, kinds: tuple[Any, ...], generate: Callable[..., Any]) ->
 # Rules
 
 
-def _rule_entry(function: Callable[..., None], layout: Any, dim: int | None) -> Any:
+def _rule_entry(function: Callable[..., None], layout: Any) -> Any:
     names = tuple(inspect.signature(function).parameters)
     kinds = RULE | {"w": NUMBER[::1], "g": NUMBER[::1], "rng": GENERATOR}
     kinds |= {name: types.Array(NUMBER, len(axes), "C") for name, axes in layout.state.items()}
@@ -135,7 +131,7 @@ def _rule_entry(function: Callable[..., None], layout: Any, dim: int | None) -> 
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         given, integer = dict(zip(RULE, arguments, strict=True)), arguments[0].type
-        n = given["n"] if dim is None else integer(dim)
+        n = given["n"]
         values, place = given | {"rng": _generator(context, builder, given["rng"])}, given["state"]
         for name in "wg":
             values[name] = _array(context, builder, given[name], [n])._getvalue()

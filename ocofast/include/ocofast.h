@@ -62,8 +62,8 @@ typedef Py_ssize_t ocofast_rule(Py_ssize_t n, double *w, double *g, double *stat
                                 const double *parameters, Py_ssize_t t, double loss, Py_ssize_t arm,
                                 double probability, void *rng);
 
-/* A loss of your own: it returns the value at the prediction `p`, or NaN, and writes the slope. */
-typedef double ocofast_loss(double p, double y, double *slope);
+/* A loss of your own: it writes the value at the prediction `p`, or NaN, and returns the slope. */
+typedef double ocofast_loss(double p, double y, double *value);
 
 /* What Python's capi.rule and capi.loss take. */
 static inline PyObject *ocofast_rule_capsule(ocofast_rule *rule) {

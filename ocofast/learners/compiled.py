@@ -123,7 +123,7 @@ class CompiledLearner(Learner):
         checks.fits_in_memory(2 * size, f"the state of {self._title}")
         self._start(
             "compiled",
-            compiled=(self._definition.address(dim), len(given), size, layout.project),
+            compiled=(self._definition.address(), len(given), size, layout.project),
             point=first_point(self.domain, self.start),
             age=np.zeros(batch) if batch else 0.0,
             seed=float(1 + secrets.randbelow(SEEDS - 1)) if self._takes_seed else 0.0,

@@ -112,7 +112,7 @@ ctypedef Py_ssize_t (*CompiledStep)(
     Py_ssize_t n, double* w, double* g, double* state, const double* parameters, Py_ssize_t t,
     double loss, Py_ssize_t arm, double probability, void* rng,
 ) noexcept nogil
-ctypedef double (*CompiledLoss)(double p, double y, double* slope) noexcept nogil
+ctypedef double (*CompiledLoss)(double p, double y, double* value) noexcept nogil
 
 cdef struct CompiledRule:
     CompiledStep step

@@ -65,14 +65,15 @@ cdef inline Tangent log_wealth(vec p) noexcept nogil:
 
 cdef inline Tangent call_loss(CompiledLoss function, vec p, vec y) noexcept nogil:
     """The lanes of a wide pack are all alike, and need only one call."""
-    cdef double losses[LANES]
-    cdef double slopes[LANES]
+    cdef double[LANES] predictions, outcomes, losses, slopes
+    cdef double slope
     cdef int lane
-    losses[0] = function(lane_of(p, 0), lane_of(y, 0), slopes)
     if likely(not any_lane(~(equal(p, splat(lane_of(p, 0))) & equal(y, splat(lane_of(y, 0)))))):
-        return Tangent(loss=splat(losses[0]), slope=splat(slopes[0]))
-    for lane in range(1, LANES):
-        losses[lane] = function(lane_of(p, lane), lane_of(y, lane), slopes + lane)
+        slope = function(lane_of(p, 0), lane_of(y, 0), losses)
+        return Tangent(loss=splat(losses[0]), slope=splat(slope))
+    (<vec*>predictions)[0], (<vec*>outcomes)[0] = p, y
+    for lane in range(LANES):
+        slopes[lane] = function(predictions[lane], outcomes[lane], losses + lane)
     return Tangent(loss=(<vec*>losses)[0], slope=(<vec*>slopes)[0])
 
 

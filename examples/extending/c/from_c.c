@@ -59,9 +59,10 @@ static Py_ssize_t momentum(Py_ssize_t n, double *w, double *g, double *state,
     return 0;
 }
 
-static double huber(double p, double y, double *slope) {
-    *slope = fmax(-1, fmin(p - y, 1));
-    return fabs(*slope) * (fabs(p - y) - fabs(*slope) / 2);
+static double huber(double p, double y, double *value) {
+    double slope = fmax(-1, fmin(p - y, 1));
+    *value = slope * (p - y - slope / 2);
+    return slope;
 }
 
 static int add_class(PyObject *module, const char *name, PyObject *made) {

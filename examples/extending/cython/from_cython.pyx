@@ -1,8 +1,6 @@
 # cython: boundscheck=False, wraparound=False
 """Project a point, play a learner, and define a rule and a loss, all without the GIL."""
 
-from libc.math cimport fabs
-
 from ocofast cimport capi
 from ocofast.capi cimport project_simplex
 
@@ -52,9 +50,10 @@ cdef Py_ssize_t momentum(
     return 0
 
 
-cdef double huber(double p, double y, double* slope) noexcept nogil:
-    slope[0] = max(-1.0, min(p - y, 1.0))
-    return fabs(slope[0]) * (fabs(p - y) - fabs(slope[0]) / 2)
+cdef double huber(double p, double y, double* value) noexcept nogil:
+    cdef double slope = max(-1.0, min(p - y, 1.0))
+    value[0] = slope * (p - y - slope / 2)
+    return slope
 
 
 Momentum = ocofast.capi.rule(

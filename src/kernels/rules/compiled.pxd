@@ -17,7 +17,8 @@ from kernels.simd.reductions cimport Accumulator, add, empty_sum, total
 from kernels.simd.rows cimport offsets_of_lanes, read_row, write_rows
 from kernels.simd.summary cimport extent_of
 from kernels.simd.vector cimport (
-    LANES, any_lane, at_most, bits, equal, lane_numbers, lane_of, likely, only, splat, vec,
+    LANES, aligned_vec, any_lane, at_most, bits, equal, lane_numbers, lane_of, likely, only, splat,
+    unlikely, vec,
 )
 
 cdef extern from *:
@@ -40,37 +41,42 @@ cdef inline vec index_of(Shape shape, Row vertex) noexcept nogil:
     return total(shape, found)
 
 
-cdef inline vec call_members(Shape shape, Pack* pack, Round round, double* points) noexcept nogil:
-    """Leave each member's next point in a row of `points`. Returns their statuses."""
-    cdef const CompiledRule* rule = &pack.node.compiled
-    cdef const State* state = <State*>pack.state
-    cdef double* gradients = <double*>(<vec*>points + shape.size)
+cdef inline double* lanes(vec* numbers) noexcept nogil:
+    """Unlike `lane_of`, this does not store the vector again for each lane that is read."""
+    return <double*>numbers
+
+
+cdef inline vec call_members(Shape shape, Pack* pack, Round round, double* w) noexcept nogil:
+    """Leave each member's next point in a row of `w`. Returns their statuses."""
+    cdef CompiledRule rule = pack.node.compiled
+    cdef State* state = <State*>pack.state
+    cdef double* g = <double*>(<vec*>w + shape.size) if pack.node.feedback != ARM else NULL
     cdef double* parameters = pack.record + pack.node.fields_size
-    cdef bint is_bandit = pack.node.feedback == ARM
-    cdef vec arms = splat(-1), takes_part = only(round.active, splat(1)), statuses = splat(0)
+    cdef Py_ssize_t t, status, spacing = pack.member_step * pack.node.record_size
+    cdef aligned_vec takes_part = only(round.active, splat(1)), values = round.value
+    cdef aligned_vec arms = splat(-1), probabilities = splat(1), statuses = splat(0)
+    cdef bint draws = lane_of(state.seed, 0) != 0
     cdef unsigned long long counter = 0
     cdef BitGenerator generator = generator_on(&counter)
-    cdef Py_ssize_t status, t
     cdef int lane
-    write_rows(shape, pack.point, pack.scale, points, shape.dim, pack.members)
-    if is_bandit:
-        arms = index_of(shape, round.x)
+    write_rows(shape, pack.point, pack.scale, w, shape.dim, pack.members)
+    if g:
+        write_rows(shape, round.x, round.slope, g, shape.dim, pack.members)
     else:
-        write_rows(shape, round.x, round.slope, gradients, shape.dim, pack.members)
+        arms, probabilities = index_of(shape, round.x), round.probability
     for lane in range(pack.members if shape.packed else 1):
-        if likely(lane_of(takes_part, lane) != 0):
-            t = <Py_ssize_t>lane_of(pack.age, lane)
-            if lane_of(state.seed, lane):
-                counter = split(<Py_ssize_t>lane_of(state.seed, lane), t)
+        if likely(lanes(<vec*>&takes_part)[lane] > 0):
+            t = <Py_ssize_t>lanes(&pack.age)[lane]
+            if draws:
+                counter = split(<Py_ssize_t>lanes(&state.seed)[lane], t)
             status = rule.step(
-                shape.dim, points + lane * shape.dim,
-                NULL if is_bandit else gradients + lane * shape.dim,
-                parameters + rule.parameter_count, parameters, t, lane_of(round.value, lane),
-                <Py_ssize_t>lane_of(arms, lane), lane_of(round.probability, lane), &generator,
+                shape.dim, w, g, parameters + rule.parameter_count, parameters, t,
+                lanes(<vec*>&values)[lane], <Py_ssize_t>lanes(<vec*>&arms)[lane],
+                lanes(<vec*>&probabilities)[lane], &generator,
             )
-            if status:
-                statuses += only(equal(lane_numbers(), splat(lane)), splat(status))
-        parameters += pack.member_step * pack.node.record_size
+            if unlikely(status != 0):
+                lanes(<vec*>&statuses)[lane] = status
+        w, g, parameters = w + shape.dim, g + shape.dim if g else NULL, parameters + spacing
     return statuses if shape.packed else splat(lane_of(statuses, 0))
 
 
