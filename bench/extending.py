@@ -100,7 +100,7 @@ def mean_regret(learner, means, rounds):
 def rule_cases():
     for rule, study, target, entries in [
         (Matching, expert_study(Matching), 1.5, 400_000),
-        (BANDITS["UCB1"], bandit_study(compiled(BANDITS["UCB1"])), 1.5, 200_000),
+        (BANDITS["UCB1"], bandit_study(compiled(BANDITS["UCB1"])), 1, 200_000),
         (Squint, expert_study(Squint), 1, 30_000),
         (BANDITS["Thompson"], bandit_study(thompson), 1, 50_000),
     ]:

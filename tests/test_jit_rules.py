@@ -100,12 +100,24 @@ def test_rules_are_parts_of_composites(rng):
         lambda descent, _: oco.Ensemble([descent(experts, eta=etas)], None, True).repeat(9),
         lambda descent, _: oco.Delayed(descent(experts, eta=etas), 3),
         lambda _, matching: oco.Delayed(matching(3), 2),
+        lambda _, matching: oco.StronglyAdaptive(matching(3)),
     ):
         ours = build(Descent, lambda n: Matching(oco.Simplex(n)))
         first = played(ours, x[:30])
         rest = played(pickle.loads(pickle.dumps(ours)), x[30:])
         expected = played(build(oco.OGD, oco.RegretMatching), x)
         assert_allclose(np.concatenate([first, rest], axis=-2), expected, rtol=1e-7, atol=1e-9)
+
+
+def test_rules_play_games(rng):
+    payoffs, simplex = rng.standard_normal((9, 3, 3)), oco.Simplex(3)
+    ours, expected = (
+        oco.self_play([oco.SwapRegret(descent(simplex, eta=0.1)), matching], payoffs, 40).last
+        for descent, matching in ((Descent, Matching(simplex)), (oco.OGD, oco.RegretMatching(3)))
+    )
+    assert_allclose(ours, expected, atol=1e-8)
+    with pytest.raises(ValueError, match=r"Faulty .* IndexError.* round 3"):
+        oco.self_play([oco.Hedge(3), Faulty(simplex, fault=2)], payoffs, 40)
 
 
 def test_a_rule_combines_forecasts_with_gaps(rng):
@@ -154,7 +166,9 @@ def test_random_numbers_come_from_rng_alone(rng):
     assert not any(capi.update(handle, g) for g in x)
     assert_allclose(linked.weights, whole.weights, **CLOSE)
     ends = [played(Noisy(ball), x, rng=each)[-1, 0] for each in (5, 6, source, source, None, None)]
-    assert len(set(ends)) == 6
+    oco.run(live, x, rng=source)
+    ends += [played(live.copy(), x, rng=source)[-1, 0] for _ in range(2)]
+    assert len(set(ends)) == 8
 
     options = {"stream": oco.streams.Uniform(1, 1), "rounds": 30, "replicas": 20, "rng": 0}
     totals = [oco.simulate(Noisy(ball), threads=k, **options).total_loss for k in (1, 3)]

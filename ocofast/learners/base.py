@@ -17,6 +17,7 @@ from ocofast._util import checks
 from ocofast._util.checks import Floats, PerMember
 from ocofast._util.linalg import norm
 from ocofast._util.saving import loading, saved_array, sealed
+from ocofast._util.seeds import Visit, visit
 from ocofast._util.summary import call_text
 from ocofast.domains import Domain
 from ocofast.losses import (
@@ -156,7 +157,11 @@ class Learner(engine.Program):
 
         Returns the functions that undo this.
         """
-        return [undo for part in self._parts for undo in part._seed(rngs)]
+        visits = list(map(visit, rngs)) if self._takes_seed else []
+        return [undo for part in self._with_parts() for undo in part._seed_rule(visits)]
+
+    def _seed_rule(self, visits: list[Visit]) -> list[Callable[[], object]]:
+        return []
 
     # One round
 

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from ocofast._util import checks
 from ocofast._util.checks import Floats, PerMember
 from ocofast._util.saving import saved_array
+from ocofast._util.seeds import Visit
 from ocofast.definitions import Definition, blank_instance
 from ocofast.domains import Domain, Simplex, as_domain
 from ocofast.learners.bandits import ArmBandit
@@ -150,24 +151,22 @@ class CompiledLearner(Learner):
     def _copied_arrays(self) -> dict[str, Floats]:
         return {name: view.copy() for name, view in self._arrays().items()}
 
-    def _seed(self, rngs: Sequence["np.random.Generator"]) -> list[Callable[[], object]]:
-        """A generator that it was last seeded from is passed over, so that several calls with
-        one generator draw what a single call would."""
+    def _seed_rule(self, visits: list[Visit]) -> list[Callable[[], object]]:
+        """The seed is kept if the generator is as the last call left it, so that several calls
+        draw what a single one would."""
         if not self._takes_seed:
             return []
-        seeds, origins = self._tree["seed"], self._tree["seed_origin"]
-        undoers = [functools.partial(np.copyto, each, each.copy()) for each in (seeds, origins)]
-        replicas = zip(rngs, *(np.split(each, len(rngs)) for each in (seeds, origins)), strict=True)
-        for rng, seed, origin in replicas:
-            sequence = rng.bit_generator.seed_seq
-            mark = sequence and float(sequence.generate_state(1, np.uint64)[0] >> 11)
-            if mark is None or (origin != mark).any():
-                seed[...], origin[...] = rng.integers(1, SEEDS), mark or 0.0
+        fields = [self._tree[name].reshape(len(visits), -1) for name in ("seed", "seed_origin")]
+        undoers = [functools.partial(np.copyto, each, each.copy()) for each in fields]
+        for (rng, before, after), seeds, origins in zip(visits, *fields, strict=True):
+            if origins[0] != before:
+                seeds[...] = rng.integers(1, SEEDS)
+            origins[...] = after
         return [*undoers]
 
     def _work(self) -> int:
         """Its function may be slow."""
-        return 4 * (super()._work() + self._tree.size)
+        return 16 * (super()._work() + self._tree.size)
 
     def _require_a_point(self, t: int) -> None:
         tree = self._tree
