@@ -28,7 +28,7 @@ bench: $(VENV)/built $(VENV)/has-bench
 
 docs: $(VENV)/built $(VENV)/has-docs
 	$(BIN)/pdoc --docformat google --output-directory build/api ocofast \
-		$(addprefix ocofast.,forecast portfolio sklearn river plot capi testing reference)
+		$(addprefix ocofast.,forecast portfolio sklearn river plot jit capi testing reference)
 
 clean:
 	rm -rf $(VENV) build dist wheelhouse *.egg-info ocofast/_compiled/*.so

@@ -19,12 +19,14 @@ Squint = runpy.run_path(EXAMPLES / "follow_the_leader.py")["Squint"]
 BANDITS = runpy.run_path(EXAMPLES / "tsallis_against_ucb.py")
 
 
-@jit.rule(state={"regrets": "dim", "total": 1})
-def Matching(w, loss, g, regrets, total):
-    """Regret matching plus."""
-    mass = 0.0
+@jit.rule(state={"regrets": "dim", "unused": 1})
+def Matching(w, g, regrets, unused):
+    """Regret matching plus, with the arguments of Squint."""
+    expected = mass = 0.0
     for k in range(len(w)):
-        regrets[k] = max(regrets[k] + loss - g[k], 0.0)
+        expected += w[k] * g[k]
+    for k in range(len(w)):
+        regrets[k] = max(regrets[k] + expected - g[k], 0.0)
         mass += regrets[k]
     if mass > 0:
         for k in range(len(w)):
@@ -51,7 +53,7 @@ def expert_study(rule):
                     sums[k] += g[k]
                     loss += w[k] * g[k]
                 total += loss
-                step(w, loss, g, first, second)
+                step(w, g, first, second)
             regrets[replica] = total - sums.min()
         return regrets.mean()
 

@@ -29,7 +29,7 @@ def FlipFlop(w, g, sums, gaps, regime, phi, alpha):
     """FTL (regime 0) or AdaHedge (1), until its mixability gap has outgrown the other's."""
     now = int(regime[0])
     eta = math.log(len(w)) / gaps[1] if now else math.inf
-    expected, before = (w * g).sum(), mix(eta, sums, w)
+    expected, before = w @ g, mix(eta, sums, w)
     sums += g
     gaps[now] += max(0.0, expected - (mix(eta, sums, w) - before))
     if gaps[now] > (alpha if now else phi / alpha) * gaps[1 - now]:
@@ -40,7 +40,7 @@ def FlipFlop(w, g, sums, gaps, regime, phi, alpha):
 @jit.rule(state={"regrets": "dim"})
 def NormalHedge(w, g, regrets):
     """Weights R exp(u R^2) for the positive regrets R, where exp(u R^2) has the mean e."""
-    regrets += (w * g).sum() - g
+    regrets += w @ g - g
     if regrets.max() <= 0:
         w[:] = 1 / len(w)
         return
@@ -64,14 +64,15 @@ def log_erfcx(x):
 
 
 @jit.rule(state={"regrets": "dim", "squares": "dim"})
-def Squint(w, loss, g, regrets, squares):
+def Squint(w, g, regrets, squares):
     """Weights in proportion to the integral of exp(eta R - eta^2 V) over eta from 0 to 1/2.
 
-    R sums an expert's regrets on linear losses, and V their squares (Koolen and van Erven 2015).
+    R sums an expert's regrets, and V their squares (Koolen and van Erven 2015).
     """
+    expected = w @ g
     for k in range(len(w)):
-        regrets[k] += loss - g[k]
-        squares[k] += (loss - g[k]) ** 2
+        regrets[k] += expected - g[k]
+        squares[k] += (expected - g[k]) ** 2
         r, v = regrets[k], max(squares[k], 1e-12)
         end = r / 2 - v / 4  # the exponent at eta = 1/2. Integrate from the higher end
         a = (r - v if end > 0 else -r) / (2 * math.sqrt(v))
@@ -101,7 +102,7 @@ SEQUENCES = {
 if __name__ == "__main__":
     from matplotlib import pyplot
 
-    experts, rounds = oco.Simplex(2), range(1, 1001)
+    experts, rounds = oco.Simplex(2), range(0, 1001, 2)
     learners = {"FTL": oco.FTL(experts), "AdaHedge": oco.Hedge(2)}
     learners |= {rule.__name__: rule(experts) for rule in (FlipFlop, NormalHedge, Squint)}
     figure, axes = pyplot.subplots(2, 2, figsize=(8, 5.4), sharex=True, layout="constrained")
@@ -109,10 +110,10 @@ if __name__ == "__main__":
         print(title)
         for name, learner in learners.items():
             result = oco.run(learner.copy(), losses, checkpoints=rounds)
-            ax.plot(rounds, result.regret_curve, label=name, linewidth=1)
+            ax.plot(rounds, result.regret_curve, linewidth=1)
             print(f"  {name:12} {result.regret:7.2f}")
         ax.set(title=title, ylim=(0, min(ax.get_ylim()[1], 40)))
-    axes[0, 0].legend()
+    figure.legend(axes[0, 0].lines, learners, loc="outside upper center", ncols=5)
     figure.supxlabel("round")
     figure.supylabel("regret")
     figure.savefig("follow_the_leader.png", dpi=100)

@@ -71,4 +71,5 @@ if __name__ == "__main__":
         study = oco.simulate(learners, stream, **options)
         print(title, study, sep="\n")
         plot.replicas(study, ax, band="se", pseudo=True).set_title(title)
+    axes[0].get_legend().remove()
     figure.savefig("tsallis_against_ucb.png", dpi=100)

@@ -72,7 +72,7 @@ else:  # hidden from type checkers, which would otherwise accept any name
         return globals()[name]
 
     def __dir__():
-        return sorted({*__all__, *_SUBMODULES})
+        return sorted({*__all__, *_SUBMODULES} - {"jit"})  # which help() would import, with Numba
 
 
 __all__ = [

@@ -146,6 +146,17 @@ def test_an_exact_fit_has_a_regret(kind, rng):
     assert result.regret == pytest.approx(result.total_loss, abs=1e-9)
 
 
+def test_a_loss_may_have_no_value_at_the_origin(rng):
+    Growth, x = jit.loss(lambda p, y: (-math.log(p), -1 / p)), 0.5 + rng.random((50, 3))
+    found, expected = (
+        oco.best_in_hindsight(oco.Ball(3), each).loss
+        for each in (Growth(x, np.zeros(50)), losses.LogWealth(x))
+    )
+    assert found == pytest.approx(expected, rel=1e-9)
+    with pytest.raises(ValueError, match=r"no point of .* has a finite value"):
+        oco.best_in_hindsight(oco.Ball(1), Growth([1, -1], [0, 0]))
+
+
 def test_a_distant_kink_is_found_and_an_endless_fall_is_refused():
     Distant = jit.loss(lambda p, y: (abs(p - 1e4), np.sign(p - 1e4) if y else 1.0))
     assert oco.best_in_hindsight(oco.Reals(1), Distant([1], [1])).point == pytest.approx(1e4)

@@ -21,7 +21,7 @@ from ocofast._solvers.linear import minimize_linear
 from ocofast._solvers.newton import newton
 from ocofast._solvers.problem import ACCEPTABLE, RESOLUTION, Problem, Solution, Unbounded
 from ocofast._solvers.support import projected_step, proposal, size_at
-from ocofast._solvers.tangents import minimize_by_tangents
+from ocofast._solvers.tangents import minimize_by_tangents, where_defined
 from ocofast._util.checks import Floats
 from ocofast._util.linalg import norm
 from ocofast.domains import Ball, Domain, Reals
@@ -199,13 +199,11 @@ def _solve(problem: Problem, domain: Domain, start: Floats | None) -> Solution:
     """A user's loss is first taken to be smooth, unless it has only straight pieces."""
     if not (unknown := [term for term in problem.terms if isinstance(term, Convex)]):
         return _try_methods(problem, domain, start)
-    w = inner_point(domain, problem) if start is None else start
-    best = Solution(w, problem.value(w))
+    w = _feasible(problem, domain, inner_point(domain, problem) if start is None else start)
+    best = Solution(w, problem.value(w), slopes=tuple(0 * term.y for term in problem.terms))
     if all([term.examine(term.x @ w) for term in unknown]):  # noqa: C419
         best = _try_methods(problem, domain, start, hurried=True)
-    if not best.within() and math.isfinite(best.loss):
-        best = minimize_by_tangents(problem, domain, best, minimize)
-    return best
+    return best if best.within() else minimize_by_tangents(problem, domain, best, minimize)
 
 
 def _try_methods(
@@ -278,7 +276,7 @@ def _feasible(problem: Problem, domain: Domain, inner: Floats) -> Floats:
     """A point of finite loss, on the way from `inner` to one that keeps all wealth positive."""
     growth = [term.x for term in problem.terms if isinstance(term, Growth)]
     if all((x @ inner > 0).all() for x in growth):
-        return inner
+        return where_defined(problem, domain, inner, minimize)
     x, size = np.concatenate(growth), min(domain.diameter, float(norm(inner)) or math.inf)
     size = 1.0 if math.isinf(size) else size
     radius = constraints(domain).l1_radius or constraints(domain).l2_radius

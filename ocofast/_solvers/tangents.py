@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from ocofast._solvers.certificate import certify
-from ocofast._solvers.problem import Problem, Solution, Unbounded
+from ocofast._solvers.problem import Problem, Solution, Unbounded, Unsolved
 from ocofast._util.checks import Floats
 from ocofast.domains import Domain
-from ocofast.losses._terms import Kinks
+from ocofast.losses._terms import Kinks, Squares
 from ocofast.losses.compiled import Convex
 
 MAX_SOLVES = 30
@@ -71,6 +71,26 @@ def minimize_by_tangents(
     if found is None and not any(len(model.rows) for model in models.values()):
         raise Unbounded(domain)
     return best
+
+
+def where_defined(
+    problem: Problem, domain: Domain, inner: Floats, solve: Callable[[Problem, Domain], Solution]
+) -> Floats:
+    """A point at which users' losses have values. One with a logarithm has none at 0, so points
+    whose predictions are near the outcomes, or near 1, are tried too."""
+    terms = [term for term in problem.terms if isinstance(term, Convex)]
+    if not terms or math.isfinite(problem.value(inner)):
+        return inner
+    for ones in (False, True):
+        fits = (Squares(term.x, np.ones(len(term.y)) if ones else term.y) for term in terms)
+        fit = solve(Problem.of(domain.dim, *(each.compressed() for each in fits)), domain).point
+        for share in (0.5, 1e-2, 1e-6):  # of the way to `inner`, to stay off the boundary
+            if math.isfinite(problem.value(w := fit + share * (inner - fit))):
+                return w
+    raise Unsolved(
+        f"the solver found no point of {domain!r} at which {terms[0].title} has a finite value in "
+        "every round: choose a domain within which it has"
+    )
 
 
 def _around(term: Convex, w: Floats, *reaches: float) -> list[Floats]:

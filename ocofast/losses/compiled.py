@@ -87,6 +87,10 @@ class Convex(Smooth):
 
     loss: str = field(kw_only=True)  # its kind
 
+    @property
+    def title(self) -> str:
+        return saved_kind(self.loss).title
+
     def losses_and_slopes(self, p: Floats, rows: Any = slice(None)) -> tuple[Floats, Floats]:
         """Both are NaN where the loss has no value."""
         losses, slopes = engine.losses_and_slopes(self.loss, 0, p, self.y[rows])
@@ -161,7 +165,7 @@ class Convex(Smooth):
         noise = 1e-12 * np.fmax.reduce(sizes + np.abs(slopes * q), axis=1, keepdims=True)
         for row, k in np.argwhere(excess > 1e-4 * (sizes[:, 1:] + sizes[:, :-1]) + noise):
             raise ValueError(
-                f"{saved_kind(self.loss).title} lies below one of its tangents between "
+                f"{self.title} lies below one of its tangents between "
                 f"p={q[row, k]:.9g} and p={q[row, k + 1]:.9g}, for y={y[row, 0]:.9g}: to find the "
                 "best point, it must be convex in p and return its true slope"
             )
