@@ -108,7 +108,7 @@ def _rule(layout: Layout, function: Callable[..., None]) -> Any:
 
 def _rebound(function: types.FunctionType) -> set[str]:
     """The local names that it assigns to, other than by an operator such as `+=`."""
-    names = set()
+    names: set[str] = set()
     steps = (step for step in dis.get_instructions(function) if step.opname != "EXTENDED_ARG")
     for before, step in itertools.pairwise(steps):
         in_place = before.opname == "BINARY_OP" and before.argrepr.endswith("=")

@@ -152,7 +152,8 @@ def _rule_entry(function: Callable[..., None], layout: Any) -> Any:
 
 def _array(context: Any, builder: Any, data: Any, shape: list[Any]) -> Any:
     """A view that owns nothing."""
-    array, strides = make_array(types.Array(NUMBER, len(shape), "C"))(context, builder), []
+    array = make_array(types.Array(NUMBER, len(shape), "C"))(context, builder)
+    strides: list[Any] = []
     stride = width = context.get_constant(INTEGER, 8)
     for length in reversed(shape):
         strides.insert(0, stride)
@@ -198,7 +199,7 @@ def _interpreted_entry(function: Callable[..., None], layout: Any) -> Any:
             return id(error)
         return 0
 
-    plain = {INTEGER: ctypes.c_ssize_t, NUMBER: ctypes.c_double}
+    plain: dict[Any, Any] = {INTEGER: ctypes.c_ssize_t, NUMBER: ctypes.c_double}
     plain[DOUBLES] = ctypes.POINTER(ctypes.c_double)
     kinds = (plain.get(kind, ctypes.c_void_p) for kind in RULE.values())
     pointer = ctypes.CFUNCTYPE(ctypes.c_ssize_t, *kinds)(call)

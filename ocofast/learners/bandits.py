@@ -102,14 +102,23 @@ class ArmBandit(Bandit, ExpertLearner):
         return arm
 
     def update(
-        self, action: Any, loss: ArrayLike | None = None, probability: ArrayLike | None = None
+        self,
+        action: Any,
+        loss: ArrayLike | None = None,
+        probability: ArrayLike | None = None,
+        *,
+        rng: Any = None,
     ) -> None:
         """Learn that the arm `action` had this loss. A batch takes one of each for each member.
 
         `probability` is that with which the arm was drawn, as in logged data. By default it is
-        `action.probability`, or for a plain integer the arm's present weight.
+        `action.probability`, or for a plain integer the arm's present weight. `rng` is for a
+        compiled rule that takes random numbers.
         """
-        self._tell(self, action, loss, probability)
+        if rng is None:
+            self._tell(self, action, loss, probability)
+        else:
+            self._with_seed(rng, self.update, action, loss, probability)
 
     def _tell(
         self,
@@ -277,7 +286,7 @@ class BanditGD(Bandit):
         """
         return Probe.of(*engine.aim_probes(self, self._noise(_running_generator(rng), 1)))
 
-    def update(self, action: Any, loss: ArrayLike | None = None) -> None:
+    def update(self, action: Any, loss: ArrayLike | None = None) -> None:  # type: ignore[override]
         """Learn that the point `action` had this loss. A batch takes one of each for each member.
 
         A plain array, unlike that from `select`, must have been drawn at the present `weights`.

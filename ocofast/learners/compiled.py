@@ -231,32 +231,16 @@ class CompiledBandit(CompiledLearner, ArmBandit):
             self._read(self._seed, [rng])
         return super().select(rng)
 
-    def update(  # type: ignore[override]
-        self,
-        action: Any,
-        loss: ArrayLike | None = None,
-        probability: ArrayLike | None = None,
-        *,
-        rng: Any = None,
-    ) -> None:
-        """Learn that the arm `action` had this loss. `rng` is for a rule that draws."""
-        self._tell(self, action, loss, probability, rng=rng)
-
     def _tell(
         self,
         player: Learner,
         action: Any,
         loss: ArrayLike | None = None,
         probability: ArrayLike | None = None,
-        *,
-        rng: Any = None,
     ) -> None:
         if probability is None and not self._weighs:  # so any arm will do, drawn or not
             probability = np.ones(self._batch) if self._batch else 1.0
-        if rng is None:
-            super()._tell(player, action, loss, probability)
-        else:
-            player._with_seed(rng, super()._tell, player, action, loss, probability)
+        super()._tell(player, action, loss, probability)
 
 
 def rule_class(definition: Definition, layout: Layout, reads: Sequence[str]) -> Any:

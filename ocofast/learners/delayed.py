@@ -86,9 +86,11 @@ class Delayed(Composite):
         """That of a learner over experts."""
         return self.learner.sample  # type: ignore[attr-defined]
 
-    def update(self, *arguments: Any, **keywords: Any) -> None:
+    def update(self, *arguments: Any, rng: Any = None, **keywords: Any) -> None:
         """Takes what the learner's own `update` takes, and passes it on after the delay."""
-        if self._feedback == "full":
+        if rng is not None:
+            self._with_seed(rng, lambda: self.update(*arguments, **keywords))
+        elif self._feedback == "full":
             super().update(*arguments, **keywords)
         else:
             bandit: Any = self._with_parts()[-1]

@@ -182,12 +182,6 @@ cdef inline Py_ssize_t ogd_short_regression(Tile* tile) noexcept nogil:
     return ogd_by_size(tile, shape_in(tile, False, False), SQUARED, ball_or_reals(tile))
 
 
-cdef inline Py_ssize_t ogd_short_compiled(Tile* tile) noexcept nogil:
-    """For a jit.loss in bench/extending.py, up to 6 vectors."""
-    assume(tile.job.loss >= COMPILED)
-    return ogd_alone(tile, shape_in(tile, False, False), 0, tile.job.loss, ball_or_reals(tile))
-
-
 cdef inline Py_ssize_t ogd_long_regression(Tile* tile) noexcept nogil:
     """For regression and classification in a ball, from 7 vectors."""
     cdef Shape shape = shape_in(tile, packed=False, is_long=True)
@@ -206,7 +200,7 @@ cdef inline Loop loop_for_ogd(const Job* job, const Pack* pack) noexcept nogil:
         is_alone and not shape.packed and kind in (REALS, BALL)
         and job.loss not in (LINEAR, SQUARED_DISTANCE)
     )
-    if regresses and shape.size > SHORT_SIZE:
+    if regresses and (shape.size > SHORT_SIZE or job.loss >= COMPILED):
         return ogd_long_regression
     if pack.rule.step == ogd.step_adaptively:
         return NULL
@@ -221,8 +215,6 @@ cdef inline Loop loop_for_ogd(const Job* job, const Pack* pack) noexcept nogil:
         return ogd_packed_regression
     if regresses and job.loss == SQUARED:
         return ogd_short_regression
-    if regresses and job.loss >= COMPILED:
-        return ogd_short_compiled
     return NULL
 
 
