@@ -13,7 +13,7 @@ from ocofast._data.labels import Names, match_names
 from ocofast._regret.curves import Checkpoints
 from ocofast._run.draws import Replica, Source
 from ocofast._run.executors import finished
-from ocofast._run.replicas import GROUP, Outcome, Plan
+from ocofast._run.replicas import GROUP, Experiment, Outcome
 from ocofast._util import checks
 from ocofast._util.checks import Floats, Recorded
 from ocofast._util.config import thread_count
@@ -303,7 +303,9 @@ def simulate(
     tasks = [range(first, min(first + step, replicas)) for first in range(0, replicas, step)]
     outcomes: dict[range, Outcome] = {}
     with progress_bar(progress, replicas, "replicas") as advance:
-        for task, outcome in finished(Plan(learners, source, stops), tasks, threads, executor):
+        for task, outcome in finished(
+            Experiment(learners, source, stops), tasks, threads, executor
+        ):
             outcomes[task] = outcome
             if advance:
                 advance(len(task))

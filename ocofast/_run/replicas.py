@@ -46,7 +46,7 @@ class Outcome(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class Experiment:
     """All that decides a simulation. Playing it changes nothing, so a task can be run again."""
 
     learners: dict[Any, Learner]
