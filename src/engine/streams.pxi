@@ -128,7 +128,8 @@ def draw_linear_model(
     rng, double[::1] weights, double noise, const double[::1] drift, Py_ssize_t rounds
 ):
     """Standard normal rows x, and y = weights . x + noise * z. Unless `drift` is None, the weights
-    take a step after each round, in place. A normal number from NumPy takes several times as long."""
+    take a step after each round, in place. A normal number from NumPy takes several times as
+    long."""
     cdef Py_ssize_t t, i, dim = weights.shape[0]
     cdef cnp.ndarray x = np.empty((rounds, dim)), y = np.empty(rounds)
     cdef const cnp.uint64_t[::1] seeds = rng.integers(2**64, size=6, dtype=np.uint64)
