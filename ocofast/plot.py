@@ -11,12 +11,13 @@ from matplotlib.colors import to_rgba
 from ocofast._util import legends
 from ocofast._util.legends import Curve
 from ocofast._util.summary import settings
+from ocofast.forecast import Combination, PanelResult
 from ocofast.games import SelfPlay
 from ocofast.portfolio import Backtest
 from ocofast.result import Result
 from ocofast.simulation import Simulation, Study
 
-__all__ = ["gap", "regret", "replicas", "wealth", "weights"]
+__all__ = ["forecast", "gap", "regret", "replicas", "wealth", "weights"]
 
 BINS = 1000  # of a long history of weights: about one for each pixel
 MAX_NAMED = 10  # colours in Matplotlib's cycle
@@ -204,12 +205,69 @@ def wealth(backtest: Backtest, ax: Axes | None = None, label: Any = None) -> Axe
     return _finished(ax, "wealth", times)
 
 
+def forecast(
+    result: Combination | PanelResult,
+    series: Any = None,
+    ax: Axes | None = None,
+    *,
+    horizon: int | None = None,
+) -> Axes:
+    """The outcomes and the combined forecast of one series, in the bands of its intervals.
+
+    Of a panel, `series` chooses one by its label. Each time shows its latest forecast, or that of
+    one `horizon`. Quantiles make bands in pairs, from the outermost in.
+    """
+    _require(result, Combination | PanelResult, "forecast", "Combiner.run or Panel.run")
+    if isinstance(series, Axes):  # where the other plots take it
+        series, ax = None, series
+    if isinstance(result, PanelResult):
+        times, y, middle, bands = _panel_series(result, series, horizon)
+    elif series is not None or horizon is not None:
+        raise ValueError("series and horizon choose from a panel, but result is of a Combiner")
+    else:
+        times, y, middle = _times(result.predictions), result._source.table.y, result._predictions
+        bands = _bands(result._levels, *result._ends)
+    ax = ax or _new_axes()
+    legends.name(ax.plot(times, y, color="black", linewidth=0.8, marker=_marker(y))[0], "outcome")
+    (line,) = ax.plot(times, middle, marker=_marker(y))
+    legends.name(line, "combined")
+    for k, (label, lower, upper) in enumerate(bands):
+        alpha = 0.15 + 0.15 * k / len(bands)
+        shade = ax.fill_between(times, lower, upper, color=line.get_color(), alpha=alpha, lw=0)
+        legends.name(shade, label)
+    _finished(ax, "value", times)
+    if isinstance(result, PanelResult) and times.dtype.kind != "M":
+        ax.set_xlabel("time")
+    return ax
+
+
+def _bands(levels: Sequence[float], lower: Any, upper: Any) -> list[tuple[str, Any, Any]]:
+    return [(f"{levels[k]:g}%", lower[:, k], upper[:, k]) for k in np.argsort(levels)[::-1]]
+
+
+def _panel_series(result: PanelResult, series: Any, horizon: int | None) -> tuple[Any, ...]:
+    times, rows = result._one_series(series, horizon)
+    y, (forecasts, _, _, *ends) = result._rows.y[rows], result._combined
+    if (quantiles := result._rows.quantile) is None:
+        lower, upper = (None if end is None else end[rows] for end in ends)
+        return times, y, forecasts[rows], _bands(result._options.levels, lower, upper)
+    times, firsts, places = np.unique(times, return_index=True, return_inverse=True)
+    levels, columns = np.unique(quantiles[rows], return_inverse=True)
+    table = np.full((len(times), len(levels)), np.nan)
+    table[places, columns] = forecasts[rows]
+    bands = [
+        (f"{levels[k]:g} to {levels[~k]:g}", table[:, k], table[:, ~k])
+        for k in range(len(levels) // 2)
+    ]
+    return times, y[firsts], table[:, np.abs(levels - 0.5).argmin()], bands
+
+
 def _require(result: Any, kind: Any, plot: str, source: str) -> None:
     if not isinstance(result, kind):
         raise TypeError(
             f"plot.{plot} draws what {source} returns, not a {type(result).__name__}: there is "
             "plot.regret for a run, plot.replicas for a simulation, plot.wealth for a backtest, "
-            "plot.gap for self-play, and plot.weights"
+            "plot.gap for self-play, plot.forecast for a combination, and plot.weights"
         )
 
 

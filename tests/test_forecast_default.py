@@ -116,5 +116,52 @@ def test_a_wild_round_is_the_same_live_and_after_saving(rng):
         assert live.predict(x[t]) == pytest.approx(whole.predictions[t], rel=1e-9)
         live.update(y[t])
         live = pickle.loads(pickle.dumps(live))
-    first, second = np.abs(np.diff(whole.weights[:, 0]))[[20, 40]]
-    assert first < 1e-3 < 0.05 < second  # it is forgiven only once
+    assert np.argwhere(whole.asleep).tolist() == [[20, 0], [40, 0]]
+
+
+def around_a_level(rng, n):
+    y = 1000 + 100 * np.sin(np.arange(1200) / 4)
+    return y[:, None] + rng.normal(size=(1200, n)) * np.linspace(10, 30, n), y
+
+
+FAULTS = {"-9999": lambda x: -9999, "zeros": lambda x: 0, "times 1000": lambda x: 1000 * x}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("rows", [slice(480, 504), slice(480, None)], ids=["a day", "for good"])
+@pytest.mark.parametrize("terms", [{}, {"block": 24, "delay": 2}, {"convex": False}], ids=str)
+@pytest.mark.parametrize("n", [2, 3, 9, 200])
+def test_a_faulty_expert_is_as_good_as_absent(rng, fault, rows, terms, n):
+    x, y = around_a_level(rng, n)
+    x, y, absent = x[:700], y[:700], x[:700].copy()
+    x[rows, 0], absent[rows, 0] = FAULTS[fault](x[rows, 0]), np.nan
+    result, expected = (Combiner(**terms).run(each, y) for each in (x, absent))
+    assert result.losses[480:].mean() < 1.05 * expected.losses[480:].mean()
+    assert result.asleep[rows, 0].all()
+    assert not result.asleep[:480].any()
+
+
+@pytest.mark.parametrize("factor", [0, 1e-3, 10, 1e3])
+def test_an_expert_in_other_units_does_no_lasting_harm(rng, factor):
+    x, y = around_a_level(rng, 3)
+    result, clean = Combiner().run(np.c_[x, factor * y], y), Combiner().run(x, y)
+    assert result.losses[10:].mean() < 1.25 * clean.losses[10:].mean()
+
+
+@pytest.mark.parametrize("terms", [{}, {"block": 24}, {"convex": False}], ids=str)
+@pytest.mark.parametrize("rows", [[0], [100, 200, 300, 400], range(96, 120)], ids=str)
+def test_wild_outcomes_mislead_nothing_even_if_an_expert_repeats_them(rng, rows, terms):
+    x, y = around_a_level(rng, 4)
+    clean, rows = Combiner(**terms).run(x, y), np.array(rows)
+    y[rows] = x[rows[-1] + 24, 3] = -999_999
+    losses = Combiner(**terms).run(x, y).losses
+    assert np.delete(losses, rows).mean() < 1.1 * clean.mean_loss
+
+
+def test_an_expert_that_alone_foresees_a_shift_is_soon_followed(rng):
+    x, y = around_a_level(rng, 5)
+    y[600:] += 5000
+    x[600:, 4] += 5000
+    result = Combiner().run(x, y)
+    assert result.asleep[600, 4]
+    assert result.losses[610:].mean() < 2 * 30**2

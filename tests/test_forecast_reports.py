@@ -105,6 +105,25 @@ def test_pinball_oracles_solve_their_linear_program(frames, kind):
     assert found.mean_loss == pytest.approx(best.fun, rel=1e-8)
 
 
+@pytest.mark.parametrize("loss", ["squared", "absolute"])
+def test_oracles_with_sleepers_beat_a_grid_of_constant_combiners(frames, rng, loss):
+    x, y = frames
+    x = x.mask(rng.random(x.shape) < 0.2)
+
+    def loss_of(weights):
+        constant = oco.Constant(np.array(weights), oco.Simplex(3))
+        return Combiner(constant, loss=loss).run(x, y).mean_loss
+
+    expert, convex = (oracle(x, y, kind, loss=loss) for kind in ("expert", "convex"))
+    assert expert.mean_loss == pytest.approx(min(map(loss_of, np.eye(3))))
+    assert convex.mean_loss == pytest.approx(loss_of(convex.weights))
+    grid = [np.array([a, b, 12 - a - b]) / 12 for a in range(13) for b in range(13 - a)]
+    assert convex.mean_loss <= min(map(loss_of, grid)) * (1 + 1e-12)
+    filled = x.T.fillna(x.mean(axis=1)).T.dropna()
+    expected = np.linalg.lstsq(filled, y[filled.index])[0]
+    assert_allclose(oracle(x, y, "linear").weights, expected, 1e-7)
+
+
 @pytest.mark.parametrize(
     ("x", "y", "options", "words"),
     [
@@ -113,7 +132,6 @@ def test_pinball_oracles_solve_their_linear_program(frames, kind):
         ([[1, 2]], [1], {"kind": "shifting", "switches": -1}, "switches"),
         ([[1, 2]], [1], {"kind": "expert", "switches": 1}, "switches"),
         ([[1, 2]], [np.nan], {"kind": "expert"}, "at least one round"),
-        ([[1, 2], [1, np.nan]], [1, 1], {"kind": "convex"}, "NaN in round 1"),
         ([[1, np.inf]], [1], {"kind": "linear"}, "round 0 holds inf"),
         ([[np.nan, 2], [1, np.nan]], [1, 1], {"kind": "shifting", "switches": 0}, "every sequence"),
     ],

@@ -137,6 +137,8 @@ def samples():
 def test_a_saved_object_opens_whole(name, saved, expected):
     loaded = pickle.loads(saved)
     saved_again = pickle.loads(pickle.dumps(loaded))
+    if name == "new":  # it has learned nothing, so it plays today's default
+        expected = observed(name, Combiner())
     for found in (observed(name, loaded), observed(name, saved_again)):
         for field, values in expected.items():
             assert_allclose(found[field], values, rtol=1e-7, atol=1e-9, err_msg=field)

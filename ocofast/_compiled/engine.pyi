@@ -138,7 +138,7 @@ class Recording:
 
 @final
 class Terms:
-    def __init__(self, loss: str, quantile: float | _Floats, linearized: bool) -> None: ...
+    def __init__(self, loss: str, quantile: float, linearized: bool) -> None: ...
 
 @disjoint_base
 class Program(Guard):
@@ -170,9 +170,13 @@ class Program(Guard):
         x: _Floats,
         y: _Floats | None,
         awake: _Floats | None,
-        block: int,
-        recording: Recording,
+        predictions: _Floats,
+        weights: _Floats | None,
+        issued: _Floats | None,
         first_round: int = 0,
+        quantiles: _Floats | None = None,
+        schedule: tuple[Any, ...] | None = None,
+        visits: int = 0,
         threads: int = 1,
     ) -> int | None: ...
     def _forecast_row(self, terms: Terms, x: _Floats, y: float) -> float | None: ...
@@ -268,3 +272,17 @@ class Link:
     @property
     def _action_size(self) -> int: ...
     def _attach(self, program: Program, action_size: int) -> None: ...
+
+def running_scales(
+    series: Any, errors: _Floats, states: _Floats, decay: float, wild: float
+) -> _Floats: ...
+
+@final
+class ScorePool:
+    def __init__(
+        self, levels: Any, shifts: _Floats, scores: _Floats, times: Any, latest: int, room: int
+    ) -> None: ...
+    def state(self) -> tuple[_Floats, _Floats, Any, int]: ...
+    def play(
+        self, rows: Any, phases: Any, times: Any, scores: _Floats, quantiles: _Floats
+    ) -> None: ...

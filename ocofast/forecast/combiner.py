@@ -1,32 +1,41 @@
-"""`Combiner`: keeps a learner, its experts' names and unfinished blocks between calls."""
+"""`Combiner`: one series, whose rows come in order and whose clock counts blocks."""
 
 import copy
-import copyreg
 import math
-from typing import Any, NoReturn, Self
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ocofast._compiled import engine
 from ocofast._data.dates import date_of, require_time_order, same_index
-from ocofast._data.labels import Names, as_names, different_indexes, index_of, labelled
-from ocofast._data.tables import rounds_per_block
+from ocofast._data.labels import different_indexes, index_of, labelled
+from ocofast._data.tables import as_table, rounds_per_block
 from ocofast._util import checks
 from ocofast._util.checks import Floats
-from ocofast._util.saving import loading, sealed
-from ocofast._util.summary import call_text
-from ocofast.domains import Simplex
-from ocofast.forecast.default import Default
-from ocofast.forecast.result import Combination, Source
+from ocofast._util.saving import loading, saved_array
+from ocofast.forecast.aggregator import FORMAT_VERSION, Aggregator, Combined
+from ocofast.forecast.blocks import Clock
+from ocofast.forecast.default import Default, put_to_sleep
+from ocofast.forecast.keys import NO_INTS, Ints
+from ocofast.forecast.result import Combination, Source, labelled_interval
 from ocofast.forecast.rounds import Loss, Rounds, Table, outcomes
-from ocofast.learners.base import Learner
-from ocofast.learners.custom import AnyLearner, as_learner
-
-FORMAT_VERSION = 2
+from ocofast.forecast.schedule import Forecasts
+from ocofast.learners.custom import AnyLearner
 
 
-class Combiner(engine.Guard):
+class Awaited(NamedTuple):
+    """Forecasts that wait for `update`. Each has a label or a date, or else None."""
+
+    rows: Forecasts
+    labels: list[Any]  # if it came in a frame
+    dates: list[Any]  # if it came as one row
+
+    def take(self, rows: slice) -> "Awaited":
+        return Awaited(self.rows.take(rows), self.labels[rows], self.dates[rows])
+
+
+class Combiner(Aggregator):
     """Forecast a weighted sum of the experts' forecasts, and learn the weights from the outcomes.
 
     An expert is awake to a degree `a` from 0 to 1, which is 0 where its forecast is NaN. Weights on
@@ -34,18 +43,24 @@ class Combiner(engine.Guard):
     is handed the regrets `a (l(f) - l(x))`, or by the gradient trick `a l'(f) (f - x)`. A round
     with nobody awake forecasts NaN. Such a round teaches nothing, and neither does a NaN outcome.
 
-    A call that fails leaves the combiner as it was.
+    It is the `Panel` of one series. A call that fails leaves it as it was.
 
     Args:
         learner: a learner with one coordinate for each expert, which is copied. The default needs
-            no tuning and does not depend on units: it is a master over `MLPoly` and several `BOA`.
+            no tuning, does not depend on units, and puts to sleep an expert far from the others.
         loss: `"squared"`, `"absolute"` or `"pinball"`.
         quantile: the level of the pinball loss.
         gradient: compete with the best mixture, and not only with the best expert. An exact
             learner, or one off the simplex, gets the true loss either way.
-        convex: if False, the default learner's weights may be negative and need not sum to one.
+        convex: True keeps the default on the simplex. With False its weights may be negative and
+            need not sum to one. None is True, except that under the pinball loss a quantile of
+            the mixture's past errors is added to it.
         block: so many forecasts are issued before any of their outcomes is known. An unfinished
             block carries over to the next call.
+        delay: a block is learned from only after so many more have been issued. Forecasts `h`
+            steps ahead have `delay=h - 1`.
+        level: the coverage of a prediction interval in percent, or a list of them.
+        bounds: `(low, high)`, between which forecasts and intervals are kept.
 
     >>> from ocofast import MLPoly
     >>> combiner = Combiner(MLPoly(2))
@@ -56,6 +71,13 @@ class Combiner(engine.Guard):
     >>> combiner.update(12.5)
     """
 
+    # Live rounds copy the instance's attributes, so those that seldom change start out here.
+    _from_pandas = False
+    _clock = Clock()
+    _awaited: Awaited | None = None
+    _interval: tuple[Any, Any] | None = None
+    _first_round = 0  # of the rows in play, within the call
+
     def __init__(
         self,
         learner: AnyLearner | None = None,
@@ -63,32 +85,23 @@ class Combiner(engine.Guard):
         loss: str = "squared",
         quantile: float | None = None,
         gradient: bool = True,
-        convex: bool = True,
+        convex: bool | None = None,
         block: int = 1,
+        delay: int = 0,
+        level: ArrayLike | None = None,
+        bounds: tuple[float | None, float | None] | None = None,
     ) -> None:
-        self._loss, self._gradient = (
-            Loss.checked(loss, quantile),
-            checks.flag(gradient, "gradient"),
-        )
-        self._terms = engine.Terms(*self._loss, self._gradient)
-        self._block, self._convex = checks.count(block, "block"), checks.flag(convex, "convex")
-        self._learner = None if learner is None else _own_copy(learner)
-        self._count: int | None = None  # of the experts. The default is made once that is known
-        self._names: Names | None = None
+        convex = None if convex is None else checks.flag(convex, "convex")
+        scoring, gradient = Loss.checked(loss, quantile), checks.flag(gradient, "gradient")
+        super().__init__(learner, scoring, gradient, convex, level, bounds)
+        self._block = checks.count(block, "block")
+        self._delay = checks.count(delay, "delay", least=0, most=2**60)
+        self._answered: list[Forecasts] = []  # rows with outcomes that may not be learned yet
+        # Whether each row is learned from before the next, and its forecast is the learner's own.
+        self._is_plain = (block, delay, bounds) == (1, 0, None) and not self._calibrations
+        self._row: Floats | None = None  # if so, a plain one that waits for `update`
         if self._learner is not None:
-            self._seat(self._learner, self._learner.domain.dim)
-            self._names = self._learner._names
-        self._from_pandas = False
-        self._unfinished: list[Rounds] = []  # a block's first rounds, with their outcomes
-        self._carried = 0  # how many those are
-        self._awaited: Rounds | Floats | None = None  # those of the last `predict`, or its one row
-        self._awaited_labels: list[Any] | None = None  # if they came as a frame
-        self._awaited_date: Any = None  # if they came as one dated row
-
-    @property
-    def names(self) -> Names | None:
-        """The experts' names in the order of `weights`, once labelled forecasts have been seen."""
-        return self._names
+            self._add_batch(self._learner)
 
     @property
     def weights(self) -> Any:
@@ -98,12 +111,19 @@ class Combiner(engine.Guard):
         """
         return self._read(self._next_weights)
 
+    @property
+    def interval(self) -> tuple[Any, Any] | None:
+        """With a `level`: the lower and the upper ends for the latest `predict`."""
+        return self._interval
+
     def run(
         self,
         experts: ArrayLike,
         y: ArrayLike,
         awake: ArrayLike | None = None,
         record: str = "weights",
+        *,
+        issued: ArrayLike | None = None,
     ) -> Combination:
         """Forecast each round and then learn from it, as `predict` and `update` would.
 
@@ -112,241 +132,293 @@ class Combiner(engine.Guard):
             y: the outcomes.
             awake: degrees from 0 to 1, like `experts`, or one row for all rounds.
             record: `"weights"`, or `"predictions"` to keep the combined forecasts alone.
+            issued: a label for each row, such as its day. Rows with equal labels form a block,
+                in place of `block`. The next call may continue the last one.
         """
         with_weights = checks.choice(record, "record", ("weights", "predictions")) == "weights"
-        return self._change(self._run, experts, y, awake, with_weights)
+        return self._change(self._run, experts, y, awake, with_weights, issued)
 
     def predict(self, experts: ArrayLike, awake: ArrayLike | None = None) -> Any:
         """The combined forecast of one row of forecasts, or of each row of a block.
 
-        It learns nothing. The next `update` gives the outcomes of the latest call.
+        Without a `delay` these replace any forecasts that wait for `update`. With one they queue
+        behind them.
         """
         return self._change(self._predict, experts, awake)
 
     def update(self, y: ArrayLike) -> None:
-        """Learn from the outcomes of the rows that were last given to `predict`."""
+        """Give the outcomes of the oldest forecasts that wait."""
         self._change(self._update, y)
 
-    def copy(self) -> Self:
-        """An independent combiner that continues as this one would."""
-        return copy.copy(self)
-
-    def _run(self, experts: Any, y: Any, awake: Any, with_weights: bool) -> Combination:
+    def _run(
+        self, experts: Any, y: Any, awake: Any, with_weights: bool, issued: Any
+    ) -> Combination:
         table = self._admitted(Table(experts, y, awake, self._names))
-        require_time_order(table.index, "experts", self._block, self._carried)
         count, n = table.shape
-        checks.fits_in_memory(count * (3 + n * with_weights), "the record of this run")
-        step = max(1, rounds_per_block(n, work=self._player._work()) // self._block) * self._block
-        source, self._awaited, self._awaited_labels = Source(table, step), None, None
-        recording = _blank_recording(count, n, with_weights)
+        entries = 8 + 2 * len(self._options.levels) + n * with_weights
+        checks.fits_in_memory(count * entries, "the record of this run")
+        if self._delay and self._awaited:
+            raise ValueError(
+                f"{self._awaited.rows.size} forecasts wait for their outcomes: call update before "
+                "run, with NaN for any that will not come"
+            )
+        self._cancel_forecasts()
+        if issued is None:
+            self._close_labelled_block()
+            require_time_order(table.index, "experts", self._block, self._clock.rows)
+        if is_plain := self._is_plain and issued is None:
+            blocks = horizons = NO_INTS
+        elif issued is None:
+            self._clock, blocks, horizons = self._clock.after_rows(count, self._block)
+        else:
+            self._clock, blocks, horizons = self._clock.after_labels(issued, table)
+        step = rounds_per_block(n, work=self._batches[0]._work())
+        source, record = Source(table, step), self._blank_record(count, with_weights)
         for start in range(0, count, step):
             source.note(rounds := table.rows(start, start + step))
-            self._advance(rounds, recording)
-        weights = recording.weights[0] if with_weights else None
-        return Combination(recording.predictions[0], weights, source, self._loss)
+            rows, self._first_round = slice(start, start + step), start
+            part = Combined._make(None if each is None else each[rows] for each in record)
+            if is_plain:
+                self._play_plainly(rounds, part)
+                continue
+            now = blocks[rows.stop] if rows.stop < count else self._clock.block
+            new = self._forecasts(rounds, blocks[rows], horizons[rows])
+            combined, new = self._advance(new, now, now, with_weights)
+            self._hold(new.take(new.known > now))
+            for whole, found in zip(part, combined, strict=True):
+                if whole is not None:
+                    whole[...] = found
+        self._first_round = 0
+        return Combination(record, source, self._options, horizons if len(horizons) else None)
 
-    def _advance(self, rounds: Rounds, recording: engine.Recording) -> None:
-        """Forecast these rounds, and learn from every block that they finish."""
-        if missing := -self._carried % self._block:
-            self._play(first := rounds.take(slice(missing)), recording)
-            self._learn(first)
-            rounds = rounds.take(slice(missing, None))
-        self._play(rounds, recording, self._block)
-        if unfinished := len(rounds.y) % self._block:
-            self._learn(rounds.take(slice(-unfinished, None)))
+    def _blank_record(self, count: int, with_weights: bool) -> Combined:
+        shape, levels = (count, self._count or 0), len(self._options.levels)
+        weights = np.empty(shape) if with_weights else None
+        asleep = np.zeros(shape, bool) if with_weights and self._learner is None else None
+        lower, upper = np.empty((2, count, levels)) if levels else (None, None)
+        return Combined(np.empty(count), weights, asleep, lower, upper)
 
     def _predict(self, experts: Any, awake: Any) -> Any:
-        row = engine.finite_copy(experts, self._count) if self._count and awake is None else None
-        if row is not None:
-            forecast = self._player._forecast_row(self._terms, row, math.nan)
-            if forecast is not None:
-                self._awaited, self._awaited_labels, self._awaited_date = row, None, None
-                return forecast
+        if self._is_plain and awake is None and self._batches and not self._answered:
+            row = engine.finite_copy(experts, self._count)
+            if row is not None and self._awaited is None:
+                forecast = self._batches[0]._forecast_row(self._terms, row, math.nan)
+                if forecast is not None:
+                    self._row = row
+                    return forecast
         table = self._admitted(Table(experts, None, awake, self._names, live=True))
-        require_time_order(table.index, "experts", block=table.shape[0])
-        self._awaited = rounds = table.rows().copy()
-        self._awaited_labels = None if table.index is None else list(table.index)
-        self._awaited_date = date_of(experts) if table.is_row else None
-        self._play(rounds, recording := _blank_recording(*table.shape, with_weights=False))
+        count, index, level = table.shape[0], table.index, self._options.level
+        require_time_order(index, "experts", block=count)
+        if not self._delay:
+            self._cancel_forecasts()
+        self._close_labelled_block()
+        labels = [None] * count if index is None else list(index)
+        dates = [date_of(experts) if table.is_row else None] * count
+        combined = self._issue(table.rows().copy(), labels, dates)
+        if level is not None:
+            ends = (labelled_interval(each, index, level) for each in combined[-2:])
+            self._interval = tuple(each[0] if table.is_row else each for each in ends)  # type: ignore[assignment]
         if table.is_row:
-            return float(recording.predictions[0, 0])
-        return labelled(recording.predictions[0], table.index, name="prediction")
+            return float(combined.predictions[0])
+        return labelled(combined.predictions, index, name="prediction")
+
+    def _issue(self, rounds: Rounds, labels: list[Any], dates: list[Any]) -> Combined:
+        """Unless blocks have a length, the rows of one call are one."""
+        count, first = len(labels), self._first_open_block()
+        length = self._block if self._block > 1 else max(count, 1)
+        self._clock, blocks, horizons = self._clock.after_rows(count, length)
+        new = self._forecasts(rounds, blocks, horizons)
+        now = self._clock.block
+        combined, new = self._advance(new, now, min(now, first + self._delay), with_weights=False)
+        if before := self._awaited:
+            new = Forecasts.joined([before.rows, new])
+            labels, dates = before.labels + labels, before.dates + dates
+        self._awaited = Awaited(new, labels, dates)
+        return combined
 
     def _update(self, y: Any) -> None:
-        row = self._awaited
-        if type(row) is np.ndarray and self._block == 1 and isinstance(y, float) and y - y == 0:
-            self._awaited = None
-            self._player._expect(self._loss.kind)
-            if self._player._forecast_row(self._terms, row, y) is None:
-                self._refuse(_one_round(row), 0)
-            return
-        if (rounds := self._awaited_rounds()) is None:
+        if (row := self._row) is not None:
+            self._row = None
+            if isinstance(y, float) and y - y == 0:
+                learner = self._batches[0]
+                if self._learner is not None:
+                    learner._expect(self._options.loss.kind)
+                if learner._forecast_row(self._terms, row, y) is not None:
+                    return
+            self._issue(_one_round(row), [None], [None])
+        if self._awaited is None:
             raise ValueError(
                 "update needs forecasts to learn from: call predict first, and not run in between"
             )
-        rounds = rounds._replace(y=outcomes(y, rounds.x.shape))
-        labels, index, date = self._awaited_labels, index_of(y), date_of(y)
-        if date is not None and len(rounds.y) == 1:
-            labels, index = labels or (self._awaited_date and [self._awaited_date]), [date]
-        if labels is not None and index is not None and not same_index(index, labels):
-            error = different_indexes(index, labels, "y and the experts last given to predict")
-            error.add_note("For an outcome that comes late, call run on it and its forecasts.")
-            raise error
-        self._awaited = self._awaited_labels = None
-        if len(rounds.y):
-            self._learn(rounds)
+        waiting = count = self._awaited.rows.size
+        if self._delay:
+            count = min(waiting, math.prod(as_table(y, "y").shape))
+        rows, labels, dates = self._awaited.take(slice(count))
+        rows = rows._replace(y=outcomes(y, rows.x.shape))
+        _require_same_rounds(y, labels, dates)
+        self._awaited = self._awaited.take(slice(count, None)) if count < waiting else None
+        self._hold(rows)
+        self._catch_up()
 
-    def _awaited_rounds(self) -> Rounds | None:
+    # The queue
+
+    def _forecasts(self, rounds: Rounds, blocks: Ints, horizons: Ints) -> Forecasts:
+        rounds.refuse_infinity()
+        series, known = np.zeros(len(blocks), np.intp), blocks + (self._delay + 1)
+        return Forecasts(series, blocks, series, horizons, rounds.x, rounds.y, known, rounds.awake)
+
+    def _first_open_block(self) -> int:
+        """The first that may still get outcomes."""
         awaited = self._awaited
-        return _one_round(awaited) if isinstance(awaited, np.ndarray) else awaited
+        return awaited.rows.cutoff[0] if awaited and awaited.rows.size else self._clock.block
 
-    def _learn(self, rounds: Rounds) -> None:
-        """From rounds that were issued at the present weights, once they finish a block.
-
-        Nothing has been learned since they were issued, so all that are learned count as one block.
-        """
-        if self._carried + len(rounds.y) < self._block:
-            # The list grows in place, or a long block would take time quadratic in its length.
-            parts, length = self._unfinished, len(self._unfinished)
+    def _hold(self, rows: Forecasts) -> None:
+        """The list grows in place, or a long block would take time quadratic in its length."""
+        parts, length = self._answered, len(self._answered)
+        if rows.size:
             self._on_failure(lambda: parts.__delitem__(slice(length, None)))
-            parts.append(rounds.copy())
-            self._carried += len(rounds.y)
-            return
-        rounds = Rounds.joined([*self._unfinished, rounds])
-        self._carried = len(rounds.y) % self._block
-        whole = len(rounds.y) - self._carried
-        self._unfinished = [rounds.take(slice(whole, None)).copy()] if self._carried else []
-        self._play(rounds.take(slice(whole)), engine.Recording(), whole, recorded=False)
+            parts.append(rows)
 
-    def _play(
-        self, rounds: Rounds, recording: engine.Recording, block: int = 0, recorded: bool = True
-    ) -> None:
-        """Issue a forecast for each round, and learn from each whole block, if it has a length."""
-        first, y = rounds.numbers.start, rounds.y if block else None
-        recording.start = first * recorded
-        if block:
-            self._player._expect(self._loss.kind)
-        failed = self._player._forecast(
-            self._terms, rounds.x, y, rounds.awake, block, recording, max(first, 0)
+    def _advance(
+        self, new: Forecasts, now: int, latest: int, with_weights: bool
+    ) -> tuple[Combined, Forecasts]:
+        """Issue rows on the way to block `now`. Of the rows that are held, learn those that are
+        known by block `latest`."""
+        old = []
+        if self._answered and self._answered[0].known[0] <= latest:
+            held = Forecasts.joined(self._answered)
+            due = int(held.known.searchsorted(latest, "right"))
+            self._answered = [held.take(slice(due, None))] if due < held.size else []
+            old = [held.take(slice(due))]
+        combined, rows, schedule = self._play(old, new, with_weights, now)
+        return combined, rows.take(slice(schedule.first, None))
+
+    def _catch_up(self) -> None:
+        """Learn from every whole block that is due."""
+        now = self._clock.block
+        latest = min(now, self._first_open_block() + self._delay)
+        if self._answered and self._answered[0].known[0] <= latest:
+            self._advance(self._answered[0].take(slice(0)), now, latest, with_weights=False)
+
+    def _cancel_forecasts(self) -> None:
+        if self._awaited and (rows := self._awaited.rows).size:
+            self._clock = Clock(int(rows.cutoff[0]), int(rows.horizon[0]) - 1)
+        self._awaited = self._row = None
+
+    def _close_labelled_block(self) -> None:
+        if self._clock.label is not None:
+            self._clock = Clock(self._clock.block + 1)
+            self._catch_up()
+
+    def _play_plainly(self, rounds: Rounds, record: Combined) -> None:
+        """Each row is issued and learned from in one visit, which halves the work."""
+        learner, (x, y, awake, _) = self._batches[0], rounds
+        learner._expect(self._options.loss.kind)
+        issued = None if record.asleep is None else np.empty((len(x), self._issued_width()))
+        failed = learner._forecast(
+            self._terms, x, y, awake, record.predictions, record.weights, issued, self._first_round
         )
         if failed is not None:
-            self._refuse(rounds, failed)
+            rounds.take(slice(failed + 1)).refuse_infinity()
+            self._refuse(rounds, min(failed, len(x) - 1), 0)
+        if record.asleep is not None and issued is not None:
+            record.asleep[...] = put_to_sleep(x, awake, issued)
 
-    def _refuse(self, rounds: Rounds, failed: int) -> NoReturn:
-        rounds.take(slice(failed + 1)).refuse_infinity()
-        if isinstance(self._player, Learner):
-            self._player._require_points(failed - 1)
-        failed = min(failed, len(rounds.y) - 1)
-        t = max(0, rounds.numbers[failed])  # a round from an earlier call has a negative number
-        degrees = rounds.take(slice(failed, failed + 1)).degrees()
-        domain = None if self._learner is None else self._learner.domain
-        if domain and domain != Simplex(domain.dim) and degrees.any() and (degrees < 1).any():
-            raise ValueError(
-                f"some experts sleep in round {t}, but weights on {domain!r} cannot be shared "
-                "among the others: fill the gaps, or use a learner on the unit simplex, or the "
-                "default with convex=False"
-            )
-        raise ValueError(self._player._refusal(t))
-
-    def _seat(self, player: Learner | Default, count: int) -> None:
-        self._player, self._count = player, count
-        for part in player._with_parts():
-            part._join(self)
+    def _refuse(self, rows: Forecasts | Rounds, failed: int, first: int) -> NoReturn:
+        t = max(0, self._first_round + failed - first)  # it may be a row of an earlier call
+        self._require_points(t - 1)
+        awake = None if rows.awake is None else rows.awake[failed]
+        message = self._sleep_refusal(rows.x[failed], awake, f"round {t}")
+        raise ValueError(message or self._batches[0]._refusal(t))
 
     def _admitted(self, table: Table) -> Table:
         """The first table settles the number of experts, and the first with names their order."""
         if self._count is None:
-            self._seat(Default(table.shape[1], self._convex), table.shape[1])
-        table.require_width(self._count or 0)
+            self._count = table.shape[1]
+            self._make_room(1)
+        table.require_width(self._count)
         self._names, self._from_pandas = table.names, self._from_pandas or table.from_pandas
         return table
 
     def _next_weights(self) -> Any:
         if self._count is None:
             return None
-        recording = _blank_recording(1, self._count, with_weights=True)
-        self._play(_one_round(np.zeros(self._count)), recording)
-        names = self._names if self._from_pandas else None
-        return labelled(recording.weights[0, 0], names, name="weight")
+        if self._clock.label is not None:  # the next forecast is taken to begin a new block
+            twin = self.copy()
+            twin._change(twin._close_labelled_block)
+            return twin.weights
+        x, weights = np.zeros((2, 1, self._count))
+        self._batches[0]._forecast(self._terms, x, None, None, np.empty(1), weights, None)
+        return labelled(weights[0], self._names if self._from_pandas else None, name="weight")
 
     # Saving
 
     def _parameters(self) -> dict[str, Any]:
+        loss, gradient, convex, level, bounds = self._options
         return {
             "learner": self._learner,
-            "loss": self._loss.kind,
-            "quantile": self._loss.quantile or None,
-            "gradient": self._gradient,
-            "convex": self._convex,
+            "loss": loss.kind,
+            "quantile": loss.quantile or None,
+            "gradient": gradient,
+            "convex": convex,
             "block": self._block,
+            "delay": self._delay,
+            "level": level,
+            "bounds": bounds,
         }
 
-    def __repr__(self) -> str:
-        return call_text("Combiner", self._parameters())
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return copyreg.__newobj__, (type(self),), sealed(self._read(self._state))  # type: ignore[attr-defined]
-
     def _state(self) -> dict[str, Any]:
-        player = None if self._count is None else self._player
-        return {
-            "format": FORMAT_VERSION,
-            "parameters": {**self._parameters(), "learner": copy.copy(self._learner)},
-            "count": self._count,
-            "names": self._names,
+        awaited = self._awaited
+        return super()._state() | {
             "from_pandas": self._from_pandas,
-            "default": player.state() if isinstance(player, Default) else None,
-            "unfinished": _saved(Rounds.joined(self._unfinished) if self._carried else None),
-            "awaited": _saved(self._awaited_rounds()),
-            "awaited_labels": self._awaited_labels,
-            "awaited_date": self._awaited_date,
+            "clock": tuple(self._clock),
+            "answered": Forecasts.joined(self._answered)._asdict() if self._answered else None,
+            "awaited": awaited and (awaited.rows._asdict(), awaited.labels, awaited.dates),
+            "row": self._row,
+            "interval": copy.deepcopy(self._interval),
         }
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         with loading("Combiner", saved, FORMAT_VERSION):
             Combiner.__init__(self, **saved["parameters"])
-            if self._learner is None and saved["count"] is not None:
-                count = checks.count(saved["count"], "count")
-                self._seat(Default(count, self._convex, dict(saved["default"])), count)
-            self._names = saved["names"] and as_names(saved["names"])
             self._from_pandas = saved["from_pandas"]
-            if self._names is not None and len(self._names) != self._count:
-                raise ValueError(f"{len(self._names)} names for {self._count} experts")
-            unfinished, self._awaited = (
-                None if saved[key] is None else self._admitted_rows(saved[key])
-                for key in ("unfinished", "awaited")
-            )
-            if unfinished is not None:
-                self._unfinished, self._carried = [unfinished], len(unfinished.y)
-            self._awaited_labels = saved["awaited_labels"]
-            self._awaited_date = saved.get("awaited_date")
+            if saved["format"] == 1:
+                self._upgrade(saved)
+                return
+            self._load(saved)
+            self._clock, self._interval = Clock(*saved["clock"]), saved["interval"]
+            if saved["answered"] is not None:
+                self._answered = [self._loaded_rows(saved["answered"])]
+            if (awaited := saved["awaited"]) is not None:
+                self._awaited = Awaited(self._loaded_rows(awaited[0]), *awaited[1:])
+            if saved["row"] is not None:
+                self._row = saved_array(saved["row"], "row", (self._count or 0,))
 
-    def _admitted_rows(self, saved: dict[str, Any]) -> Rounds:
-        return self._admitted(Table(**saved, names=self._names)).rows().copy()
+    def _upgrade(self, saved: dict[str, Any]) -> None:
+        """Nothing was learned after its waiting rows were issued, so they can be issued again."""
+        self._load_experts(saved)
+        if self._learner is None and self._count:
+            convex = self._options.convex is not False
+            self._add_batch(Default.upgraded(self._count, convex, saved["default"]))
+        if saved["unfinished"] is not None:
+            self.run(**saved["unfinished"])
+        if saved["awaited"] is not None:
+            rounds = self._admitted(Table(**saved["awaited"], names=self._names)).rows().copy()
+            labels = saved["awaited_labels"] or [None] * len(rounds.y)
+            dates = [saved.get("awaited_date")] * len(rounds.y)
+            self._change(self._issue, rounds, labels, dates)
 
 
 def _one_round(row: Floats) -> Rounds:
     return Rounds(row[None], np.full(1, math.nan), None, range(1))
 
 
-def _blank_recording(count: int, n: int, with_weights: bool) -> engine.Recording:
-    recording = engine.Recording()
-    recording.predictions = np.empty((1, count))
-    recording.weights = np.empty((1, count, n)) if with_weights else None
-    return recording
-
-
-def _saved(rounds: Rounds | None) -> dict[str, Any] | None:
-    return None if rounds is None else {"experts": rounds.x, "y": rounds.y, "awake": rounds.awake}
-
-
-def _own_copy(given: AnyLearner) -> Learner:
-    learner = as_learner(given)
-    if learner._feedback != "full":
-        raise ValueError(f"learner must see every expert's loss, but {learner!r} is a bandit")
-    if learner._batch:
-        raise ValueError(
-            f"learner must be one learner, not a batch of {learner._batch}: "
-            "Ensemble(batch) learns which of them to follow"
-        )
-    return learner.copy()
+def _require_same_rounds(y: Any, labels: list[Any], dates: list[Any]) -> None:
+    index, date = index_of(y), date_of(y)
+    if date is not None and len(labels) == 1:
+        labels, index = dates if labels[0] is None else labels, [date]
+    if index is not None and any(each is not None for each in labels):
+        if not same_index(index, labels):
+            error = different_indexes(index, labels, "y and the experts given to predict")
+            error.add_note("For outcomes that come late, give the combiner a delay.")
+            raise error

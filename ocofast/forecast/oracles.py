@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ocofast import losses
+from ocofast._compiled import engine
 from ocofast._data.dates import require_time_order
 from ocofast._data.labels import labelled
 from ocofast._data.tables import vertices
@@ -41,7 +42,10 @@ def oracle(
     """The best weights in hindsight. Rounds without an outcome, or any forecast, do not count.
 
     Args:
-        experts: their forecasts, rounds x experts. Only `"shifting"` can avoid one that is NaN.
+        experts: their forecasts, rounds x experts. One that is NaN sleeps. `"shifting"` avoids it,
+            `"convex"` shares its weight among the others as a combiner does, and for the other
+            kinds the mean of those awake stands in. With sleepers the convex problem has local
+            minima, and the result is the best that a search from several starts finds.
         y: the outcomes.
         kind: the best `"expert"`, the best fixed `"convex"` or `"linear"` combination, or the best
             `"shifting"` sequence of experts.
@@ -73,12 +77,12 @@ def oracle(
         chosen = path[np.maximum(counts.cumsum() - 1, 0)]
         weights = vertices(chosen, table.shape[1])
         return Oracle(mean_loss, labelled(weights, table.index, table.names))
-    if (gaps := counts & asleep.any(axis=1)).any():
-        raise ValueError(
-            f"fixed weights need every forecast, but experts holds NaN in round {gaps.argmax()}: "
-            "drop or fill such rounds"
-        )
-    mean_loss, weights = best_fixed(rounds.x[counts], rounds.y[counts], kind, scoring)
+    x, y, asleep = rounds.x[counts], rounds.y[counts], asleep[counts]
+    filled = np.where(asleep, np.nanmean(x, axis=1, keepdims=True), x)
+    mean_loss, weights = best_fixed(filled, y, kind, scoring)
+    if kind == "convex" and asleep.any():
+        starts = [weights, best_fixed(filled, y, "expert", scoring).weights, np.ones(len(weights))]
+        mean_loss, weights = _best_among_the_awake(filled - y[:, None], ~asleep, scoring, starts)
     names = table.names if table.from_pandas else None
     return Oracle(mean_loss, labelled(weights, names, name="weight"))
 
@@ -101,6 +105,28 @@ def best_fixed(x: Floats, y: Floats, kind: str, loss: Loss) -> Oracle:
         sequence = losses.Squared(x, y) if loss.kind == "squared" else losses.Absolute(x, y)
     best = proven_point(Simplex(n) if kind == "convex" else Reals(n), sequence)
     return Oracle(sequence.total(best) / len(y), best)
+
+
+def _best_among_the_awake(errors: Floats, awake: Any, loss: Loss, starts: list[Floats]) -> Oracle:
+    """Search over the logarithms of the weights, since sharing them out depends on their ratios."""
+    from scipy.optimize import minimize
+
+    zeros = np.zeros(len(errors))
+
+    def loss_and_gradient(logits: Floats, unit: float = 1.0) -> tuple[float, Floats]:
+        shares = awake * np.exp(logits)
+        shares /= shares.sum(axis=1, keepdims=True)
+        mixed = (shares * errors).sum(axis=1)
+        values, slopes = engine.losses_and_slopes(*loss, mixed, zeros)
+        gradient = slopes @ (shares * (errors - mixed[:, None])) / len(errors)
+        return float(values.mean()) / unit, gradient / unit
+
+    found = [np.log(np.maximum(start, least)) for start in starts for least in (1e-30, 1e-2)]
+    unit = loss_and_gradient(found[-1])[0] or 1.0
+    options: Any = {"bounds": [(-70, 70)] * awake.shape[1], "tol": 1e-13, "jac": True}
+    found += [minimize(loss_and_gradient, start, (unit,), **options).x for start in found[1::2]]
+    best = min(found, key=lambda logits: loss_and_gradient(logits)[0])
+    return Oracle(loss_and_gradient(best)[0], np.exp(best) / np.exp(best).sum())
 
 
 def _best_path(x: Floats, y: Floats, loss: Loss, switches: int) -> tuple[float, Any]:

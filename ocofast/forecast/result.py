@@ -1,11 +1,10 @@
 """What `Combiner.run` returns, and its summary."""
 
-import html
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
@@ -13,8 +12,13 @@ from ocofast._data.labels import labelled
 from ocofast._util import checks
 from ocofast._util.checks import Floats
 from ocofast._util.summary import figure, summary
+from ocofast.forecast.aggregator import Combined, Options
+from ocofast.forecast.comparison import Comparison, compare, interval_score
+from ocofast.forecast.keys import Ints
 from ocofast.forecast.oracles import best_fixed
-from ocofast.forecast.rounds import Loss, Rounds, Table, checksum
+from ocofast.forecast.printing import Printed, as_text
+from ocofast.forecast.rounds import Rounds, Table, checksum
+from ocofast.forecast.schedule import Forecasts
 
 ORACLES = {"expert": "best expert", "convex": "best convex mix", "linear": "best linear mix"}
 HEADINGS = ("", "", "rounds", "mean loss", "combination")
@@ -68,7 +72,7 @@ class Score(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Summary:
+class Summary(Printed):
     """The combination beside each expert, the uniform mix and the oracles. It prints as a table."""
 
     title: str
@@ -80,34 +84,19 @@ class Summary:
 
         return pd.DataFrame(list(self.scores)).set_index(["kind", "name"])
 
-    def _cells(self) -> list[tuple[str, ...]]:
-        return [
-            (kind, _as_text(name), f"{rounds:,}", figure(own), figure(combination))
+    def _lines(self) -> tuple[list[tuple[str, ...]], int]:
+        cells = (
+            (kind, as_text(name), f"{rounds:,}", figure(own), figure(combination))
             for kind, name, rounds, own, combination in self.scores
-        ]
-
-    def __repr__(self) -> str:
-        rows = [HEADINGS, *self._cells()]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        line = "  {:<{}}  {:<{}}  {:>{}}  {:>{}}  {:>{}}".format
-        lines = (line(*(x for pair in zip(row, widths, strict=True) for x in pair)) for row in rows)
-        return "\n".join([self.title, *lines])
-
-    def _repr_html_(self) -> str:
-        def row(tag: str, cells: tuple[str, ...]) -> str:
-            return f"<tr>{''.join(f'<{tag}>{html.escape(cell)}</{tag}>' for cell in cells)}</tr>"
-
-        body = "".join(row("td", cells) for cells in self._cells())
-        # The classes keep a notebook from reading dollar signs in names as mathematics.
-        return (
-            f'<table class="tex2jax_ignore mathjax_ignore"><caption>{self.title}</caption>'
-            f"<thead>{row('th', HEADINGS)}</thead><tbody>{body}</tbody></table>"
         )
+        return [HEADINGS, *cells], 2
 
 
-def _as_text(name: Hashable) -> str:
-    """A name with control characters, which a terminal would obey, is shown escaped."""
-    return str(name) if str(name).isprintable() else repr(str(name))
+def labelled_interval(ends: Any, index: Any, level: float | list[float]) -> Any:
+    """A copy of one end of the intervals, with a column for each level if they were a list."""
+    if isinstance(level, list):
+        return labelled(ends.copy(), index, tuple(level))
+    return labelled(ends[:, 0].copy(), index)
 
 
 class Combination:
@@ -117,16 +106,32 @@ class Combination:
         predictions: the forecast of each round; NaN if nobody was awake.
         weights: rounds x experts, as used for each forecast, so 0 for a sleeper. None if not
             recorded.
+        asleep: rounds x experts, True where the default set a forecast aside as far from the
+            others. None for another learner, or if the weights are not recorded.
+        lower, upper: with a `level`, the ends of the intervals, or a column for each of a list.
         names: the experts' names, if the combiner has seen any.
     """
 
+    asleep: Any = None
+    lower: Any = None
+    upper: Any = None
+    _levels: tuple[float, ...] = ()
+    _ends: tuple[Any, Any] = (None, None)
+    _horizons: Ints | None = None  # if the rounds came in blocks
+
     def __init__(
-        self, predictions: Floats, weights: Floats | None, source: Source, loss: Loss
+        self, combined: Combined, source: Source, options: Options, horizons: Ints | None
     ) -> None:
-        self._source, self._loss, self._predictions = source, loss, predictions
+        self._source, self._loss, self._horizons = source, options.loss, horizons
+        self._predictions, weights, asleep, *ends = combined
         index, self.names = source.table.index, source.table.names
-        self.predictions = labelled(predictions.copy(), index, name="prediction")
+        self.predictions = labelled(self._predictions.copy(), index, name="prediction")
         self.weights = None if weights is None else labelled(weights, index, self.names)
+        if asleep is not None:
+            self.asleep = labelled(asleep, index, self.names)  # type: ignore[arg-type]
+        if options.level is not None:
+            self._levels, self._ends = tuple(options.levels), (ends[0], ends[1])
+            self.lower, self.upper = (labelled_interval(end, index, options.level) for end in ends)
 
     @cached_property
     def _losses(self) -> Floats:
@@ -142,14 +147,21 @@ class Combination:
         """Over the rounds that have a forecast and an outcome."""
         return _mean(self._losses[~np.isnan(self._losses)])
 
-    def summary(self) -> Summary:
+    @overload
+    def summary(self, by: None = None) -> Summary: ...
+    @overload
+    def summary(self, by: str) -> Comparison: ...
+    def summary(self, by: str | None = None) -> Summary | Comparison:
         """Set the combination beside each expert, the uniform mix and the oracles.
 
         Each is scored on the rounds in which it has a forecast. For the oracles, those are the
-        rounds in which every expert has one.
+        rounds in which every expert has one. With `by="horizon"` or `"series"` it is the table of
+        a `Panel` instead, in which a horizon is a place in the block.
         """
         checks.fits_in_memory(5 * math.prod(self._source.table.shape), "the summary of this run")
         rounds, loss = self._source.rounds(), self._loss
+        if by is not None:
+            return self._comparison(rounds, checks.choice(by, "by", ("horizon", "series")))
         degrees, scored = rounds.degrees(), ~np.isnan(self._losses)
         awake, x = (degrees > 0) & scored[:, None], np.where(degrees > 0, rounds.x, 0)
 
@@ -168,14 +180,36 @@ class Combination:
                 best = best_fixed(x[whole], rounds.y[whole], kind, loss)
                 scores.append(score("oracle", name, whole, best.mean_loss))
         note = "" if whole.any() else " (no oracles: no round has every expert's forecast)"
-        return Summary(self._title() + note, tuple(scores))
+        lines = (f"\n  {name}: {text}" for name, text in self._coverages().items())
+        return Summary(self._title() + note + "".join(lines), tuple(scores))
+
+    def _comparison(self, rounds: Rounds, by: str) -> Comparison:
+        series = np.zeros(len(rounds.y), np.intp)
+        horizons = series + 1 if self._horizons is None else self._horizons
+        x = np.where(rounds.degrees() > 0, rounds.x, np.nan)
+        rows = Forecasts(series, series, series, horizons, x, rounds.y, series)
+        labels, codes = np.unique(getattr(rows, by), return_inverse=True)
+        combined = Combined(self._predictions, None, None, *self._ends)
+        names = self.names or tuple(range(x.shape[1]))
+        groups = {by: (codes, labels.tolist())}
+        return compare(self._title(), rows, combined, names, self._loss, self._levels, groups)
+
+    def _coverages(self) -> dict[str, str]:
+        y, found = self._source.table.y, {}
+        for k, level in enumerate(self._levels):
+            lower, upper = (end[:, k] for end in self._ends)
+            scores = interval_score(lower, upper, y, level)
+            share = _mean(1.0 * ((lower <= y) & (y <= upper))[scores == scores])
+            score = figure(_mean(scores[scores == scores]))
+            found[f"{level:g}% interval"] = f"coverage {share:.1%}, interval score {score}"
+        return found
 
     def _title(self) -> str:
         count, n = self._source.table.shape
         return f"Combination of {n:,} experts over {count:,} rounds, by {self._loss}"
 
     def __repr__(self) -> str:
-        return summary(self._title(), {"mean_loss": figure(self.mean_loss)})
+        return summary(self._title(), {"mean_loss": figure(self.mean_loss), **self._coverages()})
 
 
 def _mean(values: Floats) -> float:

@@ -30,8 +30,13 @@ class Loss(NamedTuple):
             raise ValueError(f"quantile is for loss='pinball', not for loss={kind!r}")
         return cls(kind, 0.0 if quantile is None else check_quantile(quantile))
 
-    def of(self, forecasts: Floats, y: Floats) -> Floats:
-        """The loss of each forecast: one for each outcome, or a row of them."""
+    def of(self, forecasts: Floats, y: Floats, quantiles: Floats | None = None) -> Floats:
+        """The loss of each forecast: one for each outcome, or a row of them.
+
+        With `quantiles`, each has its own level.
+        """
+        if quantiles is not None:
+            return (quantiles - (y < forecasts)) * (y - forecasts)
         outcomes = np.repeat(y, math.prod(forecasts.shape[1:]))
         losses = engine.losses_and_slopes(self.kind, self.quantile, forecasts.ravel(), outcomes)[0]
         return losses.reshape(forecasts.shape)
@@ -55,21 +60,6 @@ class Rounds(NamedTuple):
     def copy(self) -> "Rounds":
         awake = None if self.awake is None else self.awake.copy()
         return self._replace(x=self.x.copy(), y=self.y.copy(), awake=awake)
-
-    @classmethod
-    def joined(cls, parts: list["Rounds"]) -> "Rounds":
-        """They are numbered back from the last, so those of earlier calls may be negative."""
-        if len(parts) == 1:
-            return parts[0]
-        x, y = (
-            np.concatenate([part.x for part in parts]),
-            np.concatenate([part.y for part in parts]),
-        )
-        awake = None
-        if any(part.awake is not None for part in parts):
-            awake = np.concatenate([part.degrees() for part in parts])
-        stop = parts[-1].numbers.stop
-        return cls(x, y, awake, range(stop - len(y), stop))
 
     def degrees(self) -> Floats:
         """How far each expert is awake, which is not at all if its forecast is NaN."""

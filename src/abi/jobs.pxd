@@ -37,6 +37,14 @@ cdef struct Support:
     int* columns
     Py_ssize_t count, room
 
+cdef struct Schedule:
+    # Phase p visits rows[phases[p]] up to rows[phases[p + 1]]. Member k takes the phases from
+    # begins[k] up to ends[k], in pairs: it learns from some rows, and then issues others.
+    const Py_ssize_t* rows
+    const Py_ssize_t* phases
+    const Py_ssize_t* begins
+    const Py_ssize_t* ends
+
 cdef struct Total:
     double loss
     double residue  # what rounding dropped from it
@@ -58,12 +66,13 @@ cdef struct Job:
     bint untuned  # only the shared loops may play it
     LossKind loss
     double quantile
-    const double* quantiles  # one for each member, in place of that
+    const double* quantiles  # one for each row of forecasts, in place of that
     Function function
     Feedback feedback
     bint sampled  # an expert that is drawn from the point is charged in its place
     bint linearized  # forecasts are learned from by the gradient trick
-    Py_ssize_t block  # so many forecasts are issued before any is learned from
+    Schedule schedule  # of forecasts, unless its `rows` are NULL
+    Grid issued  # what composites keep of each forecast
     Py_ssize_t sharers  # so many neighbouring members play one sequence
     Grid x, y, noise, awake, means  # all GRIDS grids stand together
     Grid losses, predictions, weights, master_weights, mean_losses

@@ -10,6 +10,12 @@ cdef inline double* data_of(cnp.ndarray array) noexcept:
     return <double*>cnp.PyArray_DATA(array)
 
 
+cdef const Py_ssize_t* indices_of(cnp.ndarray array) except NULL:
+    if cnp.PyArray_TYPE(array) != cnp.NPY_INTP or not cnp.PyArray_ISCARRAY_RO(array):
+        raise TypeError("indices must be a contiguous array of intp")
+    return <Py_ssize_t*>cnp.PyArray_DATA(array)
+
+
 cdef inline bint is_clean(object value):
     """Whether the kernels can read this as it is: native, aligned, contiguous float64."""
     return (

@@ -12,8 +12,8 @@ from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from libc.limits cimport INT_MAX
 from libc.math cimport INFINITY, NAN, fabs, isfinite, sqrt
-from libc.stdlib cimport calloc, free, malloc, realloc
-from libc.string cimport memchr, memcpy, memset
+from libc.stdlib cimport calloc, free, malloc, qsort, realloc
+from libc.string cimport memchr, memcpy, memmove, memset
 
 from abi.games cimport *
 from abi.jobs cimport *
@@ -56,4 +56,5 @@ include "rows.pxi"
 include "standardizer.pxi"
 include "examples.pxi"
 include "games.pxi"
+include "conformal.pxi"
 include "capi.pxi"

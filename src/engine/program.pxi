@@ -12,25 +12,15 @@ cdef class Terms:
 
     cdef LossKind loss
     cdef double quantile
-    cdef cnp.ndarray quantiles
     cdef bint linearized
 
-    def __init__(self, str loss, quantile, bint linearized):
-        """`quantile` may be an array, with one for each member."""
-        self.loss, self.linearized = LOSSES[loss], linearized
-        if cnp.PyArray_Check(quantile):
-            self.quantiles = np.array(quantile, float)
-        else:
-            self.quantile = quantile
+    def __init__(self, str loss, double quantile, bint linearized):
+        self.loss, self.quantile, self.linearized = LOSSES[loss], quantile, linearized
 
-    cdef Job job_for(self, const Node* node) except *:
+    cdef Job job_for(self, const Node* node) noexcept:
         cdef Job job = plain_job(node)
         job.feedback, job.loss, job.linearized = FORECAST, self.loss, self.linearized
         job.quantile = self.quantile
-        if self.quantiles is not None:
-            if not has_shape(self.quantiles, ABSENT_AXIS, job.members):
-                raise ValueError("there must be one quantile for each member")
-            job.quantiles = data_of(self.quantiles)
         return job
 
 
@@ -248,24 +238,32 @@ cdef class Program(Guard):
 
     def _forecast(
         self, Terms terms not None, cnp.ndarray x not None, cnp.ndarray y, cnp.ndarray awake,
-        Py_ssize_t block, Recording recording not None, Py_ssize_t first_round=0, int threads=1,
+        cnp.ndarray predictions not None, cnp.ndarray weights, cnp.ndarray issued,
+        Py_ssize_t first_round=0, cnp.ndarray quantiles=None, tuple schedule=None,
+        Py_ssize_t visits=0, int threads=1,
     ):
-        """Issue a forecast for each row, and learn from each whole block if there are outcomes.
+        """Issue forecasts, and learn from their outcomes. Returns None, or the row that failed.
 
-        The arrays are clean. A leading axis gives each member a series of its own. Returns None,
-        or the round that failed.
+        The arrays are clean, and have equally many rows. A `schedule` has the arrays of the struct
+        of that name, and makes so many `visits` to rows. Without one there is a single series, which
+        learns from each row at once.
         """
         cdef Job job = terms.job_for(&self.checked_tree().node)
-        if x.shape[x.ndim - 1] != self.root.domain.dim or (x.ndim == 3 and len(x) != job.members):
+        members = 1 if schedule is None else len(schedule[2])
+        if not has_shape(x, len(predictions), self.root.domain.dim) or members != job.members:
             raise ValueError("the forecasts do not fit the learner")
         job.x, job.y, job.awake = grid_of(x, 1), grid_of(y, 0), grid_of(awake, 1)
-        job.rounds, job.first_round = x.shape[x.ndim - 2], first_round
-        recording.attach(&job)
-        if y is not None and 0 < block <= job.rounds:
-            job.block = block
-            self.tree.save(self.journal, job.rounds)
-        else:
-            job.y.data = NULL
+        job.predictions, job.weights = grid_of(predictions, 0), grid_of(weights, 1)
+        job.issued, job.quantiles = grid_of(issued, 1), grid_of(quantiles, 0).data
+        job.rounds, job.first_round = len(x), first_round
+        if schedule is not None:
+            rows, phases, begins, ends = schedule
+            job.schedule = Schedule(
+                indices_of(rows), indices_of(phases), indices_of(begins), indices_of(ends)
+            )
+            job.rounds = (visits + job.members - 1) // job.members
+        if y is not None:
+            self.tree.save(self.journal)
         cdef Py_ssize_t status = self.play(&job, NULL, threads) if job.rounds else SUCCEEDED
         return None if succeeded(status) else status
 

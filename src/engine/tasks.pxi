@@ -16,7 +16,7 @@ cdef inline Job plain_job(const Node* node) noexcept nogil:
     memset(&job, 0, sizeof(Job))
     if node:
         job.node, job.records, job.members = node, node.records, node.members
-    job.loss, job.feedback, job.sharers, job.block, job.untuned = LINEAR, FULL, 1, 1, untuned
+    job.loss, job.feedback, job.sharers, job.untuned = LINEAR, FULL, 1, untuned
     return job
 
 
@@ -27,6 +27,10 @@ cdef inline bint has_own_rows(const Job* job) noexcept nogil:
 cdef bint is_packed(const Job* job) noexcept nogil:
     cdef const Node* node = job.node
     if job.sparse.starts != NULL or job.loss == FUNCTION or not node.packable:
+        return False
+    # Some rules take shortcuts for all lanes or none, so one series' future would change the
+    # rounding of another's past. Those of the default combiner take none.
+    if job.feedback == FORECAST and (job.members == 1 or not node.rule.traits & FORECASTS_ONLY):
         return False
     if job.members == 1:  # a short simplex is projected without folding, which repays empty lanes
         return node.thresholds and node.domain.dim <= 6 and job.rounds >= 4

@@ -22,9 +22,9 @@ from kernels.passes.tables cimport (
 from kernels.rule cimport Rule
 from kernels.rules cimport (
     ada_normal_hedge, adagrad, adahedge, ader, bandit_gd, boa, box_entropy, cfr, coin_betting,
-    compiled, constant, correction, delay, discount, exp3, fixed_share, foreign, ftl, ftrl,
-    ftrl_proximal, hedge, least_squares, mean_leader, mixture, ml_poly, ogd, ons, optimistic_hedge,
-    optimistic_ogd, regret_matching, stack, strongly_adaptive, swap_regret, tsallis_inf,
+    compiled, constant, correction, delay, exp3, fixed_share, foreign, ftl, ftrl, ftrl_proximal,
+    hedge, inverse_loss, least_squares, mean_leader, mixture, ml_poly, ogd, ons, optimistic_hedge,
+    optimistic_ogd, regret_matching, screen, stack, strongly_adaptive, swap_regret, tsallis_inf,
 )
 from kernels.simd.matrices cimport mix_rows
 from kernels.simd.vector cimport LANES
@@ -78,7 +78,6 @@ add_rule("compiled", compiled.describe)
 add_rule("constant", constant.describe)
 add_rule("correction", correction.describe)
 add_rule("delay", delay.describe)
-add_rule("discount", discount.describe)
 add_rule("exp3", exp3.describe)
 add_rule("fixed_share", fixed_share.describe)
 add_rule("foreign", foreign.describe)
@@ -86,6 +85,7 @@ add_rule("ftl", ftl.describe)
 add_rule("ftrl", ftrl.describe)
 add_rule("ftrl_proximal", ftrl_proximal.describe)
 add_rule("hedge", hedge.describe)
+add_rule("inverse_loss", inverse_loss.describe)
 add_rule("least_squares", least_squares.describe)
 add_rule("mean_leader", mean_leader.describe)
 add_rule("mixture", mixture.describe)
@@ -95,6 +95,7 @@ add_rule("ons", ons.describe)
 add_rule("optimistic_hedge", optimistic_hedge.describe)
 add_rule("optimistic_ogd", optimistic_ogd.describe)
 add_rule("regret_matching", regret_matching.describe)
+add_rule("screen", screen.describe)
 add_rule("shared_gradient", mixture.describe_shared_gradient)
 add_rule("simplex_entropy", hedge.describe_as_leader)
 add_rule("stack", stack.describe)

@@ -2,6 +2,7 @@
 
 from abi.jobs cimport Function
 from abi.nodes cimport LAZY, TRANSPARENT, Domain, Feedback, LossKind, Node, RuleInfo
+from kernels.simd.cursor cimport Cursor
 from kernels.simd.layout cimport SHORT_SIZE, Row, Shape, entry, fixed, inside
 from kernels.simd.summary cimport Extent, PendingStep, Products
 from kernels.simd.vector cimport aligned_vec, bits, vec
@@ -25,8 +26,11 @@ cdef struct Forecasts:
     Row awake  # the degree of each, or NULL if all are
     bint linearized
     bint with_weights  # a pack is to leave those behind its forecast in its `weights`
-    bint were_issued  # earlier, so a master judges what it kept of them in `slot`
-    Py_ssize_t slot
+    bint were_issued  # earlier, and now their outcome has come
+    bint opens_round, closes_round  # the rows whose outcomes come together are one round
+    const Cursor* cursor
+    double* issued  # a table of what composites keep of each row until then, or NULL
+    Py_ssize_t issued_width
 
 cdef struct Loss:
     # One round's loss, in the layout of the pack that faces it.
@@ -69,6 +73,7 @@ cdef struct Round:
     bint audited
     bint of_regrets  # x is already minus each expert's regret
     Row awake  # if so, the degree to which each took part
+    vec incurred  # and the loss of the combination, times its importance
     # The loss that the gradient is of. It is LINEAR if the gradient was made otherwise.
     LossKind loss
     Row data
@@ -101,7 +106,7 @@ cdef struct Pack:
     double* record  # of the first lane
     vec* staging
     vec* weights  # behind its last forecast
-    vec* expert_rows  # for a rule with a master: so many for each slot of a block
+    vec* expert_rows  # for a rule with a master
     vec* spread  # the row of a wide pack, for its packed members
     vec* backup  # of the state, while idle lanes sit out a step
 

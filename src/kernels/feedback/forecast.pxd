@@ -73,6 +73,7 @@ cdef inline vec learn_from_regrets(
         forecasts[i] = only(round.active & positive(awake[i]), excess)
     learn_from(shape, pack, forecasts, splat(1), round)
     round.of_regrets, round.awake = True, awake
+    round.incurred = loss.forecasts.importance * tangent.loss
     return tangent.loss + (round.spread - round.spread) + (magnitude - magnitude)
 
 

@@ -6,7 +6,7 @@ from kernels.loops.actions cimport probe
 from kernels.loops.dense cimport (
     play_long, play_packed, play_packed_tree, play_short, play_wide_tree,
 )
-from kernels.loops.forecasts cimport play_forecasts
+from kernels.loops.forecasts cimport play_in_order, play_schedule
 from kernels.loops.sparse cimport GROUP, play_sparse, record_group
 from kernels.loops.tile cimport Player, Tile, load, open_tile, seat, settle_losses, store
 from kernels.loops.tuned cimport Loop, tuned_loop
@@ -46,7 +46,7 @@ cdef inline Loop loop_for(const Tile* tile) noexcept nogil:
     if job.sparse.starts:
         return play_sparse
     if job.feedback == FORECAST:
-        return play_forecasts
+        return play_schedule if job.schedule.rows else play_in_order
     if not is_plain_job(job):
         return play_packed_tree if pack.shape.packed else play_wide_tree
     if not job.untuned:

@@ -139,7 +139,7 @@ cdef inline void open_children(const Job* job, Workspace* workspace, Pack* pack)
             )
             child.expert, link = expert, &child.sibling
             first, expert = first + width, expert + width
-    cdef Py_ssize_t rows = pack.rule.expert_rows * max(job.block, 1)
+    cdef Py_ssize_t rows = pack.rule.expert_rows
     pack.expert_rows = <vec*>take(workspace, rows * (pack.children.shape.size + 1) * sizeof(vec))
 
 
@@ -260,13 +260,9 @@ cdef inline Py_ssize_t sequence_of(const Job* job, const Pack* pack, int lane) n
 cdef inline void seat(const Job* job, Player* player) noexcept nogil:
     """Find what each lane plays."""
     cdef const Pack* pack = player.pack
-    cdef Py_ssize_t offsets[LANES]
     cdef int lane
     player.recent_loss = player.loss = player.residue = splat(0)
     player.quantile = splat(job.quantile)
-    if job.quantiles:
-        offsets_of_lanes(1, pack.members, offsets)
-        player.quantile = gather(job.quantiles + pack.member, offsets)
     for lane in range(LANES):
         player.sequences[lane] = player.rows[lane] = 0
     for lane in range(LANES if job.members > job.sharers else 0):

@@ -8,7 +8,7 @@ from kernels.feedback.forecast cimport degree_awake
 from kernels.feedback.full cimport linear_loss
 from kernels.feedback.play cimport play
 from kernels.fields cimport has_state, number
-from kernels.formulas.members cimport TIE
+from kernels.formulas.issued cimport beyond_ties
 from kernels.rule cimport Loss, Outcome, Pack, Rule, wide
 from kernels.simd.elementary cimport absolute, positive
 from kernels.simd.layout cimport Shape, entry
@@ -20,11 +20,6 @@ cdef struct State:
     # rule the fit. 0 to learn the true loss: for a quantile, that discount would be a bias.
     vec learns_mean
     vec summed_errors, error_count  # of the experts' mean absolute error in each round
-
-
-cdef inline vec beyond_ties(vec value, vec baseline) noexcept nogil:
-    """A child that has no scale would take rounding seriously."""
-    return only(less(TIE * absolute(baseline), absolute(value - baseline)), value - baseline)
 
 
 cdef inline void write_weights(Pack* pack, const Loss* loss) noexcept nogil:
