@@ -1,11 +1,15 @@
-"""Combining forecasts, beside loops written for Numba."""
+"""Combining forecasts, beside loops written for Numba, and panels beside pandas."""
 
+import pickle
+import tracemalloc
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 
 import numba
 import numpy as np
-from harness import DATA, Case, best_times, report
+import pandas as pd
+from harness import DATA, Case, beside, best_times, report
 
 import ocofast as oco
 
@@ -44,6 +48,97 @@ def combined(learner, x, y):
     return oco.forecast.Combiner(learner).run(x, y, record="predictions").predictions
 
 
+def backtest_frame(series, cutoffs=25, horizon=4, models=7):
+    """Like StatsForecast's, with overlapping windows."""
+    rng = np.random.default_rng(0)
+    s, c, h = np.indices((series, cutoffs, horizon)).reshape(3, -1)
+    y = (100 + rng.normal(size=(series, cutoffs + horizon)))[s, c + h]
+    days = pd.date_range("2025-01-01", periods=cutoffs + horizon)
+    labels = pd.Index([f"series {k}" for k in range(series)])
+    columns = {"unique_id": labels[s], "ds": days[c + h + 1], "cutoff": days[c], "y": y}
+    forecasts = {f"model {k}": y + rng.normal(0, 1 + k / 3, len(y)) for k in range(models)}
+    return pd.DataFrame(columns | forecasts)
+
+
+def run_panel(frame):
+    return oco.forecast.Panel().run(frame)
+
+
+def daily_job(series=10_000):
+    """Load, learn yesterday's outcomes, forecast and save: a panel, or a combiner a series."""
+    frame, panel = backtest_frame(series, cutoffs=6), oco.forecast.Panel()
+    today = frame.cutoff.max()
+    panel.run(frame[frame.cutoff < today])
+    actuals, forecasts = frame[frame.ds == today], frame[frame.cutoff == today]
+    saved = pickle.dumps(panel)
+
+    def with_panel():
+        panel = pickle.loads(saved)
+        panel.observe(actuals)
+        return panel.predict(forecasts), pickle.dumps(panel)
+
+    late, y = actuals.filter(like="model").to_numpy().reshape(series, 4, -1), actuals.y.to_numpy()
+    new, combiner = forecasts.filter(like="model").to_numpy(), oco.forecast.Combiner()
+    combiner.run(late[0], y[:4])
+    each_saved = pickle.dumps(combiner)
+
+    def with_combiners():
+        for k in range(series):
+            combiner = pickle.loads(each_saved)
+            combiner.run(late[k], y[4 * k : 4 * k + 4])
+            combiner.predict(new[4 * k : 4 * k + 4])
+            pickle.dumps(combiner)
+
+    name = f"a day's job for {series:,} series"
+    return Case(name, 10, with_panel, {"a Combiner each": with_combiners}, None, repeats=1)
+
+
+def live_rounds(n=10):
+    rows = list(np.random.default_rng(0).random((5000, n)))
+
+    def combine():
+        combiner = oco.forecast.Combiner()
+        for row in rows:
+            combiner.predict(row)
+            combiner.update(0.5)
+
+    def hedge():
+        learner = oco.Hedge(n)
+        for row in rows:
+            learner.weights  # noqa: B018
+            learner.update(row)
+
+    return beside(f"the default, live, n={n}", 1 / 20, combine, "Hedge", hedge)
+
+
+def panel_cases() -> Iterator[Case]:
+    frame = backtest_frame(10_000)
+    yield beside(
+        "Panel.run, a million rows",
+        1 / 15,
+        partial(run_panel, frame),
+        "groupby",
+        lambda: frame.groupby(["unique_id", "cutoff"]).mean(),
+    )
+    yield daily_job()
+    yield live_rounds()
+
+
+def time_the_growth() -> None:
+    """The time and the peak memory of a row should not grow with the panel."""
+    for series in (10_000, 100_000):
+        frame = backtest_frame(series)
+        seconds = best_times({"run": partial(run_panel, frame)}, repeats=1)["run"]
+        tracemalloc.start()
+        run_panel(frame)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        print(
+            f"      {f'Panel.run, {len(frame):,} rows':52} {seconds / len(frame) * 1e9:9.0f} ns "
+            f"and {peak / len(frame):.0f} bytes a row"
+        )
+
+
 def cases() -> Iterator[Case]:
     rng = np.random.default_rng(0)
     for rounds, n in ((100_000, 10), (20_000, 100)):
@@ -77,4 +172,5 @@ def time_the_default() -> None:
 
 if __name__ == "__main__":
     time_the_default()
-    report(cases())
+    time_the_growth()
+    report(chain(cases(), panel_cases()))

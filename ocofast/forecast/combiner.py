@@ -417,8 +417,8 @@ def _require_same_rounds(y: Any, labels: list[Any], dates: list[Any]) -> None:
     index, date = index_of(y), date_of(y)
     if date is not None and len(labels) == 1:
         labels, index = dates if labels[0] is None else labels, [date]
-    if index is not None and any(each is not None for each in labels):
-        if not same_index(index, labels):
-            error = different_indexes(index, labels, "y and the experts given to predict")
-            error.add_note("For outcomes that come late, give the combiner a delay.")
-            raise error
+    is_labelled = index is not None and any(each is not None for each in labels)
+    if is_labelled and not same_index(index, labels):
+        error = different_indexes(index, labels, "y and the experts given to predict")
+        error.add_note("For outcomes that come late, give the combiner a delay.")
+        raise error

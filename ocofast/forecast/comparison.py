@@ -35,7 +35,7 @@ class Comparison(Printed):
     scores: dict[str, NDArray[Any]]
 
     def to_pandas(self) -> Any:
-        """The scores as a DataFrame, indexed by the group if there is one, the kind and the name."""
+        """The scores as a DataFrame, indexed by any group, the kind and the name."""
         import pandas as pd
 
         return pd.DataFrame(self.keys | self.scores).set_index(list(self.keys))

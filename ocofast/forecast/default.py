@@ -125,7 +125,10 @@ class Default(engine.Program):
         default = cls(n, convex, members=MEMBERS_OF_FORMAT_1)
         for role, tree in default._roles.items():
             _fill(tree, saved["learners"][role]._tree)
-        default._tree["peak"][...] = checks.number(saved.get("peak", 0.0), "peak", zero=True)
+        screen, peak = default._tree, checks.number(saved.get("peak", 0.0), "peak", zero=True)
+        if saved["learners"]["polynomial"].rounds:  # its largest error stands for the screen's past
+            screen["peak"][...] = screen["second_distance"][...] = peak
+            screen["age"][...], screen["last_error"][...] = 1, peak or 1e300
         errors = saved_array(saved["errors"], "errors", (2,))
         for node in nodes_of(default._tree):
             if node.rule == "correction":

@@ -46,7 +46,7 @@ class Frame:
         return codes, labels
 
     def times(self, name: Hashable, needed: Mask | None = None) -> tuple[Ints, str | None]:
-        """As integers or microseconds, and their kind. Only rows that are `needed` must have one."""
+        """As integers or microseconds, and their kind. Only the `needed` rows must have one."""
         column = self.column(name)
         if not (len(self) and (needed is None or needed.any())):
             return np.zeros(len(self), np.intp), None

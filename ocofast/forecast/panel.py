@@ -260,9 +260,10 @@ class Panel(Aggregator):
         latest = self._latest[new.series]
         if (earlier := new.cutoff < latest).any():
             row = order[earlier].min()
+            keys = frame.describe(row, [self._columns.id, self._columns.cutoff])
             raise ValueError(
-                f"row {row} of {frame.subject} has {frame.describe(row, self._columns.keys[:3:2])}, "
-                "but that series has had a later cutoff: only its latest may come again"
+                f"row {row} of {frame.subject} has {keys}, but that series has had a later cutoff: "
+                "only its latest may come again"
             )
         again = np.zeros(len(self._latest), bool)
         again[new.series[new.cutoff == latest]] = True
@@ -299,7 +300,7 @@ class Panel(Aggregator):
         )
 
     def _forget_outcomes(self, needed: Ints) -> None:
-        """Keep those that forecasts wait for, and those that a later cutoff may be first to know."""
+        """Keep those that forecasts wait for, and those that a later one may need."""
         stored = self._outcomes
         kept = np.maximum(stored.time, stored.known) >= self._latest[stored.series]
         kept[needed[needed >= 0]] = True

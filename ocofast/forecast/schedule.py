@@ -43,7 +43,7 @@ class Forecasts(NamedTuple):
         return cls._make(None if each[0] is None else np.concatenate(each) for each in columns)
 
     def widened(self, n: int) -> Self:
-        """With more experts, who were asleep. The default keeps who was awake in the first columns."""
+        """With more experts, who were asleep. `issued` begins with who was awake."""
         assert self.issued is not None
         places = [self.x.shape[1]] * (n - self.x.shape[1])
         x, issued = np.insert(self.x, places, np.nan, 1), np.insert(self.issued, places, 0, 1)

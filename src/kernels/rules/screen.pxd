@@ -99,6 +99,7 @@ cdef inline bint put_to_sleep(
         return False
     # Where the others disagree too, nobody stands out. Among few, the median distance runs large.
     limit = 1.5 * state.far * (median.voters - 2.0) / median.voters
+    limit = choose(has_past, limit, 2.0 * limit)
     limit = only(crowd, limit * median_of(shape, distances).value)
     for i in range(shape.size):
         awake[i] = only(~less(limit, suspects[i]), awake[i])
