@@ -10,7 +10,7 @@ COMPILED := $(shell find src -type f) ocofast/capi.pxd
 demo: $(VENV)/built $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
 
-test: $(VENV)/built $(VENV)/has-test
+test: $(VENV)/built $(VENV)/has-test $(VENV)/statsforecast
 	$(BIN)/python -m pytest -q
 
 lint: $(VENV)/built $(VENV)/has-lint
@@ -41,6 +41,10 @@ $(VENV)/created:
 $(VENV)/has-%: pyproject.toml $(VENV)/created
 	$(BIN)/python -m pip install -q --group $*
 	touch $@
+
+# It needs an older pandas than the other tests, so it has a folder of its own.
+$(VENV)/statsforecast: | $(VENV)/created
+	$(BIN)/python -m pip install -q --group statsforecast --target $@
 
 $(VENV)/built: pyproject.toml setup.py $(COMPILED) $(VENV)/created
 	@echo "Compiling the kernels, which takes a few minutes."

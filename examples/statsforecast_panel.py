@@ -64,4 +64,6 @@ if __name__ == "__main__":
         backtest(sales[sales.ds < days[-LIVE_DAYS]], saved)
         for today in days[-LIVE_DAYS:]:
             forecasts = daily_job(sales[sales.ds <= today], saved)
-            print(forecasts.set_index(["unique_id", "ds"]).filter(like="combined").head(1).round(1))
+    print(
+        forecasts.set_index(["unique_id", "ds"]).filter(like="combined").tail(HORIZON).to_string()
+    )

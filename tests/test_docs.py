@@ -1,15 +1,22 @@
 """Every example in the README, the manual and `examples/` runs."""
 
+import importlib.util
+import os
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import matplotlib as mpl
 import pytest
 from matplotlib import pyplot
 
+import ocofast
+
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PANEL = ROOT / "examples" / "statsforecast_panel.py"
 
 mpl.use("Agg")
 
@@ -31,12 +38,28 @@ def test_page(page):
     assert runpy.run_path("page.py", run_name="__main__")
 
 
-@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "script", sorted({*ROOT.glob("examples/*.py")} - {PANEL}), ids=lambda path: path.name
+)
 def test_example(script, capsys):
     if "import pyspiel" in script.read_text(encoding="utf-8"):
         pytest.importorskip("pyspiel")
     runpy.run_path(str(script), run_name="__main__")
     assert capsys.readouterr().out
+
+
+def test_the_example_of_statsforecast():
+    """It needs an older pandas, so `make test` installs it in a folder of its own."""
+    folder = Path(sys.prefix, "statsforecast")
+    if not (folder.exists() or importlib.util.find_spec("statsforecast")):
+        pytest.skip("statsforecast is not installed")
+    paths = [folder, Path(ocofast.__file__).parents[1]]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths))}
+    output = subprocess.check_output([sys.executable, PANEL], env=environment, text=True)
+    combined, *others = map(float, re.findall(r" 5,040 +(\S+)", output))
+    assert combined < min(others)
+    assert "shop 9" in output
+    assert "NaN" not in output
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -92,9 +92,8 @@ class Calibration(NamedTuple):
             np.full(len(visits), quantile) if rows.quantile is None else rows.quantile[visits]
         )
         order = sort_key(horizons, quantiles, times).argsort(kind="stable")
-        visits, horizons, quantiles, times = (
-            each[order] for each in (visits, horizons, quantiles, times)
-        )
+        visits, times = visits[order], times[order]
+        horizons, quantiles = horizons[order], quantiles[order]
         opens = opens_run(horizons, quantiles, times)
         horizons, quantiles, times = horizons[opens], quantiles[opens], times[opens]
         phases = 2 * opens.cumsum() - (order < learned)

@@ -199,7 +199,7 @@ class Combiner(Aggregator):
         return Combined(np.empty(count), weights, asleep, lower, upper)
 
     def _predict(self, experts: Any, awake: Any) -> Any:
-        if self._is_plain and awake is None and self._batches and not self._answered:
+        if self._is_plain and awake is None and self._count and not self._answered:
             row = engine.finite_copy(experts, self._count)
             if row is not None and self._awaited is None:
                 forecast = self._batches[0]._forecast_row(self._terms, row, math.nan)
@@ -217,7 +217,7 @@ class Combiner(Aggregator):
         combined = self._issue(table.rows().copy(), labels, dates)
         if level is not None:
             ends = (labelled_interval(each, index, level) for each in combined[-2:])
-            self._interval = tuple(each[0] if table.is_row else each for each in ends)  # type: ignore[assignment]
+            self._interval = tuple(each[0] if table.is_row else each for each in ends)
         if table.is_row:
             return float(combined.predictions[0])
         return labelled(combined.predictions, index, name="prediction")

@@ -33,13 +33,13 @@ class Outcomes(NamedTuple):
         latest = np.maximum.reduceat(known[rows], np.flatnonzero(opens))
         return cls(series[rows := rows[opens]], time[rows], y[rows], latest)
 
-    def take(self, rows: Any) -> Self:
-        return self._make(column[rows] for column in self)
+    def take(self, rows: Any) -> "Outcomes":
+        return Outcomes._make(column[rows] for column in self)
 
-    def revised(self, newer: Self) -> Self:
+    def revised(self, newer: "Outcomes") -> "Outcomes":
         if not len(self.y):
             return newer
-        both = self._make(map(np.concatenate, zip(newer, self, strict=True)))
+        both = Outcomes._make(map(np.concatenate, zip(newer, self, strict=True)))
         key = sort_key(both.series, both.time)
         order = key.argsort(kind="stable")
         return both.take(order[opens_run(key[order])])

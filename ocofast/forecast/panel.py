@@ -172,13 +172,14 @@ class Panel(Aggregator):
     def _read_forecasts(self, frame: Frame, with_outcomes: bool) -> tuple[Forecasts, Ints]:
         """Its rows in the order of their keys, and where each stands in the frame."""
         columns, series = self._columns, self._series_of(frame)
-        keys = [series, self._times_of(frame, columns.cutoff), self._times_of(frame, columns.time)]
+        keys: list[Any] = [series]
+        keys += [self._times_of(frame, name) for name in (columns.cutoff, columns.time)]
         if with_outcomes:
             self._store(frame, series, keys[2])
         if columns.quantile is not None:
             levels = frame.numbers(columns.quantile)
             frame.refuse(~((levels > 0) & (levels < 1)), columns.quantile, "must lie in (0, 1)")
-            keys.append(levels)  # type: ignore[arg-type]
+            keys.append(levels)
         key = sort_key(*keys)
         order = key.argsort(kind="stable")
         if (repeated := ~opens_run(key[order])).any():

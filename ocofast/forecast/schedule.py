@@ -27,8 +27,8 @@ class Forecasts(NamedTuple):
     def size(self) -> int:
         return len(self.y)
 
-    def take(self, rows: Any) -> Self:
-        return self._make(None if column is None else column[rows] for column in self)
+    def take(self, rows: Any) -> "Forecasts":
+        return Forecasts._make(None if column is None else column[rows] for column in self)
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
