@@ -7,69 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ocofast as oco
 from ocofast._compiled import engine
-from ocofast.forecast import Combiner
-from ocofast.forecast.default import Default
+from ocofast.forecast.default import NO_PAST
 
 CLOSE = {"rtol": 1e-8, "atol": 1e-10}
-
-# Lanes
-
-
-def forecast(program, terms, x, y, awake, block, threads=1):
-    recording = engine.Recording()
-    recording.predictions, recording.weights = np.empty(y.shape), np.empty(x.shape)
-    arguments = terms, x, y, awake, block, recording, 0, threads
-    assert program._change(program._forecast, *arguments) is None
-    return recording.predictions, recording.weights
-
-
-class Defaults(engine.Program):
-    def __init__(self, n, convex, count):
-        self._tree = Default(n, convex)._tree.repeated(count)
-
-
-def ragged_series(count, rounds, n, rng):
-    """They start at different times, in different units, with gaps in outcomes and forecasts."""
-    y = rng.standard_normal((count, rounds)).cumsum(axis=1)
-    x = y[..., None] + rng.standard_normal((count, rounds, n)) * rng.uniform(0.5, 2, (count, 1, n))
-    units = 10.0 ** rng.integers(-3, 4, (count, 1))
-    x, y = x * units[..., None], y * units
-    x[np.arange(rounds) < rng.integers(0, rounds // 2, (count, 1))] = np.nan
-    x[::2][rng.random(x[::2].shape) < 0.1] = np.nan
-    y[::3][rng.random(y[::3].shape) < 0.2] = np.nan
-    return x, y
-
-
-@pytest.mark.parametrize("block", [1, 4])
-@pytest.mark.parametrize("convex", [True, False])
-@pytest.mark.parametrize("loss", ["squared", "absolute", "pinball"])
-@pytest.mark.parametrize(("count", "n"), [(3, 2), (19, 5), (9, 45)])
-def test_a_batch_of_combiners_equals_each_alone(count, n, loss, convex, block, rng):
-    x, y = ragged_series(count, 48, n, rng)
-    awake = rng.choice([0, 0.5, 1, 1], x.shape) if n == 5 else None
-    quantiles = np.linspace(0.1, 0.9, count) if loss == "pinball" else None
-    terms = engine.Terms(loss, 0.0 if quantiles is None else quantiles, True)
-    batch, halves = Defaults(n, convex, count), []
-    for rounds in (slice(20), slice(20, None)):  # by the second call the lanes differ in age
-        parts = (None if each is None else each[:, rounds].copy() for each in (x, y, awake))
-        halves.append(forecast(batch, terms, *parts, block))
-    predictions, weights = (np.concatenate(each, axis=1) for each in zip(*halves, strict=True))
-    for k in range(count):
-        quantile = None if quantiles is None else quantiles[k]
-        combiner = Combiner(loss=loss, quantile=quantile, convex=convex, block=block)
-        result = combiner.run(x[k], y[k], None if awake is None else awake[k])
-        assert_allclose(predictions[k], result.predictions, rtol=1e-7)
-        assert_allclose(weights[k], result.weights, atol=1e-7)
-
-
-def test_threads_change_no_bit_of_a_batch_of_combiners(rng):
-    x, y = ragged_series(50, 200, 4, rng)
-    terms = engine.Terms("squared", 0.0, True)
-    one, three = (
-        forecast(Defaults(4, True, 50), terms, x, y, None, 1, threads)[0] for threads in (1, 3)
-    )
-    assert_array_equal(one, three)
-
 
 # Tuned loops
 
@@ -160,10 +100,11 @@ def master(n, eta=None):
 
 
 def stack():
-    return engine.Tree("stack", SPACE, {}, children=[master(1), master(3)])
+    return engine.Tree("stack", SPACE, STACK, children=[master(1), master(3)])
 
 
 QUEUE = {"queue": oco.Delayed(oco.Hedge(3), 2)._tree["queue"].shape[1:]}
+STACK = {"prior": 1.0, "by_row": 0.0}
 ERRORS = {"learns_mean": 0.0, "summed_errors": 0.0, "error_count": 0.0}
 WRONG_CHILDREN = {
     "a leaf has one": ("ogd", DESCENT, lambda: [descent()]),
@@ -175,9 +116,13 @@ WRONG_CHILDREN = {
     "a narrow master": ("mixture", {}, lambda: [master(2), descent(eta=[1, 2, 3])]),
     "a wide master": ("shared_gradient", {}, lambda: [master(40), descent()]),
     "two masters": ("mixture", {}, lambda: [master(1, [1, 2]), descent()]),
-    "a wide member": ("stack", {}, lambda: [master(1), descent(40)]),
+    "a wide member": ("stack", STACK, lambda: [master(1), descent(40)]),
     "a member without a point": ("mixture", {}, lambda: [master(1), stack()]),
-    "two to discount": ("discount", {"wild": 3.0, "peak": 0.0}, lambda: [descent(), descent()]),
+    "two to screen": (
+        "screen",
+        {"far": 3.0, "wild": 3.0, **NO_PAST},
+        lambda: [descent(), descent()],
+    ),
     "a narrow fit": ("correction", ERRORS, lambda: [descent()]),
     "a batch behind one queue": ("delay", QUEUE, lambda: [descent(eta=[1, 2])]),
     "a wide learner behind a queue": ("delay", QUEUE, lambda: [descent(40)]),

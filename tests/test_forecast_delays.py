@@ -108,11 +108,11 @@ def test_bad_labels_are_refused(issued, words):
 
 def test_an_interval_follows_errors_that_change_their_size(rng):
     y = rng.normal(size=6000) * np.repeat([1, 30, 0.1], 2000)
-    y[500] = -9999
+    y[[0, 500]] = -9999
     result = Combiner(level=90).run(np.zeros((6000, 1)), y)
     covered = (result.lower <= y) & (y <= result.upper)
     assert_allclose(covered.reshape(3, -1).mean(axis=1), 0.9, 0, 0.015)
-    assert result.upper[501:600].max() < 8
+    assert result.upper[40:600].max() < 8
     assert f"90% interval: coverage {covered[1:].mean():.1%}" in repr(result.summary())
     table = result.summary(by="horizon").to_pandas()
     assert table["coverage-90"].iloc[0] == pytest.approx(100 * covered[1:].mean())

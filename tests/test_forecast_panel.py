@@ -330,3 +330,24 @@ def test_a_plot_draws_one_series_in_its_bands(rng):
     assert len(plot.forecast(Panel(quantile="q").run(with_quantiles(own))).collections) == 1
     assert len(plot.forecast(Combiner(level=80).run(own[MODELS], own.y)).collections) == 1
     plot.pyplot.close("all")
+
+
+@pytest.mark.parametrize("terms", [{}, {"loss": "absolute"}, {"loss": "pinball", "quantile": 0.2}])
+@pytest.mark.parametrize(("count", "n", "block"), [(3, 2, 1), (19, 5, 4), (9, 45, 1), (9, 140, 4)])
+def test_series_in_lanes_equal_each_alone(rng, count, n, block, terms):
+    """They start at different times, in different units, with gaps and outliers."""
+    y = 50 + rng.normal(size=(count, 48)).cumsum(axis=1)
+    x = y[..., None] + rng.normal(size=(count, 48, n)) * rng.uniform(0.5, 2, (count, 1, n))
+    units = 10.0 ** rng.integers(-3, 4, (count, 1))
+    x, y = x * units[..., None], y * units
+    x[np.arange(48) < rng.integers(0, 24, (count, 1))] = np.nan
+    x[::2][rng.random(x[::2].shape) < 0.1] = np.nan
+    x[rng.random(x.shape) < 0.02] *= 1000
+    y[::3][rng.random(y[::3].shape) < 0.2] = np.nan
+    s, t = np.indices(y.shape).reshape(2, -1)
+    keys = {"unique_id": s, "ds": t + 1, "cutoff": t // block * block, "y": y.ravel()}
+    cv, panel = pd.DataFrame(x.reshape(-1, n)).assign(**keys), Panel(**terms)
+    halves = [panel.run(half).weights for half in (cv[t < 20], cv[t >= 20])]
+    weights = pd.concat(halves).sort_index()[list(range(n))].to_numpy().reshape(x.shape)
+    for k in range(count):
+        assert_allclose(weights[k], Combiner(block=block, **terms).run(x[k], y[k]).weights, 0, 1e-7)

@@ -25,6 +25,8 @@ def running_scales(
     for k in range(len(errors)):
         scale, error = <Scale*>data_of(states) + owners[k], data_of(errors)[k]
         if error == error:
+            if scale.mass == 1 and error:  # the first error had none to be clipped by
+                scale.mean = min(scale.mean, wild * error)
             limit = wild * max(scale.mean, scale.last) if scale.mean else INFINITY
             scale.mass, scale.last = decay * scale.mass + 1, error
             scale.mean += (min(error, limit) - scale.mean) / scale.mass

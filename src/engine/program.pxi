@@ -245,8 +245,8 @@ cdef class Program(Guard):
         """Issue forecasts, and learn from their outcomes. Returns None, or the row that failed.
 
         The arrays are clean, and have equally many rows. A `schedule` has the arrays of the struct
-        of that name, and makes so many `visits` to rows. Without one there is a single series, which
-        learns from each row at once.
+        of that name, and makes so many `visits` to rows. Without one there is a single series,
+        which learns from each row at once.
         """
         cdef Job job = terms.job_for(&self.checked_tree().node)
         members = 1 if schedule is None else len(schedule[2])

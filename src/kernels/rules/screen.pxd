@@ -69,30 +69,33 @@ cdef inline bint put_to_sleep(
 ) noexcept nogil:
     """Returns whether anybody may have been.
 
-    Real spikes lead away from zero, so a distance counts half on that side. An exact zero often
-    stands for a gap, so its distance counts four times. Two experts are equally far from their
-    median, and the last outcome decides between them. Without a past, only a forecast of another
-    order of magnitude is suspect.
+    Real spikes lead away from zero, so a distance counts half on that side, unless it is off the
+    median's scale. Without a past, only those off the scale are suspect. A zero often stands for a
+    gap, so its distance counts four times. Two experts are equally far from their median, and the
+    last outcome decides between them.
     """
     cdef const State* state = <State*>pack.state
     cdef vec* distances = pack.scratch + shape.size
     cdef vec* suspects = pack.staging + shape.size  # their distances as counted, or else 0
     cdef bits has_past = positive(pack.age), crowd = less(splat(2), median.voters)
-    cdef bits is_outward, is_suspect, found = no_lanes()
-    cdef vec gap, limit, size = absolute(median.value), outward = with_sign(splat(1), median.value)
+    cdef bits is_outward, is_off_scale, is_suspect, found = no_lanes()
+    cdef vec gap, limit, weight
+    cdef vec size = absolute(median.value), outward = with_sign(splat(1), median.value)
     cdef vec moved = with_sign(splat(1), median.value - state.last_outcome)
     cdef vec far = state.far + 3.0 * state.far / maximum(pack.age, splat(1))  # few rows mislead
     cdef Py_ssize_t i
     for i in range(shape.size):
         gap = values[i] - median.value
         distances[i], is_outward = absolute(gap), positive(outward * gap)
-        suspects[i] = choose(is_outward, 0.5 * distances[i], distances[i])
-        suspects[i] = choose(has_past & equal(values[i], splat(0)), 4.0 * size, suspects[i])
+        is_off_scale = less(size * choose(is_outward, splat(5), splat(0.9)), distances[i])
+        is_off_scale &= positive(size)
+        weight = choose(is_outward & ~is_off_scale, splat(0.5), splat(1))
+        weight = choose(less(absolute(values[i]), 0.01 * size), splat(4), weight)
+        suspects[i] = weight * distances[i]
         limit = far * maximum(state.distances[i], state.second_distance) + TIE * size
         is_suspect = has_past & (crowd | positive(moved * gap))
         is_suspect &= less(maximum(limit, 2.0 * state.last_error), suspects[i])
-        limit = size * choose(is_outward, splat(5), splat(0.9))
-        is_suspect |= ~has_past & crowd & positive(size) & less(limit, distances[i])
+        is_suspect |= ~has_past & crowd & is_off_scale
         suspects[i] = only(is_suspect, suspects[i])
         found |= is_suspect
     if likely(not any_lane(found)):
@@ -132,7 +135,8 @@ cdef inline vec learn_from_outcome(
     """Wake the experts that were right, follow the usual sizes, and return the row's importance."""
     cdef State* state = <State*>pack.state
     cdef vec x, error = absolute(median.value - loss.y)
-    cdef bits was_right, counts, active = loss.active & equal(error, error) & positive(median.voters)
+    cdef bits was_right, counts
+    cdef bits active = loss.active & equal(error, error) & positive(median.voters)
     cdef vec rate = maximum(splat(1) / (pack.age + 1.0), splat(0.05))
     cdef Accumulator errors = starting_at(0), farthest = starting_at(0)
     cdef vec* distances = pack.scratch + shape.size
