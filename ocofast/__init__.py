@@ -9,7 +9,18 @@ from typing import TYPE_CHECKING
 from ocofast import losses, streams
 from ocofast._util.config import VERSION as __version__
 from ocofast._util.config import get_include, show_config
-from ocofast.domains import Ball, Box, ConvexSet, Domain, L1Ball, Reals, Simplex, Treeplex
+from ocofast.domains import (
+    Ball,
+    Box,
+    CappedSimplex,
+    ConvexSet,
+    Domain,
+    L1Ball,
+    Polytope,
+    Reals,
+    Simplex,
+    Treeplex,
+)
 from ocofast.learners.bandits import BanditGD, Exp3, TsallisINF
 from ocofast.learners.base import Learner
 from ocofast.learners.cfr import CFR
@@ -88,6 +99,7 @@ __all__ = [
     "BanditGD",
     "Best",
     "Box",
+    "CappedSimplex",
     "CoinBetting",
     "Constant",
     "ConvexSet",
@@ -105,6 +117,7 @@ __all__ = [
     "NotConverged",
     "OptimisticHedge",
     "OptimisticOGD",
+    "Polytope",
     "Reals",
     "RegretMatching",
     "Result",

@@ -13,7 +13,7 @@ cdef extern from *:
     ctypedef struct Handle "ocofast_handle"
 
 cdef enum:
-    API_VERSION = 1  # grows when a function is added; none is ever changed
+    API_VERSION = 2  # grows when a function is added; none is ever changed
 
 cdef enum:
     OK = 0
@@ -27,6 +27,9 @@ cdef enum:
 cdef int project_simplex(const double* x, double* out, Py_ssize_t n) noexcept nogil
 cdef int project_scaled_simplex(
     const double* x, double* out, Py_ssize_t n, double radius
+) noexcept nogil
+cdef int project_capped_simplex(
+    const double* x, double* out, Py_ssize_t n, const double* cap, double radius
 ) noexcept nogil
 cdef int project_ball(const double* x, double* out, Py_ssize_t n, double radius) noexcept nogil
 cdef int project_l1_ball(const double* x, double* out, Py_ssize_t n, double radius) noexcept nogil

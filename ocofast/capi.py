@@ -159,6 +159,7 @@ def loss(capsule: object, name: str) -> Any:
 engine.connect_capi(Handle, check)
 
 _project_scaled_simplex = exported("project_scaled_simplex")
+_project_capped_simplex = exported("project_capped_simplex")
 _project_ball = exported("project_ball")
 _project_l1_ball = exported("project_l1_ball")
 _project_box = exported("project_box")
@@ -185,6 +186,14 @@ def project_scaled_simplex(x: Floats, out: Out, radius: float) -> int:
     if out.size != x.size:
         return BAD_ARGUMENT
     return _project_scaled_simplex(x.ctypes.data, out.ctypes.data, x.size, radius)
+
+
+@jittable
+def project_capped_simplex(x: Floats, out: Out, cap: Floats, radius: float) -> int:
+    """Project onto `CappedSimplex(n, cap, radius)`."""
+    if not x.size == out.size == cap.size:
+        return BAD_ARGUMENT
+    return _project_capped_simplex(x.ctypes.data, out.ctypes.data, x.size, cap.ctypes.data, radius)
 
 
 @jittable

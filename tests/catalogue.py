@@ -36,13 +36,17 @@ DOMAINS = {
     "l1_ball": lambda dim: oco.L1Ball(dim, radius=0.9),
     "box": lambda dim: oco.Box(-ramp(dim), 0.3),
     "positive_box": lambda dim: oco.Box(0.05, 0.1 + ramp(dim)),
+    "capped_simplex": lambda dim: oco.CappedSimplex(dim, (1.2 + ramp(dim)) / dim),
+    "polytope": lambda dim: oco.Polytope(
+        [ramp(dim) + 0.5, np.cos(np.arange(dim)), -np.ones(dim)], [0.6, 0.3, -0.1], -0.3, 0.7
+    ),
     "reals": lambda dim: oco.Reals(dim),
     "treeplex": branching,
     "convex_set": lambda dim: oco.ConvexSet(clip_to_cube, dim, diameter=0.75 * dim**0.5),
 }
 ANY = tuple(DOMAINS)
 BOUNDED = tuple(name for name in ANY if name != "reals")
-ENTROPIC = ("simplex", "wide_simplex", "positive_box")
+ENTROPIC = ("simplex", "wide_simplex", "positive_box", "capped_simplex")
 SIMPLEX, REALS = ("simplex",), ("reals",)
 
 # name: (maker, the domains that it takes)
@@ -114,7 +118,7 @@ SCALE_FREE += [name for name in LEARNERS if name.startswith(("RegretMatching", "
 SCALE_FREE += ["OptimisticOGD", "Ader", "Sword", "StronglyAdaptive"]
 
 WIDE = (-40.0, 40.0)
-PROBED = ("simplex", "ball", "l1_ball", "box")
+PROBED = ("simplex", "ball", "l1_ball", "box", "capped_simplex", "polytope")
 BANDITS = {
     "Exp3": (lambda lib, d: lib.Exp3(d.dim, loss_range=WIDE), SIMPLEX),
     "Exp3-fixed": (lambda lib, d: lib.Exp3(d.dim, 0.05, WIDE), SIMPLEX),

@@ -55,6 +55,11 @@ def test_projections_match_the_reference(dim, rng):
     for function, parameters, domain in [
         (capi.project_simplex, (), reference.Simplex(dim)),
         (capi.project_scaled_simplex, (2.5,), reference.Simplex(dim, 2.5)),
+        (
+            capi.project_capped_simplex,
+            (1 - lower, 0.9 * dim),
+            reference.CappedSimplex(dim, 1 - lower, 0.9 * dim),
+        ),
         (capi.project_ball, (0.5,), reference.Ball(dim, 0.5)),
         (capi.project_l1_ball, (0.5,), reference.L1Ball(dim, 0.5)),
         (capi.project_box, (lower, np.full(dim, np.inf)), reference.Box(lower, np.inf)),
@@ -72,6 +77,7 @@ def test_senseless_arguments_are_refused():
     statuses = [capi.project_ball(x, x, radius) for radius in (0.0, -1.0, np.nan, np.inf)]
     statuses += [capi.project_box(x, x, lower * x, np.inf * x) for lower in (np.nan, np.inf)]
     statuses += [capi.project_box(x, x, x, -x), capi.project_simplex(x[:0], x[:0])]
+    statuses += [capi.project_capped_simplex(x, x, c * x, 1.0) for c in (0.4, -1, np.nan)]
     statuses += [capi.update(handle, x[:1]), capi.get_weights(handle, np.empty(3))]
     statuses += [capi.play(handle, x, x), capi._update(None, x.ctypes.data, 2)]
     statuses += [capi._update(handle._address, None, 2)]

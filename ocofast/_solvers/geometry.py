@@ -48,7 +48,9 @@ def restored(domain: Domain, w: Floats) -> Floats:
 
     A projection would shift all coordinates alike, and so wipe out the tiny one of a huge column.
     """
-    lower, upper, total, l1_radius, l2_radius = constraints(domain)
+    lower, upper, total, l1_radius, l2_radius, inequalities = constraints(domain)
+    if inequalities is not None and np.isfinite(w).all() and not domain.contains(w):
+        return domain.project(w)
     if (radius := l2_radius if l1_radius is None else l1_radius) is not None:
         length = norm(w) if l1_radius is None else np.abs(w).sum()
         return w * (radius / length) if length > radius else w

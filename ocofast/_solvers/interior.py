@@ -6,7 +6,7 @@ The number of steps hardly depends on the data's size, units or conditioning.
 """
 
 import math
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -328,7 +328,8 @@ def interior(
     w = restored(domain, path.walls.snapped(best.point, active))
     if (value := problem.value(w)) <= best.loss + tolerance * scale:
         best = best._replace(point=w, loss=value)
-    if best.within() or not all(isinstance(term, Kinks) for term in problem.terms):
+    kinds = {type(term) for term in problem.terms}
+    if best.within() or Kinks not in kinds or Cuts in kinds:
         return best
     return best.merged(_rebalanced(problem, domain, w, closest_slopes))
 
@@ -336,19 +337,31 @@ def interior(
 def _rebalanced(
     problem: Problem, domain: Domain, w: Floats, slopes: tuple[Floats, ...]
 ) -> Solution:
-    """Turn the slopes at the kinks until the gradient vanishes in the coordinates off the bounds.
+    """Turn the slopes until the gradient vanishes in the coordinates off the bounds.
 
     The path's last steps cannot do that for nearly collinear columns: their weights are too uneven.
     """
-    terms = [term for term in problem.terms if isinstance(term, Kinks)]
-    lower, upper = bounds(domain)
+    terms, (lower, upper) = problem.terms, bounds(domain)
     normal = sum_normal(domain)
     for _ in range(4):
-        rows = [(t.x, (s - t.left) * (t.right - s)) for t, s in zip(terms, slopes, strict=True)]
+        rows = [(t.x, _play(t, w, s)) for t, s in zip(terms, slopes, strict=True)]
         steps = flat_steps(rows, np.zeros(len(w)), (lower < w) & (w < upper), normal, careful=True)
         step = steps(problem.gradient(w, slopes))
         slopes = tuple(
-            np.clip(slope + play * (x @ step), term.left, term.right)
+            _attainable(term, slope + play * (x @ step))
             for term, slope, (x, play) in zip(terms, slopes, rows, strict=True)
         )
     return certify(problem, domain, w, slopes)
+
+
+def _play(term: Any, w: Floats, slopes: Floats) -> Floats:
+    """How freely each slope can turn."""
+    if isinstance(term, Kinks):
+        return (slopes - term.left) * (term.right - slopes)
+    return term.curvatures(term.x @ w, slopes)
+
+
+def _attainable(term: Any, slopes: Floats) -> Floats:
+    if isinstance(term, Kinks):
+        return np.clip(slopes, term.left, term.right)
+    return term.attainable(slopes)

@@ -19,6 +19,7 @@ from ocofast._solvers.hull import minimize_on_hull
 from ocofast._solvers.interior import interior
 from ocofast._solvers.linear import minimize_linear
 from ocofast._solvers.newton import newton
+from ocofast._solvers.penalty import minimize_with_penalty, penalty
 from ocofast._solvers.problem import ACCEPTABLE, RESOLUTION, Problem, Solution, Unbounded
 from ocofast._solvers.support import projected_step, proposal, size_at
 from ocofast._solvers.tangents import minimize_by_tangents, where_defined
@@ -47,11 +48,14 @@ def minimize(problem: Problem, domain: Domain, start: Floats | None = None) -> S
     if not is_explicit(domain):
         return _by_projections(problem, domain, start)
     if problem.consists_of(Growth) and rises_for_ever(problem.terms[0], domain):
-        _feasible(problem, domain, inner_point(domain, problem))  # certain ruin is the worse fault
+        _feasible(problem, domain, origin(domain))  # certain ruin is the worse fault
         raise Unbounded(domain)
     if domain.diameter == 0:
         w = _feasible(problem, domain, origin(domain))
         return Solution(w, problem.value(w), problem.value(w))
+    if constraints(domain).inequalities is not None:
+        start = _feasible(problem, domain, origin(domain)) if start is None else start
+        return minimize_with_penalty(problem, domain, start, minimize)
     found = _in_plain_units(problem, domain, start)
     marked = problem.marked()
     return found if marked is None else _minding_long_rows(marked, domain, found)
@@ -87,9 +91,11 @@ def rises_for_ever(term: Term, domain: Domain) -> bool:
     x /= np.maximum(np.abs(x).max(axis=1, keepdims=True), 1e-300)
     lower, upper = bounds(domain)
     rays = np.column_stack([-1.0 * np.isinf(lower), np.isinf(upper)])
-    if np.any((x >= 0).all(axis=0) & (x.max(axis=0) * rays[:, 1] > 0)):
+    walls = np.concatenate([np.empty((0, domain.dim)), *(t.x for t in penalty(domain, 1.0))])
+    floors = np.concatenate([x, -walls])
+    if np.any((floors >= 0).all(axis=0) & (x.max(axis=0) * rays[:, 1] > 0)):
         return True  # as for any prices, with no ceiling on some holding
-    answer = linprog(-x.sum(axis=0), A_ub=-x, b_ub=np.zeros(len(x)), bounds=rays)
+    answer = linprog(-x.sum(axis=0), A_ub=-floors, b_ub=np.zeros(len(floors)), bounds=rays)
     if answer.status != 0:
         raise ValueError(f"cannot tell whether a best point exists: {answer.message}")
     return bool(answer.fun < -1e-6)

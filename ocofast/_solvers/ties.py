@@ -15,6 +15,7 @@ from ocofast._solvers.geometry import (
     origin,
     restored,
 )
+from ocofast._solvers.penalty import penalty
 from ocofast._solvers.problem import Problem, Solution
 from ocofast._solvers.structured import minimize, row_space
 from ocofast._util.checks import Floats
@@ -95,7 +96,7 @@ def _on_face(
     """The least norm on the kinks and bounds that `w` touches, and whether they leave no choice."""
     near = tolerance * float(norm(w))
     rows, values = [held], [held @ w if targets is None else targets]
-    for term in kinks:
+    for term in (*kinks, *penalty(domain, 1.0)):
         touched = np.abs(term.x @ w - term.y) <= tolerance * (np.abs(term.x) @ np.abs(w))
         lengths = np.maximum(norm(term.x[touched]), 1e-300)
         rows.append(term.x[touched] / lengths[:, None])

@@ -15,7 +15,7 @@ from ocofast._data.labels import (
     names_of,
     with_names_if_moved,
 )
-from ocofast._data.tables import BLOCK_ENTRIES
+from ocofast._data.tables import BLOCK_ENTRIES, BLOCK_WORK
 from ocofast._util import checks
 from ocofast._util.checks import Floats
 from ocofast._util.config import thread_count
@@ -30,6 +30,7 @@ class Constraints(NamedTuple):
     """A domain in the terms that Newton's method and the interior-point method take.
 
     It is a box, a box with `lower` 0 that is cut by `sum(w) = total`, or a ball of one norm.
+    A box may instead be cut by `inequalities`: the pair `(A, b)` of `A w <= b`.
     """
 
     lower: Floats | float = -math.inf
@@ -37,10 +38,11 @@ class Constraints(NamedTuple):
     total: float | None = None
     l1_radius: float | None = None
     l2_radius: float | None = None
+    inequalities: tuple[Floats, Floats] | None = None
 
     @property
     def is_box(self) -> bool:
-        return self.total is None and self.l1_radius is None and self.l2_radius is None
+        return all(cut is None for cut in self[2:])
 
     @property
     def is_all_of_space(self) -> bool:
@@ -87,12 +89,14 @@ class Domain(Checksummed, ABC):
         checks.fits_in_memory(points.size * (1 + (points.ndim > 2)), "the projected points")
         projected = np.empty(points.shape)
         rows, out = points.reshape(-1, self._dim), projected.reshape(-1, self._dim)
-        step = max(1, BLOCK_ENTRIES // self._dim)
+        step = max(1, min(BLOCK_ENTRIES // self._dim, BLOCK_WORK // self._work))
         threads = thread_count() if len(rows) > 1 else 1
         for start in range(0, len(rows), step):
             block = checks.floats(rows[start : start + step], "x")
             if not self._projector.project(block, out[start : start + step], threads):
-                row = start + int(np.argmin(self._projectable(block)))
+                if np.all(valid := self._projectable(block)):
+                    raise ValueError(f"x is too extreme to be projected onto {self!r}")
+                row = start + int(np.argmin(valid))
                 place = ", ".join(map(str, np.unravel_index(row, points.shape[:-1])))
                 where = f" in row {place}" if place else ""
                 raise ValueError(f"x must be finite, but{where} it is {rows[row]}")
@@ -156,6 +160,11 @@ class Domain(Checksummed, ABC):
         """For each row: the least value of `row . w`, and if wanted the `w` of least norm that has
         it. Both are infinite where there is none."""
         return self._projector.minimize(sums, with_points)
+
+    @property
+    def _work(self) -> int:
+        """About how many nanoseconds a projection may take. It sets how often Ctrl-C is noticed."""
+        return self._dim + 8
 
     def _first_point(self) -> Floats | float:
         """The point of least norm. A number stands for all its coordinates."""

@@ -13,6 +13,8 @@ from ocofast._util.checks import Floats
 from ocofast._util.linalg import norm
 from ocofast.domains.base import ROUNDING, Domain
 
+INEXACT = 1e-4  # of a point's size: what an iterative solver may miss it by
+
 
 class ConvexSet(Domain):
     """A set known through its Euclidean projection.
@@ -20,6 +22,10 @@ class ConvexSet(Domain):
     `project` takes one point and returns the nearest point of the set. Default rates and regret
     bounds need the `diameter`, or any larger number. Projections that are seen to lie farther
     apart than that raise a `ValueError`.
+
+    `minimize_linear` takes a direction `g`, and returns a point of the set with the least `g . w`.
+    With it, the best point for linear losses takes one call, and that for others is proved without
+    a diameter. An answer that a projection shows to be outside, or not the least, is an error.
 
     >>> orthant = ConvexSet(lambda x: np.maximum(x, 0), dim=2)
     >>> orthant.project([-1.0, 2.0])
@@ -29,12 +35,19 @@ class ConvexSet(Domain):
     _user_defined = True
 
     def __init__(
-        self, project: Callable[[Floats], ArrayLike], dim: int, diameter: float = math.inf
+        self,
+        project: Callable[[Floats], ArrayLike],
+        dim: int,
+        diameter: float = math.inf,
+        minimize_linear: Callable[[Floats], ArrayLike] | None = None,
     ) -> None:
         if not callable(project):
             raise TypeError(f"project must be a function, not {type(project).__name__}")
+        if not (minimize_linear is None or callable(minimize_linear)):
+            kind = type(minimize_linear).__name__
+            raise TypeError(f"minimize_linear must be a function or None, not {kind}")
         super().__init__(dim)
-        self._function = project
+        self._function, self._minimizer = project, minimize_linear
         unbounded = isinstance(diameter, float) and diameter == math.inf
         self._diameter = diameter if unbounded else checks.number(diameter, "diameter", zero=True)
         checked = _CheckedProjection(project, self._diameter)
@@ -44,13 +57,57 @@ class ConvexSet(Domain):
     def diameter(self) -> float:
         return self._diameter
 
+    @property
+    def minimize_linear(self) -> Callable[[Floats], ArrayLike] | None:
+        """As it was given."""
+        return self._minimizer
+
     def _contains(self, points: Floats) -> Any:
         finite = np.nan_to_num(points, posinf=0, neginf=0)
         scale = norm(finite) + (self._diameter if math.isfinite(self._diameter) else 0)
         return norm(self.project(finite) - finite) <= ROUNDING * scale
 
     def _parameters(self) -> dict[str, Any]:
-        return {"project": self._function, "dim": self._dim, "diameter": self._diameter}
+        return {
+            "project": self._function,
+            "dim": self._dim,
+            "diameter": self._diameter,
+            "minimize_linear": self._minimizer,
+        }
+
+    @property
+    def _minimizes_linear(self) -> bool:
+        return self._minimizer is not None
+
+    def _minimize(self, sums: Floats, with_points: bool = False) -> tuple[Floats, Any]:
+        points = np.array([self._lowest_point(row) for row in sums]).reshape(sums.shape)
+        with np.errstate(over="ignore", invalid="ignore"):
+            losses = np.einsum("ij,ij->i", sums, points)
+        return np.where(np.isinf(points).any(axis=1), -math.inf, losses), points
+
+    def _lowest_point(self, gradient: Floats) -> Floats:
+        """The user's answer. It is right if a step against the gradient projects back onto it."""
+        if not 0 < (length := float(norm(gradient))) < math.inf:
+            return self.project(np.zeros(self._dim))
+        assert self._minimizer is not None
+        name = "the result of minimize_linear"
+        point = checks.floats(self._minimizer(gradient.copy()), name)
+        if np.isinf(point).any() and math.isinf(self._diameter):  # it has no least value
+            return np.full(self._dim, math.inf)
+        point = checks.finite_vector(point, name, self._dim)
+        size = float(norm(point)) or min(self._diameter, 1.0)
+        direction = gradient / length
+        if norm(self.project(point) - point) > INEXACT * size:
+            raise ValueError(
+                f"minimize_linear returned {point}, which project finds outside the set"
+            )
+        lower = self.project(point - size * direction)
+        if direction @ (point - lower) > INEXACT * size:
+            raise ValueError(
+                f"minimize_linear returned {point} for the direction {gradient}, but project finds "
+                f"the lower point {lower}"
+            )
+        return point
 
     @property
     def _constraints(self) -> None:

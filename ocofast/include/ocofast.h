@@ -11,7 +11,7 @@
 
 #include <Python.h>
 
-#define OCOFAST_API_VERSION 1 /* grows when a function is added; none is ever changed */
+#define OCOFAST_API_VERSION 2 /* grows when a function is added; none is ever changed */
 
 enum {
     OCOFAST_OK = 0,
@@ -28,6 +28,8 @@ typedef struct ocofast_handle ocofast_handle;
 static int (*ocofast_project_simplex)(const double *x, double *out, Py_ssize_t n);
 static int (*ocofast_project_scaled_simplex)(const double *x, double *out, Py_ssize_t n,
                                              double radius);
+static int (*ocofast_project_capped_simplex)(const double *x, double *out, Py_ssize_t n,
+                                             const double *cap, double radius);
 static int (*ocofast_project_ball)(const double *x, double *out, Py_ssize_t n, double radius);
 static int (*ocofast_project_l1_ball)(const double *x, double *out, Py_ssize_t n, double radius);
 static int (*ocofast_project_box)(const double *x, double *out, Py_ssize_t n, const double *lower,
@@ -95,7 +97,7 @@ static inline int ocofast_import(void) {
                  LOAD_(project_ball) || LOAD_(project_l1_ball) || LOAD_(project_box) ||
                  LOAD_(open_handle) || LOAD_(close_handle) || LOAD_(dimension) || LOAD_(members) ||
                  LOAD_(get_weights) || LOAD_(update) || LOAD_(play) || LOAD_(select_action) ||
-                 LOAD_(update_bandit) || LOAD_(check);
+                 LOAD_(update_bandit) || LOAD_(check) || LOAD_(project_capped_simplex);
 #undef LOAD_
     Py_XDECREF(table);
     Py_XDECREF(module);

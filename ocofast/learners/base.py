@@ -260,7 +260,7 @@ class Learner(engine.Program):
 
     def _work(self) -> int:
         """About how many nanoseconds a round may take. It sets how often Ctrl-C is noticed."""
-        own = (self._batch or 1) * (self.domain.dim + 8)
+        own = (self._batch or 1) * self.domain._work
         return own + sum(part._work() for part in self._parts) if self._parts else own
 
     def _noise(self, rng: "np.random.Generator", rounds: int) -> Floats:

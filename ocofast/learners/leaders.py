@@ -11,7 +11,7 @@ from ocofast._solvers.past import Past
 from ocofast._util import checks
 from ocofast._util.checks import Floats, PerMember
 from ocofast._util.linalg import norm
-from ocofast.domains import Box, Domain, Reals, Simplex, as_domain
+from ocofast.domains import Box, CappedSimplex, Domain, Reals, Simplex, as_domain
 from ocofast.learners import hedge
 from ocofast.learners.base import Bound
 from ocofast.learners.descent import bounded_diameter
@@ -64,7 +64,8 @@ class FTRL(LeaderLearner):
 
     - `"euclidean"`: `R = norm(w - start)^2 / 2`, so `w = project(start - eta G)`.
     - `"entropy"`: `R = sum w ln(w / start)`. On a simplex this is Hedge with the prior `start`. On
-      a non-negative box it is `start * exp(-eta G - 1)`, clipped.
+      a non-negative box it is `start * exp(-eta G - 1)`, clipped. On a `CappedSimplex` it is
+      `min(c start exp(-eta G), cap)`, for the `c` that gives the sum (Warmuth and Kuzmin 2008).
 
     Regret is at most `(max R - R(w_1)) / eta + sum_t g_t . (w_t - w_t+1)`, the stability bound;
     on an unbounded domain, with `R(best)` for `max R`. Without `eta` the rate is AdaHedge's for
@@ -108,9 +109,16 @@ class FTRL(LeaderLearner):
             hedge.start_exponential_weights(self, "simplex_entropy", self.eta, self.start)
         elif isinstance(domain, Box) and domain.lower.min() >= 0:
             self._start_leader("box_entropy", {"start": self._centre()})
+        elif isinstance(domain, CappedSimplex):
+            if not domain._holds_radius(domain._caps[self._centre() > 0]):
+                raise ValueError(
+                    "start must be positive in coordinates whose caps reach the radius"
+                )
+            self._start_leader("capped_entropy", {"start": self._centre()})
         else:
             raise ValueError(
-                f"the entropy regularizer needs a Simplex or a non-negative Box, not {domain!r}"
+                "the entropy regularizer needs a Simplex, a CappedSimplex or a non-negative Box, "
+                f"not {domain!r}"
             )
 
     def _start_leader(self, rule: str, arrays: dict[str, Any]) -> None:
@@ -130,9 +138,13 @@ class FTRL(LeaderLearner):
         if isinstance(domain, Simplex):
             allowed = None if self.start is None else self.start[self.start > 0]
             return math.sqrt(hedge.surprise(allowed, domain.dim))
-        assert isinstance(domain, Box)
+        assert isinstance(domain, Box | CappedSimplex)
         bounded_diameter(domain, "entropic FTRL")
         # Entropy is 1 / upper strongly convex.
+        if isinstance(domain, CappedSimplex):  # it never leaves the prior's support
+            caps = np.where(self._centre() > 0, domain._caps, 0)
+            reachable = CappedSimplex(domain.dim, caps, domain.radius)
+            return math.sqrt(_entropy_range(reachable, self._centre()) / (caps.max() or 1.0))
         return math.sqrt(min(self._range(), 1e300) / (domain.upper.max() or 1.0))
 
     def _regularizers(self) -> list[Regularizer | None]:
@@ -182,6 +194,8 @@ class FTRL(LeaderLearner):
                 return (far - nearest) * (far + nearest) / 2
         if isinstance(domain, Simplex):
             return domain.radius * hedge.surprise(self.start, domain.dim)
+        if isinstance(domain, CappedSimplex):
+            return _entropy_range(domain, centre)
         assert isinstance(domain, Box)
         ends = [domain.lower, domain.upper] if best is None else [best]
         highest = np.max([_entropy(end, centre) for end in ends], axis=0)
@@ -202,6 +216,17 @@ class FTRL(LeaderLearner):
         eta[eta == 0] = math.inf  # no gradient yet, or a domain of one point: no regret either
         bounded = math.isfinite(self.domain.diameter)
         return lambda best: self._range(None if bounded else best()) / eta + summed
+
+
+def _entropy_range(domain: CappedSimplex, prior: Floats) -> float:
+    """A bound on it: in each coordinate, entropy lies below its chord from 0 to the cap."""
+    caps = domain._caps
+    if (caps[prior == 0] > 0).any():
+        return math.inf
+    with np.errstate(divide="ignore", invalid="ignore"):
+        chords = np.where(caps > 0, np.log(caps) - np.log(prior), 0.0)
+    least = _entropy(FTRL(domain, "entropy", 1.0, prior).weights, prior).sum()
+    return max(-domain._minimize(-chords[None])[0][0] - least, 0.0)
 
 
 def _entropy(w: Floats, prior: Floats) -> Floats:

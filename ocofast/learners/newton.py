@@ -27,8 +27,8 @@ class ONS(Learner):
     bounded domain, and does not depend on units.
 
     A round costs O(dim^2), and up to O(dim^3) if it projects with an ill-conditioned `A`. On a
-    `ConvexSet` it calls `project` about 1,000 times at most, and `bound` allows for what is then
-    left undone.
+    `Polytope` or a `ConvexSet` it projects about 1,000 times at most, and `bound` allows for what
+    is then left undone.
 
     `bound` is `sum eta / 2 * g' A^-1 g + 2 norm(g_1)^2 D^2 / eta`, plus what is assumed of the
     losses' curvature beyond what their kind guarantees.

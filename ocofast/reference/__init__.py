@@ -13,7 +13,17 @@ from ocofast.reference.bandits import BanditGD, Exp3, TsallisINF
 from ocofast.reference.convex import FTL, FTRL, OGD
 from ocofast.reference.coordinates import AdaGrad, CoinBetting, FTRLProximal
 from ocofast.reference.delayed import Delayed
-from ocofast.reference.domains import Ball, Box, ConvexSet, L1Ball, Reals, Simplex, Treeplex
+from ocofast.reference.domains import (
+    Ball,
+    Box,
+    CappedSimplex,
+    ConvexSet,
+    L1Ball,
+    Polytope,
+    Reals,
+    Simplex,
+    Treeplex,
+)
 from ocofast.reference.drift import Ader, OptimisticOGD, StronglyAdaptive, Sword
 from ocofast.reference.experts import (
     BOA,
@@ -40,6 +50,7 @@ __all__ = [
     "Ball",
     "BanditGD",
     "Box",
+    "CappedSimplex",
     "CoinBetting",
     "Constant",
     "ConvexSet",
@@ -54,6 +65,7 @@ __all__ = [
     "MLPoly",
     "OptimisticHedge",
     "OptimisticOGD",
+    "Polytope",
     "Reals",
     "RegretMatching",
     "Simplex",

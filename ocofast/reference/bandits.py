@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from ocofast.reference.convex import OGD
-from ocofast.reference.domains import Box, L1Ball, Reals, Simplex
+from ocofast.reference.domains import Box, CappedSimplex, L1Ball, Polytope, Reals, Simplex
 from ocofast.reference.experts import Expert
 from ocofast.reference.vectors import Vector, norm, normalized, plus, scaled, softmax
 
@@ -93,7 +93,7 @@ class BanditGD(OGD):
     ) -> None:
         super().__init__(domain, eta)
         self.delta, self.loss_range, self.mean_loss = delta, loss_range, 0.5
-        self.freedom = domain.dim - isinstance(self.domain, Simplex)
+        self.freedom = domain.dim - isinstance(self.domain, Simplex | CappedSimplex)
         self.centre, self.inradius = largest_ball(self.domain)
         self.weights = self.centre
 
@@ -105,7 +105,7 @@ class BanditGD(OGD):
 
     def select(self, rng: Any) -> Probe:
         u = [rng.standard_normal() for _ in self.weights]
-        if isinstance(self.domain, Simplex):
+        if isinstance(self.domain, Simplex | CappedSimplex):
             u = [value - sum(u) / len(u) for value in u]
         centre, delta = self.sphere()
         probe = Probe(plus(centre, u, delta / norm(u)))
@@ -130,6 +130,14 @@ def largest_ball(domain: Any) -> tuple[list[float], float]:
     if isinstance(domain, Box):
         widths = plus(domain.upper, domain.lower, -1)
         return plus(domain.lower, widths, 0.5), min(widths) / 2
+    if isinstance(domain, Polytope):
+        return domain.largest_ball()
+    if isinstance(domain, CappedSimplex):
+        margin = min(
+            min(domain.upper) / 2, domain.radius / n, (sum(domain.upper) - domain.radius) / n
+        )
+        rest = normalized([cap - 2 * margin for cap in domain.upper])
+        return plus([margin] * n, rest, domain.radius - n * margin), margin * math.sqrt(n / (n - 1))
     if isinstance(domain, Simplex):
         return [domain.radius / n] * n, domain.radius / math.sqrt(n * (n - 1))
     return [0.0] * n, domain.radius / (math.sqrt(n) if isinstance(domain, L1Ball) else 1)

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from ocofast.reference import exact
-from ocofast.reference.domains import Simplex, felt, twin
+from ocofast.reference.domains import CappedSimplex, Simplex, felt, twin
 from ocofast.reference.experts import Hedge
 from ocofast.reference.losses import Linear, LinearLoss, Loss
 from ocofast.reference.protocol import Learner
@@ -96,6 +96,8 @@ class FTRL(Leader):
             return scaled(self.domain.radius, self.hedge.weights)
         if self.entropic:
             pairs = zip(self.start, self.summed, strict=True)
+            if isinstance(self.domain, CappedSimplex):
+                return self.domain.rescale([p * math.exp(-eta * G) for p, G in pairs])
             return list(self.domain.project([p * math.exp(-eta * G - 1) for p, G in pairs]))
         return list(self.domain.project(plus(self.start, self.summed, -eta)))
 
@@ -106,6 +108,11 @@ class FTRL(Leader):
             return domain.diameter / 2 if domain.diameter < math.inf else 1.0
         if self.hedge:
             return math.sqrt(math.log(sum(self.start) / min(p for p in self.start if p)))
+        if isinstance(domain, CappedSimplex):  # entropy lies below its chords from 0 to the caps
+            chords = [math.log(c / p) for c, p in zip(domain.upper, self.start, strict=True)]
+            height = dot(chords, domain.leader(scaled(-1, chords)))
+            height -= sum(map(entropy, self.leader(0.0), self.start))
+            return math.sqrt(max(height, 0.0) / max(domain.upper))
         ends = zip(domain.lower, domain.upper, self.leader(0.0), self.start, strict=True)
         height = sum(max(entropy(a, p), entropy(b, p)) - entropy(w, p) for a, b, w, p in ends)
         return math.sqrt(height / max(domain.upper))

@@ -30,7 +30,7 @@ cdef enum Feedback:
 
 cdef enum DomainKind:
     # The domains for which the kernels have shortcuts. Any other needs only its `Geometry`.
-    OTHER, REALS, BALL, BOX, SIMPLEX, L1_BALL
+    OTHER, REALS, BALL, BOX, SIMPLEX, L1_BALL, CAPPED_SIMPLEX
 
 cdef struct DomainInfo:
     # The head of a kernel's `Geometry`.

@@ -3,6 +3,7 @@
 API_VERSION = capi.API_VERSION
 
 cdef const DomainInfo* simplex = <DomainInfo*>registered(DOMAINS, "simplex", "domain")
+cdef const DomainInfo* capped = <DomainInfo*>registered(DOMAINS, "capped_simplex", "domain")
 cdef const DomainInfo* ball = <DomainInfo*>registered(DOMAINS, "ball", "domain")
 cdef const DomainInfo* l1_ball = <DomainInfo*>registered(DOMAINS, "l1_ball", "domain")
 cdef const DomainInfo* box = <DomainInfo*>registered(DOMAINS, "box", "domain")
@@ -41,6 +42,24 @@ cdef api int project_scaled_simplex(
     const double* x, double* out, Py_ssize_t n, double radius
 ) noexcept nogil:
     return project_point(simplex, x, out, n, radius)
+
+
+cdef api int project_capped_simplex(
+    const double* x, double* out, Py_ssize_t n, const double* cap, double radius
+) noexcept nogil:
+    cdef double* clipped = <double*>malloc(n * sizeof(double)) if cap and n > 0 else NULL
+    cdef long double room = 0
+    cdef Py_ssize_t i
+    if not clipped:
+        return capi.NO_MEMORY if cap and n > 0 else capi.BAD_ARGUMENT
+    for i in range(n):
+        clipped[i] = min(cap[i], radius)
+        room += clipped[i] if cap[i] >= 0 else NAN
+    cdef int status = capi.BAD_ARGUMENT
+    if room >= radius * (1 - 1e-15):
+        status = project_point(capped, x, out, n, radius, NULL, clipped)
+    free(clipped)
+    return status
 
 
 cdef api int project_ball(const double* x, double* out, Py_ssize_t n, double radius) noexcept nogil:

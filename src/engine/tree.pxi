@@ -137,7 +137,7 @@ cdef class Tree:
                     node.record_size += place.rows * padded(place.columns)
                 elif cnp.PyArray_Check(value):
                     rates[name] = value
-        node.thresholds = "threshold" in self.places
+        node.thresholds = "threshold" in self.places and node.domain.kind == SIMPLEX
         node.spacing = node.field_count - node.number_count if interleaved else 1
         for k in range(node.spacing if interleaved else 0):
             node.places[node.number_count + k].in_record = padded(node.number_count) + k

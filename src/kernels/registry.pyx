@@ -7,7 +7,9 @@ from libc.stdlib cimport calloc
 
 from abi.nodes cimport CompiledLoss
 from abi.table cimport Kernels
-from kernels.domains cimport ball, box, callback, l1_ball, reals, simplex, treeplex
+from kernels.domains cimport (
+    ball, box, callback, capped_simplex, l1_ball, polytope, reals, simplex, treeplex,
+)
 from kernels.domains.geometry cimport Geometry
 from kernels.feedback.play cimport play_by_gradient
 from kernels.fields cimport declare_common_fields
@@ -21,10 +23,11 @@ from kernels.passes.tables cimport (
 )
 from kernels.rule cimport Rule
 from kernels.rules cimport (
-    ada_normal_hedge, adagrad, adahedge, ader, bandit_gd, boa, box_entropy, cfr, coin_betting,
-    compiled, constant, correction, delay, exp3, fixed_share, foreign, ftl, ftrl, ftrl_proximal,
-    hedge, inverse_loss, least_squares, mean_leader, mixture, ml_poly, ogd, ons, optimistic_hedge,
-    optimistic_ogd, regret_matching, screen, stack, strongly_adaptive, swap_regret, tsallis_inf,
+    ada_normal_hedge, adagrad, adahedge, ader, bandit_gd, boa, box_entropy, capped_entropy, cfr,
+    coin_betting, compiled, constant, correction, delay, exp3, fixed_share, foreign, ftl, ftrl,
+    ftrl_proximal, hedge, inverse_loss, least_squares, mean_leader, mixture, ml_poly, ogd, ons,
+    optimistic_hedge, optimistic_ogd, regret_matching, screen, stack, strongly_adaptive,
+    swap_regret, trader, tsallis_inf,
 )
 from kernels.simd.matrices cimport mix_rows
 from kernels.simd.vector cimport LANES
@@ -66,6 +69,7 @@ add_rule("ada_normal_hedge", ada_normal_hedge.describe)
 add_rule("adagrad", adagrad.describe)
 add_rule("adahedge", adahedge.describe)
 add_rule("adaptive_box_entropy", box_entropy.describe_adaptive)
+add_rule("adaptive_capped_entropy", capped_entropy.describe_adaptive)
 add_rule("adaptive_ftrl", ftrl.describe_adaptive)
 add_rule("adaptive_ogd", ogd.describe_adaptive)
 add_rule("ader", ader.describe)
@@ -73,6 +77,7 @@ add_rule("bandit_gd", bandit_gd.describe)
 add_rule("boa", boa.describe)
 add_rule("box_entropy", box_entropy.describe)
 add_rule("cfr", cfr.describe)
+add_rule("capped_entropy", capped_entropy.describe)
 add_rule("coin_betting", coin_betting.describe)
 add_rule("compiled", compiled.describe)
 add_rule("constant", constant.describe)
@@ -101,12 +106,15 @@ add_rule("simplex_entropy", hedge.describe_as_leader)
 add_rule("stack", stack.describe)
 add_rule("strongly_adaptive", strongly_adaptive.describe)
 add_rule("swap_regret", swap_regret.describe)
+add_rule("trader", trader.describe)
 add_rule("tsallis_inf", tsallis_inf.describe)
 
 add_domain("ball", ball.describe)
 add_domain("box", box.describe)
 add_domain("callback", callback.describe)
+add_domain("capped_simplex", capped_simplex.describe)
 add_domain("l1_ball", l1_ball.describe)
+add_domain("polytope", polytope.describe)
 add_domain("reals", reals.describe)
 add_domain("simplex", simplex.describe)
 add_domain("treeplex", treeplex.describe)

@@ -16,7 +16,9 @@ cdef struct Move:
     vec step
     vec offset  # zero unless the domain is shift-invariant
     bint centred  # on a simplex: the largest entry is known to lie between 0 and the radius
-    vec* hint  # the threshold of a nearby projection, if any. It is replaced by the new one
+    # The threshold of a nearby projection, if any. It is replaced by the new one. The array that
+    # receives the answer then holds that projection.
+    vec* hint
 
 ctypedef vec (*Project)(
     Shape shape, const Domain* domain, Move move, vec* point, vec* scratch

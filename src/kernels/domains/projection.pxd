@@ -1,7 +1,7 @@
 # Projecting onto any domain.
 
-from abi.nodes cimport BALL, BOX, REALS, SIMPLEX, Domain
-from kernels.domains cimport ball, box, reals, simplex
+from abi.nodes cimport BALL, BOX, CAPPED_SIMPLEX, REALS, SIMPLEX, Domain
+from kernels.domains cimport ball, box, capped_simplex, reals, simplex
 from kernels.domains.geometry cimport Move, geometry_of
 from kernels.simd.layout cimport Shape
 from kernels.simd.vector cimport splat, vec
@@ -29,6 +29,8 @@ cdef inline vec project(
     """The same with the usual domains inlined, for rules whose round is little else."""
     if domain.kind == SIMPLEX or shape.is_held:  # known early, this keeps a held point in registers
         return simplex.project(shape, domain, move, point, scratch)
+    if domain.kind == CAPPED_SIMPLEX:
+        return capped_simplex.project(shape, domain, move, point, scratch)
     if domain.kind not in (BALL, BOX, REALS):
         return project_by_pointer(shape, domain, move, point, scratch)
     move.offset = splat(0)

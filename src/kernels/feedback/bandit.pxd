@@ -2,7 +2,7 @@
 
 from libc.math cimport NAN
 
-from abi.nodes cimport BOX, FUNCTION, LINEAR, SQUARED_DISTANCE, Domain
+from abi.nodes cimport FUNCTION, LINEAR, SQUARED_DISTANCE, Domain
 from kernels.feedback.full cimport loss_at
 from kernels.losses cimport tangent_at
 from kernels.rule cimport Loss, Pack, Round
@@ -53,16 +53,17 @@ cdef inline void point_at_random(
     Shape shape, const Domain* domain, Row normals, vec* u
 ) noexcept nogil:
     """A unit vector, uniform among those along the domain."""
-    cdef vec room
+    cdef vec room, mean = splat(0)
     cdef Py_ssize_t i
     for i in range(shape.size):
-        u[i] = entry(shape, normals, i)
-        if domain.kind == BOX:
+        u[i] = inside(shape, i, splat(1))  # for now, whether the coordinate can move
+        if domain.upper:
             room = shared_entry(shape, domain.upper, i) - shared_entry(shape, domain.lower, i)
             u[i] = only(positive(room), u[i])
-    cdef vec mean = sum_of(shape, u) * (1.0 / shape.dim) if domain.shift_invariant else splat(0)
+    if domain.shift_invariant:
+        mean = dot(shape, u, normals) / sum_of(shape, u)
     for i in range(shape.size):
-        u[i] = inside(shape, i, u[i] - mean)
+        u[i] *= entry(shape, normals, i) - mean
     cdef vec factor = splat(1) / root(dot(shape, u, u))
     for i in range(shape.size):
         u[i] *= factor

@@ -20,7 +20,7 @@ from kernels.simd.layout cimport Shape
 from kernels.simd.matrices cimport matrix_row, multiply
 from kernels.simd.reductions cimport (
     Accumulator, add, careful_norm, dot, empty_sum, feed, fold, largest_magnitude, starting_at,
-    total,
+    sum_of, total,
 )
 from kernels.simd.vector cimport any_lane, lane_of, less, maximum, out_of_line, splat, vec
 
@@ -125,7 +125,14 @@ cdef inline void finish_in_ball(Shape shape, Search* search) noexcept nogil:
     scale_point(shape, w, splat(min(radius / length, 1.0)))
 
 
-# A box, a simplex or an L1 ball. On a face of the last two, signs . w is (at most) the radius.
+# A box, a simplex with or without caps, or an L1 ball. On a face of any but the first, signs . w
+# and the coordinates at their caps make up (at most) the radius.
+
+
+cdef inline double mass_of(Shape shape, const Search* search, const Face* face) noexcept nogil:
+    if search.domain.shift_invariant:
+        return lane_of(sum_of(shape, search.point), 0)
+    return inner(face.signs, <double*>search.point, shape.dim)
 
 
 cdef inline double aim_within_face(
@@ -140,7 +147,7 @@ cdef inline double aim_within_face(
     solve_lower(face, step)
     if search.domain.kind != BOX and face.count:
         solve_lower(face, normal)
-        room = search.domain.radius - inner(face.signs, <double*>search.point, shape.dim)
+        room = search.domain.radius - mass_of(shape, search, face)
         multiplier = (inner(step, normal, face.count) - room) / inner(normal, normal, face.count)
         if search.domain.kind == L1_BALL:
             multiplier = max(multiplier, 0.0)
@@ -148,7 +155,7 @@ cdef inline double aim_within_face(
             step[k] -= multiplier * normal[k]
     solve_upper(face, step)
     # Rounding may dwarf the room, if the goal is far.
-    if multiplier or search.domain.kind == SIMPLEX:
+    if multiplier or search.domain.shift_invariant:
         for k in range(face.count):
             normal[k] = face.signs[face.indices[k]]
             outwards += normal[k] * step[k]
@@ -159,7 +166,7 @@ cdef inline double aim_within_face(
 
 cdef inline double wall(const Domain* domain, Py_ssize_t i, double sign, double way) noexcept nogil:
     """Where a coordinate of this sign must stop, if it moves this way."""
-    if domain.kind == BOX:
+    if domain.upper:
         return domain.upper[i] if way > 0 else domain.lower[i]
     return 0 if sign * way < 0 else copysign(INFINITY, way)
 
@@ -181,21 +188,27 @@ cdef inline bint step_within_face(
         w[i] += share * step[k]
         if k == blocked or (w[i] - end) * step[k] > 0:  # the others pass only by rounding
             w[i] = end
+    if domain.shift_invariant and face.count == 1:  # one stays free, to tell the multiplier
+        return True
     if blocked >= 0:
         pin_coordinate(face, blocked)
     return blocked < 0
 
 
 cdef inline bint widen(
-    const Domain* domain, Face* face, const double* w, const double* pull, double least_pull
+    const Domain* domain, Face* face, const double* w, const double* pull, double multiplier,
+    double least_pull,
 ) noexcept nogil:
     """Free the pinned coordinate that is pulled inwards hardest. Returns whether there is one."""
-    cdef double inwards
+    cdef double force, inwards
     cdef Py_ssize_t i, chosen = -1
     for i in range(domain.dim):
-        inwards = -pull[i] if domain.kind == SIMPLEX else fabs(pull[i])
-        if face.signs[i] or domain.kind == BOX and w[i] == wall(domain, i, 1, -pull[i]):
+        force = -pull[i] - multiplier
+        if face.signs[i] or domain.upper and w[i] == wall(domain, i, 1, force):
             continue
+        inwards = fabs(force) if domain.upper else force
+        if domain.kind == L1_BALL:
+            inwards = fabs(pull[i]) - multiplier
         if inwards > least_pull:
             least_pull, chosen = inwards, i
     if chosen >= 0:
@@ -217,15 +230,15 @@ cdef inline void finish_in_polytope(Shape shape, Search* search, double noise) n
     cdef bint is_best_of_face = False
     cdef Py_ssize_t i
     for i in range(shape.dim):
-        if domain.lower[i] < w[i] < domain.upper[i] if domain.kind == BOX else w[i] != 0:
+        if domain.lower[i] < w[i] < domain.upper[i] if domain.upper else w[i] != 0:
             out_of_line(free_coordinate, &face, i, copysign(1, w[i]), 0)
     for _ in range(10 * shape.dim + 10):  # only rounding could make it cycle
         pull = <double*>pull_at(shape, search, search.point)
-        if is_best_of_face and not widen(domain, &face, w, pull, multiplier + noise):
+        if is_best_of_face and not widen(domain, &face, w, pull, multiplier, noise):
             break
         multiplier = aim_within_face(shape, search, &face, pull, step)
         is_best_of_face = step_within_face(domain, &face, step, w)
-    mass = inner(face.signs, w, shape.dim)
+    mass = mass_of(shape, search, &face)
     if domain.kind == SIMPLEX or domain.kind == L1_BALL and mass > domain.radius:
         scale_point(shape, search.point, splat(domain.radius / mass))
 

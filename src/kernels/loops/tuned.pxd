@@ -5,7 +5,8 @@ from libc.string cimport memcmp, memcpy
 
 from abi.jobs cimport Job
 from abi.nodes cimport (
-    BALL, COMPILED, LINEAR, REALS, SIMPLEX, SQUARED, SQUARED_DISTANCE, Domain, DomainKind, LossKind,
+    BALL, CAPPED_SIMPLEX, COMPILED, LINEAR, REALS, SIMPLEX, SQUARED, SQUARED_DISTANCE, Domain,
+    DomainKind, LossKind,
 )
 from kernels.domains.threshold cimport FEW
 from kernels.loops.dense cimport play_rounds
@@ -122,7 +123,7 @@ cdef inline Py_ssize_t ogd_alone(
     job.means.data = NULL
     if shape.packed:
         job.weights.data = NULL
-    domain.kind, domain.shift_invariant = kind, kind == SIMPLEX
+    domain.kind, domain.shift_invariant = kind, kind in (SIMPLEX, CAPPED_SIMPLEX)
     own.state, own.domain = &state, &domain
     own.pending.row, own.pending.step = own.point, splat(0)
     if held:
@@ -173,6 +174,11 @@ cdef inline Py_ssize_t ogd_long_simplex(Tile* tile) noexcept nogil:
     return ogd_alone(tile, shape_in(tile, False, True), 0, LINEAR, SIMPLEX)
 
 
+cdef inline Py_ssize_t ogd_short_capped(Tile* tile) noexcept nogil:
+    """For OGD under caps, up to 6 vectors."""
+    return ogd_alone(tile, shape_in(tile, False, False), 0, LINEAR, CAPPED_SIMPLEX)
+
+
 cdef inline DomainKind ball_or_reals(const Tile* tile) noexcept nogil:
     return BALL if tile.job.node.domain.kind == BALL else REALS
 
@@ -211,6 +217,9 @@ cdef inline Loop loop_for_ogd(const Job* job, const Pack* pack) noexcept nogil:
             return ogd_tiny_simplex
         if shape.packed and shape.size <= FEW:
             return ogd_few
+    if job.loss == LINEAR and kind == CAPPED_SIMPLEX:
+        if is_alone and not shape.packed and shape.size <= SHORT_SIZE:
+            return ogd_short_capped
     if shape.packed and job.loss == SQUARED:
         return ogd_packed_regression
     if regresses and job.loss == SQUARED:

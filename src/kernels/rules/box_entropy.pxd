@@ -28,7 +28,7 @@ cdef inline void decide(Pack* pack) noexcept nogil:
 cdef inline void step(Pack* pack, const Round* round) noexcept nogil:
     cdef State* state = <State*>pack.state
     state.least = accumulate(pack.shape, pack.domain, state.sums, state.least, round[0])
-    decide(pack)
+    pack.rule.decide(pack)
     add_stability(pack.shape, pack, round[0])
 
 
