@@ -81,7 +81,8 @@ class Holdings:
             if self._date is None or not len(self._date)
             else f"Holdings on {self._date[0]}"
         )
-        return summary(title, {"weights": figure(self._shares), "cash": figure(self.cash)})
+        rows = {"weights": figure(self._shares)} if self._shares.ndim == 1 else {}
+        return summary(title, rows | {"cash": figure(self.cash)})
 
 
 class _Path(NamedTuple):

@@ -260,6 +260,18 @@ def test_exact_leaders_are_the_best_so_far(kind, rng):
     assert_allclose(learner.weights, twin.weights, atol=1e-5)
 
 
+@pytest.mark.parametrize("eta", [0.3, 30.0])
+def test_newton_steps_leave_the_vertices_of_equal_caps(eta, rng):
+    """There no coordinate is free to tell the multiplier."""
+    capped, x = oco.CappedSimplex(8, 0.25), rng.standard_normal((40, 8))
+    sets = (capped, oco.ConvexSet(capped.project, 8))
+    ours, iterated = (
+        oco.run(oco.ONS(each, eta), x - x.mean(axis=1, keepdims=True), record="weights").weights
+        for each in sets
+    )
+    assert_allclose(ours, iterated, atol=1e-9)
+
+
 def test_ties_go_to_the_least_norm():
     capped = oco.CappedSimplex(4, [0.5, 0.1, 0.6, 0.6])
     for domain in (capped, as_polytope(capped)):
@@ -312,7 +324,7 @@ def test_a_users_linear_minimizer():
         (lambda: oco.Polytope([[1, 1]], [1, 1]), ValueError, r"b must .*\(1,\)"),
         (lambda: oco.Polytope([1, 1], 1), ValueError, "A must have shape"),
         (lambda: oco.Polytope(sp.eye_array(10**5), 1), ValueError, "limit"),
-        (lambda: oco.BanditGD(as_polytope(oco.CappedSimplex(3, 0.5))), ValueError, "interior"),
+        (lambda: oco.BanditGD(as_polytope(oco.CappedSimplex(3, 0.5))), ValueError, "flat"),
         (lambda: on_square(3), TypeError, "minimize_linear"),
         (lambda: on_square(np.sign), ValueError, "lower point"),
         (lambda: on_square(lambda g: -2 * np.sign(g)), ValueError, "outside"),

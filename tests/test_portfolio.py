@@ -234,6 +234,7 @@ def test_holdings_of_a_batch_and_of_ones_own(gaps):
     second = backtest(first.learner, prices=gaps[11:], fee=FEES, holdings=first.holdings)
     alone = backtest(oco.Hedge(3, eta=3.0), prices=gaps, fee=FEES)
     assert first.wealth[1, -1] * second.wealth[1, -1] == pytest.approx(alone.wealth.iloc[-1])
+    assert "2024-01-30" in repr(second.holdings)
     own = backtest(oco.Constant([0.5, 0.5]), [[1, 1]], fee=0.1, holdings=[0.9, 0.1])
     assert_allclose(own.wealth, [0.96])
 

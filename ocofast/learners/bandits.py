@@ -318,5 +318,7 @@ def _inner_ball(domain: Domain) -> InnerBall:
             "no interior is known"
         )
     if ball.radius == 0:
-        raise ValueError(f"BanditGD has no room to probe in {domain!r}, which has no interior")
+        raise ValueError(
+            f"BanditGD has no room to probe in {domain!r}, which is a single point or flat"
+        )
     return ball
