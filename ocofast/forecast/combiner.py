@@ -98,7 +98,7 @@ class Combiner(Aggregator):
         self._delay = checks.count(delay, "delay", least=0, most=2**60)
         self._answered: list[Forecasts] = []  # rows with outcomes that may not be learned yet
         # Whether each row is learned from before the next, and its forecast is the learner's own.
-        self._is_plain = (block, delay, bounds) == (1, 0, None) and not self._calibrations
+        self._is_plain = (block, delay) == (1, 0) and bounds is None and not self._calibrations
         self._row: Floats | None = None  # if so, a plain one that waits for `update`
         if self._learner is not None:
             self._add_batch(self._learner)
