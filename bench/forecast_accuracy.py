@@ -8,7 +8,7 @@ import ocofast as oco
 from ocofast.forecast import Combiner, Panel
 
 PANELS = {"cv_retail": 0.66, "cv_carparts": 0.92, "cv_m4hourly": 0.605}
-# Each has its block, and the RMSE of the default without inverse losses and screening.
+# Each has its block, and the RMSE of the nine rules of a combiner of format 1.
 SERIES = {
     "epf_de_price_experts": (24, 5.819),
     "epf_fr": (24, 11.31),

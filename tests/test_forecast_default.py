@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.signal import lfilter
 
 import ocofast as oco
 from ocofast.forecast import Combiner, oracle
@@ -52,6 +53,35 @@ def test_it_is_better_than_ml_poly_and_never_much_worse(rng, terms, convex):
     ]
     assert np.log(ratios).mean() < 0
     assert max(ratios) < 1.1
+
+
+@pytest.mark.parametrize(("block", "delay"), [(1, 0), (5, 2)])
+def test_it_is_a_master_over_its_rules_as_they_were_issued(rng, block, delay):
+    x, y = around_a_trend(rng, rng.normal(size=(100, 5)) * SPREADS)
+    terms, known = {"block": block, "delay": delay}, np.arange(100) // block - delay
+    rules = [(oco.MLPoly(5), True)]
+    rules += [(oco.BOA(5, f), on) for on in (True, False) for f in (0, 1 / 128, 1 / 8)]
+    members = [Combiner(rule, gradient=on, **terms).run(x, y).predictions for rule, on in rules]
+    for power, forget in ((0, 0), (1, 0), (4, 0), (4, 1 / 32)):
+        sums = lfilter([1], [1, forget - 1], (x - y[:, None]) ** 2, axis=0)
+        weights = np.where(known[:, None] > 0, sums[(known * block - 1).clip(0)] ** -power, 1)
+        members.append(np.average(x, 1, weights))
+    blocks, expected = np.transpose(members).reshape(-1, block, 11), []
+    master, sums = np.ones(11), np.zeros((2, 11))  # BOA's weights, and its Q and V
+
+    def mixed(forecasts):
+        return np.average(forecasts, 1, master * np.r_[6, np.ones(10)])
+
+    for k, issued in enumerate(blocks):
+        if k > 2 * delay + 1:  # before that, all rules were the mean
+            late, outcomes = blocks[k - delay - 1], y.reshape(-1, block)[k - delay - 1]
+            excess = 2 * (mixed(late) - outcomes) @ (late - mixed(late)[:, None])
+            sums[1] += excess**2
+            rates = (2.2 * sums[1]) ** -0.5
+            sums[0] -= excess + rates * excess**2
+            master = rates * np.exp(rates * sums[0])
+        expected.append(mixed(issued))
+    assert_allclose(Combiner(**terms).run(x, y).predictions, np.ravel(expected), 1e-6)
 
 
 def test_it_follows_a_leader_that_changes(rng):

@@ -106,6 +106,17 @@ def test_bad_labels_are_refused(issued, words):
         Combiner().run(np.eye(3), np.ones(3), issued=issued)
 
 
+def test_an_interval_is_adaptive_conformal_inference_on_scaled_errors(rng):
+    errors = rng.uniform(1, 5, 1200) * rng.choice([-1, 1], 1200)
+    scales = pd.Series(abs(errors)).ewm(alpha=0.1).mean().to_numpy()
+    scores, level, expected = abs(errors) / np.r_[scales[0], scales[:-1]], 0.8, [np.nan]
+    for t in range(1, 1200):
+        quantile = np.quantile(scores[:t][-1000:], level, method="weibull")
+        expected.append(scales[t - 1] * quantile)
+        level += 0.005 * ((scores[t] > quantile) - 0.2)
+    assert_allclose(Combiner(level=80).run(np.zeros((1200, 1)), errors).upper, expected, 1e-9)
+
+
 def test_an_interval_follows_errors_that_change_their_size(rng):
     y = rng.normal(size=6000) * np.repeat([1, 30, 0.1], 2000)
     y[[0, 500]] = -9999

@@ -351,3 +351,11 @@ def test_series_in_lanes_equal_each_alone(rng, count, n, block, terms):
     weights = pd.concat(halves).sort_index()[list(range(n))].to_numpy().reshape(x.shape)
     for k in range(count):
         assert_allclose(weights[k], Combiner(block=block, **terms).run(x[k], y[k]).weights, 0, 1e-7)
+
+
+@pytest.mark.parametrize(
+    ("name", "most"), [("retail", 0.66), ("carparts", 0.92), ("m4hourly", 0.605)]
+)
+def test_the_default_beats_the_mean_on_real_panels(shared, name, most):
+    result = Panel().run(pd.read_csv(shared / "data" / f"cv_{name}.csv"))
+    assert result.summary().to_pandas().relative["combination", "combined"] <= most

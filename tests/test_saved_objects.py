@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
@@ -17,13 +18,14 @@ from own_learners import ExponentialWeights
 
 import ocofast as oco
 from ocofast import river, sklearn
-from ocofast.forecast import Combination, Combiner
+from ocofast.forecast import Combination, Combiner, Panel
 
 SAVED = Path(__file__).parent / "saved"
 X = np.sin(np.arange(120.0).reshape(40, 3) ** 2)
 Y = X @ [0.5, 0.3, 0.2] + 0.1 * np.cos(np.arange(40.0))
 LABELS = np.array(["low", "middle", "high"])[np.digitize(Y, [-0.2, 0.2])]
 GAPS = np.where(np.arange(120).reshape(40, 3) % 7 == 0, np.nan, X)
+FRAME = pd.DataFrame(X).assign(unique_id=[0, 1] * 20, cutoff=range(40), ds=range(3, 43), y=Y)
 ROWS = [dict(zip("abc", row, strict=True)) for row in (X + np.array([0, 10, 0])).tolist()]
 
 
@@ -79,11 +81,19 @@ def combiners():
         "ensemble": (Combiner(rates, gradient=False), X),
         "ridge": (Combiner(ridge), X),
         "awaiting": (Combiner(), X),
+        "delayed": (Combiner(loss="pinball", quantile=0.8, delay=2, level=80), X),
     }
     for combiner, x in found.values():
         combiner.run(x[:22], Y[:22])
     found["awaiting"][0].predict(X[22:24])
     return {name: combiner for name, (combiner, _) in found.items()} | {"new": Combiner()}
+
+
+def panels():
+    found = {"panel": Panel(level=80), "panel-given": Panel(oco.Hedge(3))}
+    for panel in found.values():
+        panel.run(FRAME[:24])
+    return found
 
 
 def composites():
@@ -118,6 +128,8 @@ def observed(name, saved):
         if name == "awaiting":
             saved.update(Y[22:24])
         found["forecasts"] = saved.run(X[24:], Y[24:]).predictions
+    if isinstance(saved, Panel):
+        found["forecasts"] = saved.run(FRAME[24:]).frame.filter(like="combined")
     if isinstance(saved, oco.Ensemble):
         found["forecasts"] = oco.run(saved, oco.losses.Squared(X[24:], Y[24:])).predictions
     if isinstance(saved, river.Classifier):
@@ -145,7 +157,7 @@ def test_a_saved_object_opens_whole(name, saved, expected):
 
 
 if __name__ == "__main__":
-    objects = results() | estimators() | combiners() | composites()
+    objects = results() | estimators() | combiners() | panels() | composites()
     with (SAVED / f"objects_format_{sys.argv[1]}.pickle").open("xb") as file:
         pickle.dump(
             {

@@ -7,10 +7,8 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocofast._compiled import engine
 from ocofast._data.labels import Names
 from ocofast._util import checks
-from ocofast._util.config import thread_count
 from ocofast._util.saving import loading
 from ocofast.forecast.aggregator import FORMAT_VERSION, Aggregator
 from ocofast.forecast.default import Default
@@ -23,6 +21,7 @@ from ocofast.forecast.schedule import Forecasts
 from ocofast.learners.custom import AnyLearner
 
 NEVER = np.iinfo(np.intp).min  # the latest cutoff of a series that has had none
+CACHED_ROWS = 4096  # so many stay in the cache while their columns are filled
 INTERVAL_END = re.compile(r"(.*)-(?:lo|hi)-[\d.]+", re.S)
 
 
@@ -222,14 +221,16 @@ class Panel(Aggregator):
     def _read_experts(self, frame: Frame, order: Ints) -> Any:
         self._admit(self._experts or self._numeric_columns(frame), frame)
         names = self._names or ()
-        present = [name in frame.columns for name in names]
-        if not any(present):
+        present = {k: frame.numbers(name) for k, name in enumerate(names) if name in frame.columns}
+        if not present:
             raise ValueError(f"{frame.subject} has no column of forecasts, only {frame.columns}")
-        checks.fits_in_memory(len(frame) * 2 * len(names), "so many forecasts")
-        x = np.empty((len(names), len(frame)))
-        for k, name in enumerate(names):
-            x[k] = frame.numbers(name)[order] if present[k] else np.nan
-        return engine.by_rows(x.T, thread_count())
+        checks.fits_in_memory(len(frame) * len(names), "so many forecasts")
+        x = np.full((len(frame), len(names)), np.nan)
+        for start in range(0, len(frame), CACHED_ROWS):
+            rows = slice(start, start + CACHED_ROWS)
+            for k, column in present.items():
+                x[rows, k] = column[order[rows]]
+        return x
 
     def _numeric_columns(self, frame: Frame) -> Names:
         def is_expert(name: Hashable) -> bool:
