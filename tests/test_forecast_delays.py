@@ -111,9 +111,9 @@ def test_an_interval_is_adaptive_conformal_inference_on_scaled_errors(rng):
     scales = pd.Series(abs(errors)).ewm(alpha=0.1).mean().to_numpy()
     scores, level, expected = abs(errors) / np.r_[scales[0], scales[:-1]], 0.8, [np.nan]
     for t in range(1, 1200):
-        quantile = np.quantile(scores[:t][-1000:], level, method="weibull")
+        quantile = np.quantile(scores[:t][-1000:], min(level, 1), method="weibull")
         expected.append(scales[t - 1] * quantile)
-        level += 0.005 * ((scores[t] > quantile) - 0.2)
+        level += min(5 / min(t, 1000), 0.1) * ((scores[t] > quantile) - 0.2)
     assert_allclose(Combiner(level=80).run(np.zeros((1200, 1)), errors).upper, expected, 1e-9)
 
 

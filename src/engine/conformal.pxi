@@ -92,7 +92,7 @@ cdef class ScorePool:
         cdef Py_ssize_t j, k, judged, missed, width = self.levels.shape[0]
         cdef Py_ssize_t kept = min(count, <Py_ssize_t>MOST_IN_A_ROUND)
         cdef double* shifts = data_of(self.shifts)
-        cdef double level, quantile
+        cdef double level, quantile, step
         for j in range(width):
             level, judged, missed = data_of(self.levels)[j], 0, 0
             for k in range(count):
@@ -100,7 +100,8 @@ cdef class ScorePool:
                 judged += quantile == quantile
                 missed += scores[rows[k]] > quantile + 1e-9 * abs(quantile)  # a tie is a hit
             if judged:
-                shifts[j] += min(0.005 * judged, 0.1) * (<double>missed / judged - (1 - level))
+                step = min(5.0 * judged / max(self.size, 1), 0.1)  # a young pool adapts sooner
+                shifts[j] += step * (<double>missed / judged - (1 - level))
                 shifts[j] = min(max(shifts[j], -0.1 - level), 1.1 - level)
         for k in range(kept):
             self.add(scores[rows[(2 * k + 1) * count // (2 * kept)]], time)
