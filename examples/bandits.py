@@ -1,4 +1,7 @@
-"""A regret study with error bars. It writes the plot in the README, as bandits.png."""
+"""Exp3 against Tsallis-INF, with bands of replicas.
+
+It saves bandits.png.
+"""
 
 import ocofast as oco
 from ocofast import plot

@@ -1,61 +1,55 @@
-"""The learners on real data, and their speed on a large simulated run."""
+"""A study, a forecast panel and a game.
 
-import time
+This is what `make demo` runs. All data is simulated. It saves demo.png.
+"""
 
 import numpy as np
-from sklearn.datasets import load_diabetes
+import pandas as pd
+from matplotlib import pyplot
 
 import ocofast as oco
+from ocofast import jit, plot
+
+figure, (left, middle, right) = pyplot.subplots(1, 3, figsize=(12, 3.6), layout="constrained")
 
 
-def table(title, learners, losses):
-    print(f"\n{title}\n{'':34}{'loss':>10}{'regret':>10}{'bound':>10}")
-    for name, learner in learners.items():
-        result = oco.run(learner, losses)
-        bound = "-" if result.bound is None else f"{result.bound:.1f}"
-        print(f"  {name:32}{result.total_loss:10.1f}{result.regret:10.1f}{bound:>10}")
-    print(f"  {'the best point in hindsight':32}{result.best.loss:10.1f}")
+@jit.rule(parameters={"eta": 0.05})
+def Prod(w, g, eta):
+    """Multiply each expert's weight by 1 - eta times its loss."""
+    w *= 1 - eta * g
+    w /= w.sum()
 
 
-oco.show_config()
+print("1. A rule of our own, Prod, against two built-in learners on the same random losses\n")
+learners = {"Prod": Prod(oco.Simplex(3)), "AdaHedge": oco.Hedge(3), "OGD": oco.OGD(oco.Simplex(3))}
+losses = oco.streams.Bernoulli([0.4, 0.5, 0.5])
+study = oco.simulate(
+    learners, losses, rounds=2000, replicas=500, checkpoints=range(0, 2001, 20), rng=0
+)
+print(study)
+plot.replicas(study, left).set_title("Three experts, 500 replicas")
 
-# Ten measurements of each of 442 patients, and how far their diabetes had advanced a year later.
-x, y = load_diabetes(return_X_y=True)
-x, y = x / x.std(axis=0), (y - y.mean()) / y.std()
-ball = oco.Ball(10)
-table(
-    "Predicting diabetes patient by patient: squared error, weights in the unit ball",
-    {
-        "gradient descent": oco.OGD(ball),
-        "follow the regularized leader": oco.FTRL(ball),
-        "follow the leader": oco.FTL(ball),
-        "Newton steps": oco.ONS(ball),
-    },
-    oco.losses.Squared(x, y),
+print("\n2. Three models' daily forecasts for 20 shops, combined, with prediction intervals\n")
+rng = np.random.default_rng(0)
+shop, day = np.indices((20, 70)).reshape(2, -1)
+demand = (100 + 10 * shop + day) * (1 + 0.3 * np.sin(2 * np.pi * day / 7))
+frame = pd.DataFrame({"unique_id": shop, "cutoff": day, "ds": day + 1, "y": rng.poisson(demand)})
+frame["too low"] = 0.8 * demand
+frame["noisy"] = rng.normal(demand, 0.1 * demand)
+frame["last week"] = frame.groupby("unique_id").y.shift(7)  # NaN at first: the expert sleeps
+result = oco.forecast.Panel(level=[80, 95], bounds=(0, None)).run(frame)
+print(result.summary())
+plot.forecast(result, series=0, ax=middle).set(
+    title="One of 20 shops", xlabel="day", ylabel="sales"
 )
 
-simplex = oco.Simplex(10)
-table(
-    "The same, with each measurement as an expert that predicts by itself",
-    {
-        "Hedge": oco.Hedge(10),
-        "gradient descent": oco.OGD(simplex),
-        "follow the regularized leader": oco.FTRL(simplex),
-        "follow the leader": oco.FTL(simplex),
-        "ML-Poly": oco.MLPoly(10),
-    },
-    np.square(x / 2 - y[:, None]),
-)
+print("\n3. Self-play in a zero-sum game whose equilibrium is (1/4, 1/2, 1/4)\n")
+payoffs = [[0, -1, 2], [1, 0, -1], [-2, 1, 0]]
+for learner in (oco.Hedge(3, eta=0.2), oco.OptimisticHedge(3, eta=0.2)):
+    play = oco.self_play([learner, learner], payoffs, 2000, checkpoints=range(1, 2001))
+    print(play, f"  the row player ends at {play.last[0].round(3)}", sep="\n")
+    plot.gap(play, right, [type(learner).__name__])
+right.set(title="A zero-sum game", ylabel="duality gap", ylim=(1e-5, 5))
 
-rounds, experts = 2_000_000, 10
-losses = np.random.default_rng(0).random((rounds, experts))
-print(f"\n{rounds:,} simulated rounds of {experts} experts")
-for name, learner in {
-    "Hedge": oco.Hedge(experts, horizon=rounds),
-    "Hedge at 64 rates at once": oco.Hedge(experts, eta=np.geomspace(1e-4, 0.1, 64)),
-    "gradient descent": oco.OGD(simplex, eta=1e-3),
-}.items():
-    start = time.perf_counter()
-    result = oco.run(learner, losses, record="totals")
-    speed = rounds * np.size(result.total_loss) / (time.perf_counter() - start)
-    print(f"  {name:32}{speed / 1e6:10.0f} million rounds a second")
+figure.savefig("demo.png", dpi=100)
+print("\nThe figure is saved as demo.png.")
