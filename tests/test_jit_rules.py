@@ -4,6 +4,7 @@ import copy
 import json
 import math
 import pickle
+import random
 import runpy
 import subprocess
 import sys
@@ -358,3 +359,31 @@ def test_bandit_examples_have_the_expected_regrets(examples, shared):
             curves, theirs = result.pseudo_regret_curve, expected[case][name]
             errors = np.hypot(curves.std(axis=0) / 48**0.5, theirs["se"][:2])
             assert (np.abs(curves.mean(axis=0) - theirs["mean"][:2]) < 4 * errors).all()
+
+
+@numba.njit
+def global_noise():
+    return np.random.standard_normal()  # noqa: NPY002
+
+
+def draws_from_numpy(w):
+    w[0] = np.random.random()  # noqa: NPY002
+
+
+def draws_from_python(w):
+    w[0] = random.random()
+
+
+def draws_in_a_helper(w):
+    w[0] = global_noise()
+
+
+@pytest.mark.parametrize("function", [draws_from_numpy, draws_from_python, draws_in_a_helper])
+def test_random_numbers_that_no_seed_reaches_are_refused(function):
+    with pytest.raises(TypeError, match=f"{function.__name__}.*take the argument `rng`"):
+        jit.rule(function)(oco.Reals(2))
+
+
+def test_a_random_loss_is_refused():
+    with pytest.raises(TypeError, match="loss must not be random"):
+        jit.loss(lambda p, y: (p * global_noise(), 1.0))([[1.0]], [1.0])

@@ -9,6 +9,7 @@ import ctypes
 import functools
 import inspect
 import math
+import re
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
@@ -37,6 +38,7 @@ RULE = {
     "rng": types.CPointer(types.uintp),
 }
 GENERATOR = numba.typeof(np.random.default_rng(0))
+GLOBAL_RANDOM_STATE = re.compile("numba_get_(np|py)_random_state")
 UNKNOWN = 1  # the status of an exception that left no description
 UNCOMPILABLE = (errors.NumbaError, errors.UnsupportedBytecodeError, NotImplementedError)
 
@@ -67,7 +69,15 @@ def _compiled(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Any:
         },
     )
     dispatcher.compile(kinds)
-    return dispatcher.overloads[kinds]
+    compiled = dispatcher.overloads[kinds]
+    # The functions that it calls are linked into this code, so their draws show here too.
+    if GLOBAL_RANDOM_STATE.search(compiled.library.get_llvm_str()):
+        raise errors.TypingError(
+            "it draws from the global state of np.random or random, which belongs to a thread and "
+            "ignores the seed. A rule must take the argument `rng` and draw from that, as in "
+            "rng.random(). A loss must not be random"
+        )
+    return compiled
 
 
 def _call(context: Any, builder: Any, compiled: Any, arguments: list[Any]) -> tuple[Any, Any]:
