@@ -1,4 +1,4 @@
-"""`simulate` on a user's learner that holds generators of its own."""
+"""Copies of a user's learner that holds generators of its own."""
 
 import pickle
 import random
@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import ocofast as oco
@@ -63,3 +63,32 @@ def test_the_learners_own_generator_is_neither_used_nor_moved():
     source = np.random.default_rng(5)
     assert_array_equal(totals(Dice(source)), totals(Dice(np.random.default_rng(6))))
     assert source.random() == np.random.default_rng(5).random()
+
+
+def logging_dice(make, draws):
+    class Logging(Dice):
+        def update(self, gradient):
+            super().update(gradient)
+            draws.append(self.weights[0])
+
+    return Logging(make())
+
+
+@pytest.mark.parametrize("wrap", [oco.StronglyAdaptive, oco.SwapRegret])
+@pytest.mark.parametrize("make", SOURCES.values(), ids=SOURCES)
+def test_the_copies_inside_a_learner_repeat_no_draw(make, wrap):
+    draws = []
+    oco.run(wrap(logging_dice(make, draws)), np.tile([0.0, 1.0], (100, 1)))
+    assert len(set(draws)) == len(draws) >= 200
+
+
+def test_restarted_copies_draw_alike_however_the_rounds_are_split():
+    losses = np.random.default_rng(0).random((100, 2))
+    whole, split = (oco.StronglyAdaptive(Dice(np.random.default_rng(1))) for _ in range(2))
+    oco.run(whole, losses)
+    oco.run(split, losses[:40])
+    with pytest.raises(ValueError, match="round 60"):
+        oco.run(split, [*losses[40:], [np.nan, 0]])
+    split = pickle.loads(pickle.dumps(split))
+    oco.run(split, losses[40:])
+    assert_allclose(split.weights, whole.weights, rtol=1e-12)

@@ -1,7 +1,9 @@
-"""Telling whether a generator is as a learner left it."""
+"""Telling whether a generator is as a learner left it, and giving copies numbers of their own."""
 
 import math
-from typing import NamedTuple
+import random
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,3 +24,40 @@ def visit(rng: "np.random.Generator") -> Visit:
     mark = float(int(sequence.generate_state(1, np.uint64)[0] >> 12) + sequence.n_children_spawned)
     sequence.spawn(1)
     return Visit(rng, mark, mark + 1)
+
+
+class Reseeding(dict[int, Any]):
+    """A memo for `deepcopy`, which shows it each copy that it makes, however deeply that is held.
+
+    It reseeds the generators among them. A `Generator` draws from its `BitGenerator`, and so needs
+    nothing itself.
+    """
+
+    def __init__(self, seed: "np.random.SeedSequence") -> None:
+        self._seed = seed
+
+    def __setitem__(self, original: int, made: Any) -> None:
+        super().__setitem__(original, made)
+        if id(made) == original:  # a class may share what it holds with its copies
+            return
+        if isinstance(made, np.random.BitGenerator):
+            made.__setstate__(type(made)(self._spawn(made.random_raw)).__getstate__())  # type: ignore[attr-defined]
+        elif isinstance(made, np.random.RandomState):
+            bits = type(made._bit_generator)(self._spawn(made._bit_generator.random_raw))
+            made.set_state(np.random.RandomState(bits).get_state(legacy=False))
+        elif isinstance(made, random.Random):
+            made.seed(self._spawn(lambda: made.getrandbits(64)).generate_state(8).tobytes())
+
+    def _spawn(self, draw: Callable[[], int]) -> "np.random.SeedSequence":
+        return self._seed.spawn(1)[0]
+
+
+class Branching(Reseeding):
+    """Each generator is reseeded from its own next numbers and `branch`, so no seed is needed."""
+
+    def __init__(self, branch: int) -> None:
+        self._branch, self.has_reseeded = branch, False
+
+    def _spawn(self, draw: Callable[[], int]) -> "np.random.SeedSequence":
+        self.has_reseeded = True
+        return np.random.SeedSequence([draw() for _ in range(4)], spawn_key=[self._branch])

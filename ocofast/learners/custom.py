@@ -14,6 +14,7 @@ from ocofast._data.labels import Names, match_names, names_of
 from ocofast._regret.evidence import MembershipTest
 from ocofast._util import checks
 from ocofast._util.checks import Floats
+from ocofast._util.seeds import Branching
 from ocofast.domains import Domain, as_domain
 from ocofast.learners.base import Learner
 from ocofast.learners.constant import Constant
@@ -72,7 +73,10 @@ class PythonRule:
         return point, 0.0
 
     def restart(self, member: int, source: int) -> None:
-        self.learners[member] = _copy_of(self.learners[source])
+        """The source's generators move on too, so that no two restarts draw the same numbers."""
+        self.learners[member] = _copy_of(self.learners[source], branching := Branching(1))
+        if branching.has_reseeded:
+            self.learners[source] = _copy_of(self.learners[source], Branching(0))
         self._points[member] = self._points[source]
 
     def straying(self) -> str | None:
@@ -174,9 +178,19 @@ class Adopted(Learner):
         return repr(self.learner)
 
 
-def _copy_of(learner: PythonLearner) -> PythonLearner:
+def with_own_draws(learner: Learner, branch: int) -> Learner:
+    """A copy whose Python learners draw other random numbers than those of any other branch."""
+    twin = learner.copy()
+    for part in twin._with_parts():
+        if isinstance(part, Adopted):
+            learners = part._rule.learners
+            learners[:] = [_copy_of(each, Branching(branch)) for each in learners]
+    return twin
+
+
+def _copy_of(learner: PythonLearner, memo: dict[int, Any] | None = None) -> PythonLearner:
     try:
-        return copy.deepcopy(learner)
+        return copy.deepcopy(learner, memo)
     except UNCOPYABLE as error:
         raise TypeError(
             f"this call plays a copy of the {type(learner).__name__}, but copy.deepcopy "

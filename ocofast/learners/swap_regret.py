@@ -9,7 +9,7 @@ from ocofast._util.checks import Floats, PerMember
 from ocofast.domains import Simplex
 from ocofast.learners.base import Bound, Learner, members_that_fit
 from ocofast.learners.composite import Composite
-from ocofast.learners.custom import AnyLearner, as_learner
+from ocofast.learners.custom import AnyLearner, as_learner, with_own_draws
 from ocofast.learners.hedge import ExpertLearner
 from ocofast.losses import Function
 
@@ -49,7 +49,7 @@ class SwapRegret(Composite, ExpertLearner):
         checks.fits_in_memory(2 * self.n * given._tree.size, "a copy of learner for each action")
         self.domain, self._names = given.domain, given._names
         first = given.copy()
-        self._compose((first, *(first.copy() for _ in range(self.n - 1))))
+        self._compose((first, *(with_own_draws(first, k) for k in range(1, self.n))))
 
     def _compose(self, parts: tuple[Learner, ...]) -> None:
         vars(self).update(learner=parts[0])
