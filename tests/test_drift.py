@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ocofast as oco
 from ocofast import reference
+from ocofast._util import checks
 
 CLOSE = {"rtol": 1e-8, "atol": 1e-10}
 BALL = oco.Ball(3)
@@ -259,3 +260,28 @@ def test_refusals_name_their_cause():
     ]:
         with pytest.raises(ValueError, match=complaint):
             call()
+
+
+CONSTRAINED = [
+    oco.CappedSimplex(3, [0.5, 0.4, 0.6]),
+    oco.Polytope([[1, 1, 1], [1, -2, 0]], [1, 0.2], lower=-0.5),
+]
+
+
+@pytest.mark.parametrize("domain", CONSTRAINED, ids=["capped", "polytope"])
+@pytest.mark.parametrize("name", [*POOLS, "OptimisticOGD"])
+def test_on_constrained_sets_they_match_the_reference(name, domain, rng):
+    make = POOLS.get(name, lambda lib, d: lib.OptimisticOGD(d))
+    arguments = loss_arguments("Squared", 70, 3, rng)
+    expected = reference.run(make(reference, domain), reference.losses.Squared(*arguments))
+    result = oco.run(make(oco, domain), oco.losses.Squared(*arguments), record="weights")
+    assert_allclose(result.weights, expected.weights, **CLOSE)
+    assert domain.contains(result.weights).all()
+    assert name == "StronglyAdaptive" or result.regret <= result.bound
+
+
+def test_copies_beyond_memory_are_refused_before_any_is_made(monkeypatch):
+    monkeypatch.setattr(checks, "usable_memory", lambda: 2**31)
+    monkeypatch.delattr(oco.Learner, "copy")
+    with pytest.raises(ValueError, match="33 copies of this learner would take"):
+        oco.StronglyAdaptive(oco.OGD(oco.Ball(10**7)))
