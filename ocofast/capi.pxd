@@ -1,5 +1,5 @@
 # ocofast for Cython: `from ocofast.capi cimport project_simplex`. There is nothing to link, include
-# or initialize. docs/extending.md has the rules, and include/ocofast.h is the same for C.
+# or initialize. docs/capi.md has the rules, and include/ocofast.h is the same for C.
 #
 # Arrays are contiguous, and `n` counts their entries. An `int` result is a status. A call that
 # fails leaves the learner, and a projection's `out`, as they were.

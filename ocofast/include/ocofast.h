@@ -1,7 +1,7 @@
 /* ocofast for C and C++. Add ocofast.get_include() to the include path, and link nothing.
  *
  * Call ocofast_import() once in each source file, with the GIL. Of the rest, only open_handle and
- * check need the GIL. docs/extending.md has the rules, and capi.pxd is the same for Cython.
+ * check need the GIL. docs/capi.md has the rules, and capi.pxd is the same for Cython.
  *
  * Arrays are contiguous, and `n` counts their entries. An `int` result is a status. A call that
  * fails leaves the learner, and a projection's `out`, as they were.
