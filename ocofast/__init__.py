@@ -35,6 +35,7 @@ from ocofast.learners.newton import ONS
 from ocofast.learners.optimistic import OptimisticOGD
 from ocofast.learners.pools import Ader, StronglyAdaptive, Sword
 from ocofast.learners.swap_regret import SwapRegret
+from ocofast.losses import Ruin
 
 # These load on first use. Most need the solvers, which take longer to import than all the rest.
 _SUBMODULES = ("capi", "forecast", "games", "jit", "portfolio", "reference", "testing")
@@ -48,6 +49,8 @@ _HOMES = {
     "SelfPlay": "games",
     "Simulation": "simulation",
     "Study": "simulation",
+    "Unbounded": "hindsight",
+    "Unsolved": "hindsight",
     "best_in_hindsight": "hindsight",
     "curvature": "offline",
     "gradient_descent": "offline",
@@ -67,7 +70,7 @@ if TYPE_CHECKING:
     from ocofast import testing as testing
     from ocofast._run.play import run
     from ocofast.games import Equilibrium, NotConverged, SelfPlay, self_play, solve_game
-    from ocofast.hindsight import Best, best_in_hindsight
+    from ocofast.hindsight import Best, Unbounded, Unsolved, best_in_hindsight
     from ocofast.learners.leaders import FTL, FTRL
     from ocofast.offline import curvature, gradient_descent
     from ocofast.result import Result
@@ -121,6 +124,7 @@ __all__ = [
     "Reals",
     "RegretMatching",
     "Result",
+    "Ruin",
     "SelfPlay",
     "Simplex",
     "Simulation",
@@ -130,6 +134,8 @@ __all__ = [
     "Sword",
     "Treeplex",
     "TsallisINF",
+    "Unbounded",
+    "Unsolved",
     "__version__",
     "best_in_hindsight",
     "curvature",

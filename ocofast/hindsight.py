@@ -30,7 +30,7 @@ from ocofast.losses import (
     require_finite,
 )
 
-__all__ = ["Best", "Unbounded", "best_in_hindsight"]
+__all__ = ["Best", "Unbounded", "Unsolved", "best_in_hindsight"]
 
 
 class Best(NamedTuple):

@@ -25,7 +25,7 @@ FirstOrderOracle: TypeAlias = Callable[[Floats], tuple[float, Floats]]  # a valu
 
 
 class Unbounded(ValueError):
-    """There is no best point, because the loss falls without limit."""
+    """The summed loss is unbounded below on `domain`, so there is no best point and no regret."""
 
     def __init__(self, domain: Domain) -> None:
         super().__init__(f"the summed loss is unbounded below on {domain!r}: no point is best")
@@ -36,7 +36,7 @@ class Unbounded(ValueError):
 
 
 class Unsolved(ValueError):
-    """A solver could not prove that its point is the best."""
+    """A solver could not certify its point: the duality gap is too wide for the value asked for."""
 
 
 class Solution(NamedTuple):

@@ -12,7 +12,7 @@ from ocofast.losses.base import DataLosses
 
 
 class Ruin(ValueError):
-    """A point's wealth is not positive, so `LogWealth` has no value there."""
+    """A round's gross return `w . x[t]` is not positive, so `LogWealth` is undefined there."""
 
 
 class LogWealth(DataLosses):
