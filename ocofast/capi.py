@@ -152,7 +152,12 @@ def rule(
 
 
 def loss(capsule: object, name: str) -> Any:
-    """The same for a loss, from `loss_capsule`."""
+    """The loss class of a function in Cython or C, as `jit.loss` makes one of a Python function.
+
+    Args:
+        capsule: from `loss_capsule`.
+        name: `"module.Class"`, where pickles will look for the class.
+    """
     return Definition.at(address_in(capsule, "ocofast.loss"), name).make(Compiled)
 
 
@@ -174,7 +179,7 @@ _update_bandit = exported("update_bandit")
 
 @jittable
 def project_simplex(x: Floats, out: Out) -> int:
-    """Write the nearest distribution to `x`. Here and below, `out` may be `x`."""
+    """Project onto the unit simplex. In every projection, `out` may be `x`."""
     if out.size != x.size:
         return BAD_ARGUMENT
     return _project_scaled_simplex(x.ctypes.data, out.ctypes.data, x.size, 1.0)

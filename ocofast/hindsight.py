@@ -34,7 +34,13 @@ __all__ = ["Best", "Unbounded", "Unsolved", "best_in_hindsight"]
 
 
 class Best(NamedTuple):
-    """The best fixed point, its summed loss, and a proven bound on the error of that loss."""
+    """The best fixed point in hindsight.
+
+    Attributes:
+        point: the minimizer of the cumulative loss.
+        loss: its cumulative loss.
+        gap: the duality gap. No point of the domain has a loss below `loss - gap`.
+    """
 
     point: Floats
     loss: PerMember
@@ -67,17 +73,20 @@ class Optima(NamedTuple):
 def best_in_hindsight(
     domain: Domain, losses: Losses | ArrayLike | Iterable[Losses | ArrayLike]
 ) -> Best:
-    """The point of the domain whose summed loss is least.
+    """The point of the domain with the smallest cumulative loss.
 
-    No point has a loss below `loss - gap`. The gap comes from a dual solution, and is infinite
-    where there is none. If the loss falls without limit, this raises a `ValueError`. If it only
-    approaches its infimum, as on separable logistic data, the point is one that comes within
-    rounding of it.
+    No point has a loss below `loss - gap`. The gap comes from a dual solution. If none is found, it
+    is the loss itself for non-negative losses, and otherwise infinite. If the infimum is not
+    attained, as on separable logistic data, the point returned is within rounding of it.
 
     Args:
-        domain: where the point lies.
+        domain: the feasible set.
         losses: a sequence from `ocofast.losses`, an array of linear losses, or an iterator of
-            either. B x rounds x dim linear losses give each field a leading axis of B.
+            either. Linear losses of shape (B, rounds, dim) give each field a leading axis of length
+            B.
+
+    Raises:
+        Unbounded: if the cumulative loss is unbounded below.
 
     >>> from ocofast import Box, losses
     >>> best = best_in_hindsight(Box(0, 2), losses.Squared([[1.0], [1.0]], [3.0, 5.0]))

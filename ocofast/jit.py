@@ -51,20 +51,21 @@ def rule(
 ) -> Callable[[Callable[..., None]], Any]:
     """Turn a function into a learner class, `MyRule(domain, start=None, **parameters)`.
 
-    The function is called after each round, and writes the next point into `w`. It names what it
-    needs, in any order: its state, its parameters, and
+    The function is called after each round, and writes the next point into `w`. Its arguments are
+    matched by name, in any order. They may be keys of `state` and `parameters`, and:
 
     - `w`, the point just played;
-    - `g`, the gradient there, and `loss`, the round's value;
-    - `t`, the number of the round in the learner's life, from 1;
+    - `g`, the gradient at `w`, and `loss`, the loss suffered;
+    - `t`, the round number over the learner's lifetime, counted from 1;
     - `rng`, a NumPy `Generator` that is seeded from the `rng` of `run`, `simulate` or `update`.
+      Draws from `np.random` are refused.
 
     Args:
-        state: the shape of each float64 array: a length, `"dim"`, or a tuple of those. They start
-            at zero.
-        parameters: the default of each, a number. A list in its place makes a batch.
-        feedback: with `"bandit"`, the next arm is drawn from `w`. The function then has the `arm`
-            that was drawn and its `probability`, in place of `g`.
+        state: the shape of each float64 array: a length, `"dim"`, or a tuple of those. The arrays
+            start at zero.
+        parameters: the default value of each parameter. Passing a list to the class makes a batch.
+        feedback: `"gradient"` or `"bandit"`. A bandit's next arm is drawn from `w`, and its
+            function takes the `arm` drawn and its `probability` instead of `g`.
         project: project `w` onto the domain after each call. Otherwise a point outside is an error.
     """
     if callable(state):  # the decorator was not called

@@ -71,19 +71,20 @@ def gradient_descent(
     steps: int = 1000,
     domain: Domain | None = None,
 ) -> Descent:
-    """Repeat `w <- project(w - eta_t g)`, and return the best iterate.
+    """Projected gradient descent, `w <- project(w - eta_t g)`. It returns the best iterate.
 
-    Without `eta`, the step is `1 / smoothness` where `curvature` knows it, and is found by
-    backtracking elsewhere. At a kink, where no step may lower the loss, backtracking gives way to
-    steps whose lengths fall as `1 / sqrt(t)`. For the exact minimum, use `best_in_hindsight`.
+    The default step size is `1 / smoothness` if `curvature` knows it, and otherwise comes from
+    backtracking. At a kink, where no step may lower the loss, the step lengths decay as
+    `1 / sqrt(t)` instead. For a certified minimum, use `best_in_hindsight`.
 
     Args:
         objective: a sequence of losses, whose sum is minimized; or `f(w)`, which returns a value
             and a gradient.
-        start: the first point, once projected.
-        eta, decay: step `t`, counted from 1, is `eta / t^decay`.
-        steps: how many to take. It stops sooner at a point that no longer moves.
-        domain: where the points lie. By default, anywhere.
+        start: the initial point, which is projected onto the domain.
+        eta: a step size to use in place of the default.
+        decay: step `t`, counted from 1, has the size `eta / t^decay`.
+        steps: the maximum number of steps. It stops sooner if the point no longer moves.
+        domain: the feasible set. By default all of space.
 
     >>> gradient_descent(lambda w: (w @ w, 2 * w), [8.0], eta=0.25, steps=3).losses
     array([64., 16.,  4.,  1.])

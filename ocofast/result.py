@@ -131,22 +131,23 @@ class History:
 
 
 class Result:
-    """What happened in one run. A field that was not recorded is None.
+    """What `run` returns. A field that was not recorded is None.
 
-    For a batch of B learners every field has a leading axis of B.
+    For a batch of B learners, every numeric field has a leading axis of length B.
 
     Attributes:
-        learner_name: that of the learner's class.
-        rounds: how many were played.
-        total_loss: the learner's summed loss.
-        losses: its loss in each round.
+        learner_name: the name of the learner's class.
+        rounds: the number of rounds played.
+        total_loss: the learner's cumulative loss.
+        losses: the learner's loss in each round.
         predictions: `w . x` in each round, for losses that have a `y`.
-        weights: rounds x dim, the point played before each loss was seen.
-        master_weights: rounds x members, the weights of an `Ensemble`'s master behind those points.
-        actions: what was drawn in each round.
-        checkpoints: the lengths of the prefixes in `regret_curve`.
-        names: the coordinates' labels, if the learner has seen a data frame.
-        rates: for a batch, the parameters that were lists, by name.
+        weights: shape (rounds, dim), the point played in each round before its loss was seen.
+        master_weights: shape (rounds, members), the weights of a meta-learner's master in each
+            round.
+        actions: the action drawn in each round.
+        checkpoints: the numbers of rounds at which `regret_curve` is evaluated.
+        names: the coordinates' labels, if the learner has seen labelled data.
+        rates: for a batch, the parameters that were given as lists, by name.
     """
 
     losses: Recorded = None
@@ -214,14 +215,21 @@ class Result:
 
     @property
     def regret(self) -> PerMember:
-        """`total_loss - best.loss`, on the true losses. If the solver has failed, this raises."""
+        """The static regret on the true losses, `total_loss - best.loss`.
+
+        Raises:
+            Unbounded: if the cumulative loss is unbounded below.
+            Unsolved: if the solver could not certify the best point.
+        """
         self._require_inside()
         return self.total_loss - self._proven_best().loss
 
     def regret_against(self, points: ArrayLike) -> PerMember:
-        """`total_loss` less the summed loss of one point, or of one point a round: dynamic regret.
+        """The regret against one given point, or against one point per round (dynamic regret).
 
-        The points need not lie in the domain. A batch also takes B x rounds x dim.
+        Args:
+            points: shape (dim,) or (rounds, dim), or for a batch also (B, rounds, dim). The points
+                need not lie in the domain.
 
         >>> from ocofast import Hedge, run
         >>> result = run(Hedge(2, eta=math.log(3)), [[0.0, 1.0], [1.0, 0.0]])
@@ -251,9 +259,9 @@ class Result:
         return self.total_loss - self._for_each_member(total)
 
     def interval_regret(self, length: int) -> Interval:
-        """The greatest regret in any `length` rounds in a row, against their own best point.
+        """The largest regret on any `length` consecutive rounds, against their own best point.
 
-        It has the fields `regret` and `start`, which counts from 0.
+        The result has the fields `regret` and `start`, the interval's first round counted from 0.
 
         >>> from ocofast import Constant, run
         >>> run(Constant([1.0, 0.0]), [[0, 1], [1, 0], [1, 0], [0, 1]]).interval_regret(2)
@@ -272,9 +280,9 @@ class Result:
         return Interval(self._shown(regrets), self._shown(starts))
 
     def switching_regret(self, switches: int) -> PerMember:
-        """The regret against the best sequence of experts that changes at most so many times.
+        """The regret against the best sequence of experts with at most `switches` switches.
 
-        It needs linear losses on a simplex, and takes time rounds x switches x experts.
+        It needs linear losses on a simplex, and takes O(rounds * switches * experts) time.
 
         >>> from ocofast import Constant, run
         >>> result = run(Constant([1.0, 0.0]), [[0, 1], [1, 0], [1, 0], [0, 1]])
@@ -297,7 +305,7 @@ class Result:
 
     @cached_property
     def regret_curve(self) -> Recorded:
-        """The regret of each prefix whose length is in `checkpoints`, against its own best."""
+        """The regret at each of the `checkpoints`, against that prefix's own best point."""
         history, curve = self._history, self._curve
         if self.checkpoints is None:
             return None
@@ -321,7 +329,7 @@ class Result:
 
     @cached_property
     def bound(self) -> PerMember | None:
-        """The learner's regret bound on this run's own data. None where it promises nothing."""
+        """The learner's regret bound, evaluated on this run's data. None if no bound applies."""
         bound = self._bound
         if callable(bound):
             try:

@@ -66,14 +66,17 @@ class _Draws:
 
 
 class Simulation:
-    """What `simulate` returns. Each field has one entry a replica: B x replicas for a batch of B.
+    """What `simulate` returns for one learner.
+
+    Each result has one entry per replica, or the shape (B, replicas) for a batch of B learners.
 
     Attributes:
-        learner_name: that of the learner's class.
-        rounds, replicas: as given.
-        total_loss: the learner's summed loss.
-        checkpoints: the lengths of the prefixes that make the last axis of the curves, or None.
-        rates: for a batch, the parameters that were lists, by name.
+        learner_name: the name of the learner's class.
+        rounds: the number of rounds in each replica.
+        replicas: the number of replicas.
+        total_loss: the learner's cumulative loss.
+        checkpoints: the numbers of rounds along the last axis of the curves, or None.
+        rates: for a batch, the parameters that were given as lists, by name.
     """
 
     rates: dict[str, Floats] | None = None
@@ -106,7 +109,7 @@ class Simulation:
 
     @property
     def regret(self) -> Floats:
-        """Against the best fixed point for the losses that were drawn."""
+        """The regret against the best fixed point for the losses that were drawn."""
         return self._shown(self._regrets, curve=False)
 
     @property
@@ -131,7 +134,7 @@ class Simulation:
         return self._draws.of(replica)
 
     def to_pandas(self, pseudo: bool = False) -> "pd.DataFrame":
-        """As `Study.to_pandas`."""
+        """A row for each batch member and replica, with the columns of `Study.to_pandas`."""
         return Study({self.learner_name: self}).to_pandas(pseudo)
 
     def _fields(self) -> dict[str, Floats]:
@@ -251,22 +254,24 @@ def simulate(
     executor: Executor | None = None,
     progress: bool = False,
 ) -> Simulation | Study:
-    """Play copies of learners on random losses, which are drawn as they are needed.
+    """Play independent replicas of one or more learners on random losses.
 
-    Each replica has its own random stream, spawned from `rng`. Every member of a batch sees that
-    replica's draws, and so does any other learner given the same seed. `learner` is not changed.
-    Each copy of a Python learner gets generators spawned from `rng`, in place of those it holds.
+    Each replica has its own generator, spawned from `rng`. All members of a batch see the same
+    losses in a given replica, and so does any other learner given the same seed. `learner` is not
+    changed. The generators held by each copy of a Python learner are reseeded from `rng`.
 
     Args:
-        learner: a learner or a batch, which gives a `Simulation`; or a dictionary of those by
-            name, which gives a `Study`.
-        stream: one of `ocofast.streams`, or any object with such a `draw` or `replica` method.
-        rounds, replicas: the length of one run, and the number of runs.
-        checkpoints: the lengths of the prefixes at which to record regret and pseudo-regret.
+        learner: a learner or a batch, which gives a `Simulation`; or a dictionary of those by name,
+            which gives a `Study`.
+        stream: a stream from `ocofast.streams`, or any object with a `draw` or `replica` method.
+        rounds: the number of rounds in each replica.
+        replicas: the number of replicas.
+        checkpoints: the numbers of rounds at which to record regret and pseudo-regret.
         rng: a seed or a NumPy `Generator`.
-        threads: the most threads to use. It never changes the result.
-        executor: a `concurrent.futures.Executor` to play the replicas on. Nor does that.
-        progress: show a tqdm bar.
+        threads: the maximum number of threads. It does not affect the result.
+        executor: a `concurrent.futures.Executor` to play the replicas on. It does not affect the
+            result.
+        progress: show a tqdm progress bar.
 
     >>> from ocofast import Exp3
     >>> arms = streams.Bernoulli([0.3, 0.5])

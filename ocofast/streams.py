@@ -130,7 +130,7 @@ class Gaussian(_Parametric):
 
 
 class Uniform(_Parametric):
-    """Losses spread evenly between `low` and `high`."""
+    """Linear losses drawn uniformly between `low` and `high`."""
 
     def __init__(self, low: ArrayLike = 0.0, high: ArrayLike = 1.0) -> None:
         super().__init__(low=low, high=high)
@@ -184,12 +184,12 @@ class _Walk:
 
 
 class Regression(_LinearModel):
-    """`Squared(x, y)` for standard normal `x`, and `y = weights . x` plus normal noise.
+    """`Squared(x, y)` with standard normal `x`, and `y = weights . x` plus normal noise.
 
     Args:
         weights: the true weights in the first round.
         noise: the standard deviation of the noise.
-        drift: that of the normal step which each true weight takes after each round.
+        drift: the standard deviation of each true weight's random-walk step per round.
 
     >>> Regression([1.0, -2.0], noise=0).draw(np.random.default_rng(0), 0, (100, 2))
     <Squared: 100 rounds of dimension 2>
@@ -204,12 +204,13 @@ class Regression(_LinearModel):
 
 
 class Classification(_LinearModel):
-    """`Logistic(x, y)` for standard normal `x`. The label is 1 with the probability
-    `1 / (1 + exp(-weights . x))`, and otherwise -1.
+    """`Logistic(x, y)` with standard normal `x`, and labels from the logistic model.
+
+    The label is 1 with probability `1 / (1 + exp(-weights . x))`, and otherwise -1.
 
     Args:
         weights: the true weights in the first round.
-        drift: the standard deviation of the normal step which each takes after each round.
+        drift: the standard deviation of each true weight's random-walk step per round.
     """
 
     def __init__(self, weights: ArrayLike, drift: ArrayLike = 0.0) -> None:

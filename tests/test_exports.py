@@ -1,8 +1,10 @@
-"""Every exception that users can meet is exported and documented."""
+"""Every public exception is exported and documented, and every learner cites a paper."""
 
 import ast
 import builtins
+import inspect
 import pickle
+import re
 from pathlib import Path
 
 import pytest
@@ -53,3 +55,16 @@ def test_it_is_caught_by_its_exported_name_and_can_leave_a_worker(kind, call):
         call()
     restored = pickle.loads(pickle.dumps(caught.value))
     assert (type(restored), str(restored)) == (kind, str(caught.value))
+
+
+LEARNERS = [
+    kind
+    for kind in (getattr(oco, name) for name in oco.__all__)
+    if inspect.isclass(kind) and issubclass(kind, oco.Learner) and kind is not oco.Learner
+]
+
+
+@pytest.mark.parametrize("kind", LEARNERS, ids=lambda kind: kind.__name__)
+def test_every_learner_cites_authors_a_year_and_a_title(kind):
+    text = " ".join(kind.__doc__.split())
+    assert re.search(r"References: - [^()]+ \((19|20)\d\d\)\. \*[^*]+\*\.", text)

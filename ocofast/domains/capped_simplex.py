@@ -56,7 +56,7 @@ class CappedSimplex(Domain):
 
     @property
     def cap(self) -> PerMember:
-        """As it was given."""
+        """The upper bound on the coordinates, as it was given."""
         return self._cap
 
     @property

@@ -59,7 +59,7 @@ class ConvexSet(Domain):
 
     @property
     def minimize_linear(self) -> Callable[[Floats], ArrayLike] | None:
-        """As it was given."""
+        """The linear minimization oracle, or None."""
         return self._minimizer
 
     def _contains(self, points: Floats) -> Any:

@@ -68,12 +68,12 @@ class Polytope(Domain):
 
     @property
     def A(self) -> Floats:
-        """The left sides of the inequalities."""
+        """The matrix of the inequalities `A w <= b`."""
         return self._A
 
     @property
     def b(self) -> Floats:
-        """Their right sides."""
+        """The right-hand sides of the inequalities."""
         return self._b
 
     @property

@@ -89,9 +89,10 @@ class ArmBandit(Bandit, ExpertLearner):
     _feedback, _action_shape = "arm", ()
 
     def select(self, rng: Any = None) -> Any:
-        """Draw an arm with probability `weights`, from a `Generator`. The learner is unchanged.
+        """Draw an arm from `weights`, using a NumPy `Generator`. The learner is unchanged.
 
-        The arm is an `int`, or for a batch an array, with that number as its `probability`.
+        The arm is an `int`, or an array for a batch. Its attribute `probability` is the probability
+        with which it was drawn.
         """
         weights, uniform = self.weights, _running_generator(rng).random()
         if self._batch:
@@ -162,16 +163,21 @@ def _probabilities(arms: Any) -> Any:
 
 
 class Exp3(ArmBandit):
-    """Hedge on the estimate `loss / probability` for the arm that was drawn, and 0 for the others.
+    """Exponential weights for the adversarial multi-armed bandit.
 
-    With the default rate, expected regret is at most `2 sqrt(T n ln n)` times the losses' range,
-    on losses that are fixed in advance.
+    It runs Hedge on importance-weighted estimates: `loss / probability` for the arm drawn, and 0
+    for the others. With the default rate and an oblivious adversary, expected regret is at most
+    `2 sqrt(T n ln n)` times the width of `loss_range`.
 
     Args:
         n: the number of arms.
-        eta: a fixed rate for losses scaled to [0, 1], or a list of them for a batch. By default
-            round `t` has `sqrt(ln(n) / (n t))`.
-        loss_range: the least and the greatest possible loss.
+        eta: a fixed learning rate for losses scaled to [0, 1], or a list of them for a batch. The
+            default in round `t` is `sqrt(ln(n) / (n t))`.
+        loss_range: the smallest and the largest possible loss.
+
+    References:
+        - Auer, Cesa-Bianchi, Freund and Schapire (2002). *The Nonstochastic Multiarmed Bandit
+          Problem*.
 
     >>> learner = Exp3(2, eta=math.log(3) / 2)
     >>> learner.update(action=1, loss=1.0)
@@ -191,19 +197,24 @@ class Exp3(ArmBandit):
 
 
 class TsallisINF(ArmBandit):
-    """FTRL with the 1/2-Tsallis entropy on Exp3's estimates, at the rate `2 / sqrt(t)`.
+    """FTRL with the 1/2-Tsallis entropy, for stochastic and adversarial bandits alike.
 
-    It plays `w = t / (L + v)^2`, where `L` sums the estimates and `v` makes the weights sum to
-    one (Zimmert and Seldin 2021). It needs no tuning. Expected regret is of the order `sqrt(n T)`
-    on any losses that are fixed in advance, and of the order `ln T` on independent ones with one
-    best arm.
+    At the learning rate `2 / sqrt(t)` it plays `w = t / (L + v)^2`, where `L` sums the
+    importance-weighted loss estimates and `v` normalizes. It needs no tuning. Expected regret is of
+    order `sqrt(n T)` against an oblivious adversary, and of order `ln T` on stochastic losses with
+    a unique best arm.
 
     Args:
         n: the number of arms.
-        loss_range: the least and the greatest possible loss.
-        reduced_variance: take the paper's other estimate, at the rate `eta = 4 / sqrt(t)`. It is
-            `B + (loss - B) / probability` for the arm drawn and `B` for the others, where `B` is
-            1/2 for an arm whose weight is at least `eta^2`, and otherwise 0.
+        loss_range: the smallest and the largest possible loss.
+        reduced_variance: use the paper's reduced-variance estimator, at the rate
+            `eta = 4 / sqrt(t)`. It is `B + (loss - B) / probability` for the arm drawn and `B` for
+            the others, where `B` is 1/2 for an arm whose weight is at least `eta^2`, and otherwise
+            0.
+
+    References:
+        - Zimmert and Seldin (2021). *Tsallis-INF: An Optimal Algorithm for Stochastic and
+          Adversarial Bandits*.
 
     >>> learner = TsallisINF(2)
     >>> learner.update(action=1, loss=1.0)
@@ -224,20 +235,25 @@ class TsallisINF(ArmBandit):
 
 
 class BanditGD(Bandit):
-    """Gradient descent on the one-point estimate of Flaxman, Kalai and McMahan (2005).
+    """Bandit convex optimization by gradient descent on one-point gradient estimates.
 
-    The action is `w + delta (u + (c - w) / r)`, for a random unit vector `u`. The ball of radius
-    `r` about `c` is the largest in the domain, so the action is inside too. With `k` the
-    dimension of that ball, the gradient's estimate is `k / delta * (loss - mean) * u`, where
-    `mean` is that of the earlier losses. With the defaults, expected regret is of the order
-    `T^(3/4)` on losses that are fixed in advance.
+    The action is `w + delta (u + (c - w) / r)`, for a random unit vector `u`. Here `c` and `r` are
+    the centre and radius of the domain's largest inscribed ball, so the action is feasible. The
+    gradient estimate is `k / delta * (loss - mean) * u`, where `k` is that ball's dimension and
+    `mean` is the mean of the earlier losses. With the defaults and an oblivious adversary, expected
+    regret is of order `T^(3/4)`.
 
     Args:
-        domain: any but a `ConvexSet`, whose interior is not known.
-        eta: a fixed step for losses scaled to [0, 1], or a list of them for a batch. By default it
-            adapts as `OGD`'s does, which needs a bounded domain.
-        delta: a fixed radius, at most `r`, or a list. By default round `t` has `r / (2 t^(1/4))`.
-        loss_range: the least and the greatest possible loss.
+        domain: any but a `ConvexSet` or a `Treeplex`, for which no inscribed ball is known.
+        eta: a fixed step size for losses scaled to [0, 1], or a list of them for a batch. The
+            default adapts as in `OGD`, and needs a bounded domain.
+        delta: a fixed perturbation radius of at most `r`, or a list of them. The default in round
+            `t` is `r / (2 t^(1/4))`.
+        loss_range: the smallest and the largest possible loss.
+
+    References:
+        - Flaxman, Kalai and McMahan (2005). *Online Convex Optimization in the Bandit Setting:
+          Gradient Descent without a Gradient*.
 
     >>> from ocofast import Ball
     >>> learner = BanditGD(Ball(2))

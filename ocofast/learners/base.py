@@ -43,10 +43,11 @@ Bound: TypeAlias = PerMember | Callable[[Callable[[], Floats]], PerMember | None
 
 
 class Learner(engine.Program):
-    """A rule that picks a point of its domain each round, and then learns from the loss.
+    """The base class of the built-in learners.
 
-    The constructor is the only list of parameters: each is kept, as given, under its own name,
-    and `repr`, copies and pickles are built from them.
+    A learner exposes the point to play now as `weights`, and learns from a round through `update`
+    or from many through `run`. Each constructor argument is kept as an attribute of the same name.
+    Do not subclass it: write a `jit.rule`, or a plain class with `weights` and `update`.
     """
 
     domain: Domain

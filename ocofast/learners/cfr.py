@@ -12,17 +12,24 @@ from ocofast.learners.base import Bound, Learner
 
 
 class CFR(Learner):
-    """Regret matching at each information set of a sequential game (Zinkevich et al. 2007).
+    """Counterfactual regret minimization: regret matching at each information set.
 
-    The loss of an action is its own entry of the gradient, plus the expected losses of the
-    information sets that follow it. Regret is at most the sum, over the information sets, of the
-    bounds of `RegretMatching`. It has no rate and does not depend on units. CFR+ (Tammelin 2014) is
-    `self_play` of two of these with `alternate=True, average=1`.
+    An action's counterfactual loss is its entry of the gradient, plus the expected losses of the
+    information sets that follow it. Regret is at most the sum of the `RegretMatching` bounds over
+    the information sets. There is no learning rate, and the learner is scale-free. CFR+ is
+    `self_play` of two such learners with `alternate=True, average=1`.
 
     Args:
         treeplex: the player's information sets. `weights` is a realization plan.
-        plus: forget regret below zero.
-        predictive: take each information set's last regrets as a guess at its next.
+        plus: use RM+, which clips the cumulative regrets at zero.
+        predictive: use each information set's last regrets as a prediction of its next.
+
+    References:
+        - Zinkevich, Johanson, Bowling and Piccione (2007). *Regret Minimization in Games with
+          Incomplete Information*.
+        - Tammelin (2014). *Solving Large Imperfect Information Games Using CFR+*.
+        - Farina, Kroer and Sandholm (2021). *Faster Game Solving via Predictive Blackwell
+          Approachability: Connecting Regret Matching and Mirror Descent*.
 
     >>> learner = CFR(Treeplex([(0, 1, 2), (1, 3, 2)]))
     >>> learner.update([0.0, 0.0, 1.0, 1.0, 0.0])

@@ -8,12 +8,17 @@ from ocofast.learners.base import Learner
 
 
 class Constant(Learner):
-    """Play the same point in every round.
+    """A baseline that plays the same point in every round.
+
+    On `LogWealth` losses it is a constant rebalanced portfolio, the comparator in Cover's paper.
 
     Args:
         weights: the point.
-        domain: where the best point in hindsight is sought. By default the simplex if the weights
-            are a distribution, and otherwise all of space.
+        domain: the comparator set for regret. By default the simplex if the weights are a
+            distribution, and otherwise all of space.
+
+    References:
+        - Cover (1991). *Universal Portfolios*.
 
     >>> Constant([0.25, 0.75]).domain
     Simplex(dim=2, radius=1.0)

@@ -22,17 +22,22 @@ class _PerCoordinate(Learner):
 
 
 class FTRLProximal(_PerCoordinate):
-    """FTRL-Proximal, for large linear models whose weights should be mostly zero.
+    """FTRL-Proximal, for large linear models with sparse weights.
 
     Each coordinate keeps `n`, the sum of `g^2`, and `z`, the sum of
     `g - (sqrt(n + g^2) - sqrt(n)) / alpha * w`. Its weight is 0 if `abs(z) <= l1`, and otherwise
-    `-(z - sign(z) l1) / ((beta + sqrt(n)) / alpha + l2)` (McMahan et al. 2013, Algorithm 1).
+    `-(z - sign(z) l1) / ((beta + sqrt(n)) / alpha + l2)`. This is the paper's Algorithm 1. Any
+    parameter but `dim` may be a list, for a batch.
 
     Args:
         dim: the number of features.
-        alpha, beta: a coordinate's rate is `alpha / (beta + sqrt(n))`.
-        l1, l2: penalties on the weights, against the summed loss. Any rate may be a list, for a
-            batch.
+        alpha: the scale of each coordinate's learning rate, `alpha / (beta + sqrt(n))`.
+        beta: the offset in that rate's denominator.
+        l1: the L1 penalty, relative to the cumulative loss.
+        l2: the L2 penalty, relative to the cumulative loss.
+
+    References:
+        - McMahan et al. (2013). *Ad Click Prediction: a View from the Trenches*.
 
     >>> learner = FTRLProximal(2, alpha=1.0, l1=0.5)
     >>> learner.update([-1.0, 0.25])
@@ -66,16 +71,20 @@ class FTRLProximal(_PerCoordinate):
 
 
 class AdaGrad(_PerCoordinate):
-    """Gradient descent with a step for each coordinate: `w -= eta g / sqrt(n + eps)`.
+    """Diagonal AdaGrad: in each coordinate, `w -= eta g / sqrt(n + eps)`.
 
-    `n` sums that coordinate's `g^2`, this round included. In a box of widths `D`, regret is at
-    most `sum (D^2 / (2 eta) + eta) sqrt(n + eps)` over the coordinates.
+    `n` is the sum of that coordinate's `g^2`, including the current round. In a box of widths `D`,
+    regret is at most the sum over the coordinates of `(D^2 / (2 eta) + eta) sqrt(n + eps)`.
 
     Args:
-        domain: `Reals` or a `Box`. Elsewhere the step would need a projection in a weighted norm.
-        eta: the step, or a list of them for a batch. By default each coordinate's width over
-            `sqrt(2)`, and 1 where it has none.
-        eps: keeps tiny first gradients from making full steps. It stands inside the root.
+        domain: `Reals` or a `Box`. Other domains would need a projection in a weighted norm.
+        eta: the step size, or a list of them for a batch. By default each coordinate's width
+            divided by `sqrt(2)`, or 1 for an unbounded coordinate.
+        eps: added inside the square root, so that tiny first gradients do not make full steps.
+
+    References:
+        - Duchi, Hazan and Singer (2011). *Adaptive Subgradient Methods for Online Learning and
+          Stochastic Optimization*.
 
     >>> learner = AdaGrad(Reals(2), eta=0.5, eps=0.0)
     >>> learner.update([-100.0, 0.01])
@@ -117,27 +126,36 @@ class AdaGrad(_PerCoordinate):
 
 
 class CoinBetting(_PerCoordinate):
-    """Learning without a rate: each coordinate bets its winnings on the sign of its gradients.
+    """Parameter-free learning by coin betting in each coordinate: a variant of COCOB.
 
-    A coordinate keeps the sum `G` of its gradients, the sum `S` of their magnitudes, the largest
+    Each coordinate keeps the sum `G` of its gradients, the sum `S` of their magnitudes, the largest
     magnitude `L`, and a wealth `W` that starts at 1. It plays
-    `w = -sign(G) max(abs(G) - L, 0) / (S + 10 L) * W / L`, after Orabona and Tommasi (2017), and
-    `W` changes by `-w g`, with `g` clipped to the `L` under which the bet was made. A coordinate's
-    first `L` is `abs(g) / min(q, 1)`, where `q` is the round's largest `abs(g) / L` among the
-    others, if any: a quiet round says little of a feature's size.
+    `w = -sign(G) max(abs(G) - L, 0) / (S + 10 L) * W / L`. The wealth then changes by `-w g`, with
+    `g` clipped to the `L` under which the bet was made.
 
-    A wealth of 1 is too much for small targets, and the first bets show it by losing: `w . g > 0`.
-    Over the coordinates that have both a `g` and an `L`, let `c` be the mean of
-    `min(L / abs(g), 1)`. Bets are early until `sum abs(w) L / sum W` over those coordinates, added
-    up for the bets that won, reaches 1.
+    Rescaling a feature leaves the predictions unchanged. A coordinate's first `L` is
+    `abs(g) / min(q, 1)`, where `q` is the round's largest `abs(g) / L` among the other coordinates,
+    if any. This is because a round with a small residual says little about a feature's scale.
 
-    - An early bet that loses with `c < 0.1` multiplies all wealth and weights by `c`. In place of
-      learning, the coordinates with a gradient then clear `G`, `S` and `L`.
-    - Any other first halves them, down to 1e-60 in all, if the learner has no credit left. Credit
-      starts at 5, gains 4 by a win and drops 1 by a loss, so even odds seldom use it up.
+    An initial wealth of 1 is too large for small targets, which shows in early bets that lose:
+    `w . g > 0`. Two safeguards then shrink the wealth. Over the coordinates that have a non-zero
+    `g` and `L`, let `c` be the mean of `min(L / abs(g), 1)`, and let the stake be
+    `sum abs(w) L / sum W`. Bets count as early until the stakes of the winning bets add up to 1.
 
-    Multiplying a feature by any constant leaves the predictions as they were. Wealth stops at
-    1e100 and weights at 1e200, both times those factors, so nothing overflows.
+    - If an early bet loses with `c < 0.1`, all wealths and weights are multiplied by `c`. The
+      coordinates with a gradient then reset `G`, `S` and `L` instead of learning.
+    - If any other early bet loses and no credit is left, all wealths and weights are halved before
+      the update, down to a total factor of 1e-60. Credit starts at 5, rises by 4 with a win and
+      falls by 1 with a loss, so even odds rarely exhaust it.
+
+    To prevent overflow, wealth is capped at 1e100 and weights at 1e200, both times those factors.
+
+    Args:
+        dim: the number of features.
+
+    References:
+        - Orabona and Tommasi (2017). *Training Deep Networks without Learning Rates Through Coin
+          Betting*.
 
     >>> learner = CoinBetting(1)
     >>> for _ in range(30):

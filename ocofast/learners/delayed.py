@@ -16,17 +16,22 @@ from ocofast.losses.compiled import loaded_kind, saved_kind
 
 
 class Delayed(Composite):
-    """A learner that is told of round `t` only after it has played round `t + delay`.
+    """Delayed feedback: the learner hears of round `t` after it has played round `t + delay`.
 
-    It is judged on what it played in round `t`: it gets the gradient at that point, its regrets are
-    those of those weights, and a bandit's loss is weighed by that probability. An exact leader gets
-    the loss itself. In an `Ensemble`, that holds for each learner and for the master. Rounds that
-    are still in flight carry over to the next call. `Delayed(RegretMatching(n), delay)` is DORM+
-    (Flaspohler et al. 2021). With a delay, `bound` is None.
+    The feedback refers to what was played in round `t`: the gradient at that point, the regrets of
+    those weights, or a bandit's loss weighted by that round's probability. An exact leader receives
+    the loss function. In an `Ensemble`, this holds for each member and for the master.
+
+    Queued rounds carry over to the next call. With a positive delay, `bound` is None.
+    `Delayed(RegretMatching(n), delay)` is DORM+ (Flaspohler et al. 2021).
 
     Args:
-        learner: any learner or batch, which is copied.
-        delay: a number of rounds. 0 is no delay.
+        learner: any learner or batch. It is copied.
+        delay: the number of rounds. 0 means no delay.
+
+    References:
+        - Joulani, György and Szepesvári (2013). *Online Learning under Delayed Feedback*.
+        - Flaspohler et al. (2021). *Online Learning with Optimism and Delay*.
 
     >>> from ocofast import OGD, Reals, run
     >>> run(Delayed(OGD(Reals(1), eta=1.0), 2), [[1.0]] * 5, record="weights").weights.ravel()
@@ -78,12 +83,12 @@ class Delayed(Composite):
 
     @property
     def select(self) -> Any:
-        """That of a bandit."""
+        """The base learner's `select`, if it is a bandit."""
         return self.learner.select  # type: ignore[attr-defined]
 
     @property
     def sample(self) -> Any:
-        """That of a learner over experts."""
+        """The base learner's `sample`, if it is an experts algorithm."""
         return self.learner.sample  # type: ignore[attr-defined]
 
     def update(self, *arguments: Any, rng: Any = None, **keywords: Any) -> None:

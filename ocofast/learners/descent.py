@@ -14,19 +14,27 @@ from ocofast.learners.base import Bound, Learner
 
 
 class OGD(Learner):
-    """Online gradient descent: `w <- project(w - eta_t g)`.
+    """Projected online gradient descent: `w <- project(w - eta_t g_t)`.
 
     On a domain of diameter `D`, regret is at most `D^2 / (2 eta_T) + sum_t eta_t / 2 norm(g_t)^2`.
-    Without `eta` the step is `D / sqrt(2 sum norm(g)^2)`, this round included. That needs a
-    bounded domain, does not depend on units, and has regret at most `D sqrt(2 sum norm(g)^2)`.
-    On a simplex that `g` is the gradient less its mean, so a common offset changes nothing.
-    On alpha-strongly convex losses, `eta=1/alpha` with `decay=1` has logarithmic regret.
+    On `alpha`-strongly convex losses, `eta=1/alpha` with `decay=1` has logarithmic regret.
+
+    The default step size is `D / sqrt(2 sum norm(g)^2)`, where the sum includes the current round.
+    It needs a bounded domain, is scale-free, and has regret at most `D sqrt(2 sum norm(g)^2)`. On a
+    simplex it uses centred gradients, so adding a constant to all losses changes nothing.
 
     Args:
-        domain: where the points lie.
-        eta: the step, or a list of them for a batch.
-        decay: the step of round `t`, counted from 1 over the learner's life, is `eta / t^decay`.
-        start: the first point, once projected. By default the origin.
+        domain: the feasible set.
+        eta: the step size, or a list of them for a batch.
+        decay: the step size in round `t` is `eta / t^decay`. `t` counts from 1 over the learner's
+            lifetime.
+        start: the initial point, which is projected onto the domain. By default the origin.
+
+    References:
+        - Zinkevich (2003). *Online Convex Programming and Generalized Infinitesimal Gradient
+          Ascent*.
+        - Hazan, Agarwal and Kale (2007). *Logarithmic Regret Algorithms for Online Convex
+          Optimization*.
 
     >>> learner = OGD(Ball(2), eta=0.5)
     >>> learner.update([-6.0, -8.0])

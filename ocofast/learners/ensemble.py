@@ -16,20 +16,26 @@ from ocofast.losses import Function
 
 
 class Ensemble(Composite):
-    """Play a mixture of several learners' points, with weights that a master learns.
+    """A convex combination of several learners' points, weighted by an experts algorithm.
 
-    Each learner plays the losses as it would alone, and the master has their losses as its
-    experts'. So regret is at most the master's bound plus the least of the learners' bounds. Give
-    `update` a loss of one round if that is not linear: a gradient tells of one point only.
+    Each member plays the losses as it would alone, and the master treats the members as its
+    experts. Regret is at most the master's bound plus the smallest of the members' bounds. If the
+    loss is nonlinear, pass `update` a one-round loss, because a gradient describes only one point.
 
     Args:
-        learners: learners on one domain, which are copied. A batch counts as all its members.
-        master: a learner on the simplex over them, also copied. By default `Hedge`, without a rate.
-        shared_gradient: take one gradient `g` a round, at the mixture. Every learner gets `g`, and
-            the master charges learner `i` the loss `g . w_i`. The bound holds all the same.
+        learners: the members, on one domain. They are copied. Each member of a batch counts as one.
+        master: a learner on the simplex over the members, also copied. By default `Hedge` with its
+            adaptive rate.
+        shared_gradient: compute one gradient `g` per round, at the mixture. Every member receives
+            `g`, and the master's loss for member `i` is `g . w_i`. The bound still holds.
 
     Attributes:
-        learners, master: the copies, as they stand. Only the ensemble can update them.
+        learners: the copies of the members, in their current state. Only the ensemble can update
+            them.
+        master: the copy of the master, likewise.
+
+    References:
+        - Cesa-Bianchi and Lugosi (2006). *Prediction, Learning, and Games*.
 
     >>> from ocofast import Constant
     >>> learner = Ensemble([Constant([1.0, 0.0]), Constant([0.0, 1.0])])

@@ -12,15 +12,20 @@ from ocofast.learners.hedge import ExpertLearner, check_prior, first_sums, surpr
 
 
 class FixedShare(ExpertLearner):
-    """Hedge that shares out some weight each round, and so can follow a best expert that changes.
+    """Hedge mixed with the uniform distribution, for tracking a best expert that changes.
 
-    It sets `v ~ w exp(-eta l)`, then `w = alpha / n + (1 - alpha) v`. Against the best single
-    expert, regret over `T` rounds is at most Hedge's bound plus `-T ln(1 - alpha) / eta`.
+    After the losses `l` it sets `v ~ w exp(-eta l)`, then `w = alpha / n + (1 - alpha) v`. Against
+    the best single expert, regret over `T` rounds is at most Hedge's bound plus
+    `-T ln(1 - alpha) / eta`.
 
     Args:
         n: the number of experts.
-        eta: the rate, or a list of them for a batch.
-        alpha: the share, from 0 to 1, or a list. About the rate at which the best expert changes.
+        eta: the learning rate, or a list of them for a batch.
+        alpha: the share, from 0 to 1, or a list of them. Set it near the number of switches per
+            round.
+
+    References:
+        - Herbster and Warmuth (1998). *Tracking the Best Expert*.
 
     >>> learner = FixedShare(2, eta=100.0, alpha=0.5)
     >>> learner.update([0.0, 1.0])
@@ -45,12 +50,20 @@ class FixedShare(ExpertLearner):
 
 
 class MLPoly(ExpertLearner):
-    """Polynomial weights with a rate for each expert: `w ~ max(R, 0) / (B + V)`.
+    """Polynomially weighted averages with a learning rate for each expert (ML-Poly).
 
-    With `r` a round's regret against an expert, `R` sums `r`, `V` sums `r^2`, and `B` is the
-    largest `r^2` of any expert. It needs no tuning and does not depend on units. Regret is at
-    most `sqrt(P max(B + V))`, where `P` is `n` plus the sum of each `r^2` over the `B + V`
-    before it.
+    Let `r` be a round's regret against an expert, `R` the sum of `r`, `V` the sum of `r^2`, and `B`
+    the largest `r^2` of any expert so far. The learner plays `w ~ max(R, 0) / (B + V)`. It has no
+    parameter and is scale-free.
+
+    Regret is at most `sqrt(P max(B + V))`, where `P` is `n` plus the sum, over rounds and experts,
+    of `r^2` divided by the previous `B + V`.
+
+    Args:
+        n: the number of experts.
+
+    References:
+        - Gaillard, Stoltz and van Erven (2014). *A Second-order Bound with Excess Losses*.
 
     >>> learner = MLPoly(2)
     >>> learner.update([0.0, 1.0])
@@ -72,19 +85,24 @@ class MLPoly(ExpertLearner):
 
 
 class BOA(ExpertLearner):
-    """Bernstein online aggregation: exponential weights that also penalize variance.
+    """Bernstein online aggregation: exponential weights with a second-order correction.
 
-    With `r` a round's regret against an expert and `V` the sum of `r^2`, it takes
-    `eta = 1 / sqrt(2.2 V)`, adds `r - eta r^2` to `Q`, and plays `w ~ eta exp(eta Q)`. An expert
-    with `V = 0` keeps `1 / n`. It needs no tuning and does not depend on units. This is the form
-    in version 1.2.2 of the R package opera; that of 1.2.0 differs. The published bounds are for a
-    capped rate, so `bound` is None.
+    Let `r` be a round's regret against an expert, and `V` the sum of `r^2`. Each round sets
+    `eta = 1 / sqrt(2.2 V)`, adds `r - eta r^2` to the corrected regret `Q`, and plays
+    `w ~ eta exp(eta Q)`. An expert with `V = 0` keeps the weight `1 / n`. It needs no tuning and is
+    scale-free.
+
+    This is the variant in version 1.2.2 of the R package opera, which differs from that in 1.2.0.
+    The published bounds assume a capped rate, so `bound` is None.
 
     Args:
         n: the number of experts.
-        forget: the share of `Q` and `V` that is dropped each round, or a list of them for a batch.
-            It gives a memory of about `1 / forget` rounds, for experts that change. `V` decays
-            towards 1e-8 of the round's largest `r^2`, which keeps a leader's rate finite.
+        forget: the fraction of `Q` and `V` that is dropped each round, or a list of them for a
+            batch. It gives a memory of about `1 / forget` rounds. `V` decays towards 1e-8 of the
+            round's largest `r^2`, which keeps the leading expert's rate finite.
+
+    References:
+        - Wintenberger (2017). *Optimal Learning with Bernstein Online Aggregation*.
 
     >>> learner = BOA(2)
     >>> learner.update([0.0, 1.0])
@@ -103,15 +121,23 @@ class BOA(ExpertLearner):
 
 
 class RegretMatching(ExpertLearner):
-    """Play in proportion to the positive part of the summed regrets `R`.
+    """Regret matching: play in proportion to the positive part of the cumulative regrets `R`.
 
-    It has no rate and does not depend on units. With `r` a round's regrets, regret is at most
-    `sqrt(sum norm(r)^2)`; for the predictive form, `sqrt(2 sum norm(r - last r)^2)`.
+    It has no learning rate and is scale-free. With `r_t` the vector of regrets in round `t`, regret
+    is at most `sqrt(sum norm(r_t)^2)`. For the predictive form it is at most
+    `sqrt(2 sum norm(r_t - r_(t-1))^2)`.
 
     Args:
         n: the number of actions.
-        plus: forget regret below zero, `R = max(R + r, 0)`, to react sooner.
-        predictive: play from `R + r`, taking the last regrets as a guess at the next.
+        plus: use RM+, which clips the regrets, `R = max(R + r, 0)`, and so reacts sooner.
+        predictive: play from `R + r`, with the last regrets `r` as a prediction of the next.
+
+    References:
+        - Hart and Mas-Colell (2000). *A Simple Adaptive Procedure Leading to Correlated
+          Equilibrium*.
+        - Tammelin (2014). *Solving Large Imperfect Information Games Using CFR+*.
+        - Farina, Kroer and Sandholm (2021). *Faster Game Solving via Predictive Blackwell
+          Approachability: Connecting Regret Matching and Mirror Descent*.
 
     >>> learner = RegretMatching(3)
     >>> learner.update([0.0, 1.0, 5.0])
@@ -137,16 +163,21 @@ class RegretMatching(ExpertLearner):
 
 
 class OptimisticHedge(ExpertLearner):
-    """Hedge that counts the last loss twice, as a guess at the next: `w ~ exp(-eta (L + l))`.
+    """Hedge with the last loss vector `l` as a prediction of the next.
 
-    Regret is at most `ln(n) / eta + eta / 8 * sum s^2`, where `s` is the greatest less the least
-    entry of `l_t - l_t-1`. So it is small when losses change slowly, as they do in self-play
-    (Rakhlin and Sridharan 2013). With a prior, `ln(1 / min prior)` takes the place of `ln(n)`.
+    It plays `w ~ prior * exp(-eta (L + l))`, where `L` holds the cumulative losses. Regret is at
+    most `ln(n) / eta + eta / 8 * sum s_t^2`, where `s_t` is the largest minus the smallest entry of
+    `l_t - l_(t-1)`. This is small when the losses vary slowly, as they do in self-play. With a
+    prior, `ln(1 / min prior)` replaces `ln(n)`.
 
     Args:
         n: the number of experts.
-        eta: the rate, or a list of them for a batch.
-        prior: the first weights, up to a factor. An expert with prior 0 never gains weight.
+        eta: the learning rate, or a list of them for a batch.
+        prior: the initial weights, up to a factor. An expert with prior 0 never gains weight.
+
+    References:
+        - Rakhlin and Sridharan (2013). *Optimization, Learning, and Games with Predictable
+          Sequences*.
 
     >>> learner = OptimisticHedge(2, eta=math.log(3) / 2)
     >>> learner.update([0.0, 1.0])

@@ -38,20 +38,29 @@ class ExpertLearner(Learner):
 
 
 class Hedge(ExpertLearner):
-    """Weights proportional to `prior * exp(-eta L)`, where `L` is each expert's summed loss.
+    """Exponential weights: play `w ~ prior * exp(-eta L)`, for the experts' cumulative losses `L`.
 
-    With a fixed rate, regret is at most `ln(n) / eta + eta / 2 * sum_t w_t . l_t^2`; a round that
-    has a negative loss is first shifted up to zero. By default the rate is AdaHedge's,
-    `ln(n) / D`, where `D` sums the gaps between the expected loss and the mix loss. That needs no
-    tuning, does not depend on units, and has regret at most `2 D`. With a prior,
-    `ln(1 / min prior)` takes the place of `ln(n)`.
+    With a fixed rate, regret is at most `ln(n) / eta + eta / 2 * sum_t w_t . l_t^2`, where a loss
+    vector `l_t` with a negative entry is first shifted so that its least entry is 0.
+
+    The default rate is AdaHedge's, `ln(n) / Delta`, where `Delta` is the cumulative mixability gap:
+    the expected loss minus the mix loss. It is scale-free, and has regret at most `2 Delta`.
+
+    With a prior, `ln(1 / min prior)` replaces `ln(n)`.
 
     Args:
         n: the number of experts.
-        eta: a fixed rate, or a list of them for a batch.
-        horizon: the number of rounds `T`, in place of `eta`. It sets `eta = sqrt(2 ln(n) / T)`,
-            which gives regret at most `sqrt(2 T ln n)` on losses in [0, 1].
-        prior: the first weights, up to a factor. An expert with prior 0 never gains weight.
+        eta: a fixed learning rate, or a list of them for a batch.
+        horizon: the number of rounds `T`, as an alternative to `eta`. It sets
+            `eta = sqrt(2 ln(n) / T)`, which on losses in [0, 1] gives regret at most
+            `sqrt(2 T ln n)`.
+        prior: the initial weights, up to a factor. An expert with prior 0 never gains weight.
+
+    References:
+        - Freund and Schapire (1997). *A Decision-Theoretic Generalization of On-Line Learning and
+          an Application to Boosting*.
+        - de Rooij, van Erven, Grünwald and Koolen (2014). *Follow the Leader If You Can, Hedge If
+          You Must*.
 
     >>> learner = Hedge(2, eta=math.log(3))
     >>> learner.update([0.0, 1.0])

@@ -20,15 +20,23 @@ from ocofast.learners.solver import UNBOUNDED, Leader, Regularizer, SolverRule, 
 
 
 class FTL(LeaderLearner):
-    """Follow the leader: play the point of least total loss so far; of several, the least norm.
+    """Follow the leader: play the least-norm minimizer of the cumulative loss.
 
-    Regret is at most `sum_t f_t(w_t) - f_t(w_t+1)`, the stability bound. That is small on curved
-    losses, but on linear ones the leader can jump every round, and regret can be linear.
+    Regret is at most the stability term `sum_t (f_t(w_t) - f_t(w_(t+1)))`. It is small on strongly
+    convex losses. On linear losses the leader can jump in every round, and regret can be linear.
 
-    It minimizes the true losses, so give `update` a loss of one round if that is not linear. A
+    The true losses are minimized, so pass `update` a one-round loss if the loss is nonlinear. A
     round costs O(dim) on linear losses and squared distances, and O(dim^2) on squared errors over
-    `Reals`. Otherwise it solves a convex problem. Where no point is best, as for a linear loss on
-    `Reals`, it raises a `ValueError`.
+    `Reals`. Otherwise it solves a convex problem. If there is no minimizer, as for a linear loss on
+    `Reals`, the update raises a `ValueError`.
+
+    Args:
+        domain: the feasible set.
+
+    References:
+        - Kalai and Vempala (2005). *Efficient Algorithms for Online Decision Problems*.
+        - Hazan, Agarwal and Kale (2007). *Logarithmic Regret Algorithms for Online Convex
+          Optimization*.
 
     >>> learner = FTL(Simplex(3))
     >>> learner.update([1.0, 0.0, 0.0])
@@ -60,27 +68,34 @@ class FTL(LeaderLearner):
 
 
 class FTRL(LeaderLearner):
-    """Follow the regularized leader: minimize `R(w) / eta + G . w`, with `G` the summed gradients.
+    """Follow the regularized leader: minimize `R(w) / eta + G . w`, where `G` sums the gradients.
 
     - `"euclidean"`: `R = norm(w - start)^2 / 2`, so `w = project(start - eta G)`.
     - `"entropy"`: `R = sum w ln(w / start)`. On a simplex this is Hedge with the prior `start`. On
-      a non-negative box it is `start * exp(-eta G - 1)`, clipped. On a `CappedSimplex` it is
-      `min(c start exp(-eta G), cap)`, for the `c` that gives the sum (Warmuth and Kuzmin 2008).
+      a non-negative box, `w` is `start * exp(-eta G - 1)`, clipped. On a `CappedSimplex` it is
+      `min(c start exp(-eta G), cap)`, where `c` normalizes (Warmuth and Kuzmin 2008).
 
-    Regret is at most `(max R - R(w_1)) / eta + sum_t g_t . (w_t - w_t+1)`, the stability bound;
-    on an unbounded domain, with `R(best)` for `max R`. Without `eta` the rate is AdaHedge's for
-    entropy on a simplex. Elsewhere it falls as `1 / sqrt(sum norm(g)^2)`, scaled by the range of
-    `R`, and the bound holds with the last rate. Neither default depends on the losses' units,
-    nor on a simplex on a common offset: there `g` is the gradient less its mean.
+    Regret is at most `(max R - R(w_1)) / eta + sum_t g_t . (w_t - w_(t+1))`. On an unbounded
+    domain, `R` at the best point replaces `max R`.
+
+    The default rate is AdaHedge's for entropy on a simplex. Otherwise it is proportional to
+    `1 / sqrt(sum norm(g)^2)`, scaled by the range of `R`, and the bound holds with the final rate.
+    Both defaults are scale-free. On a simplex they use centred gradients, so adding a constant to
+    all losses changes nothing.
 
     Args:
-        domain: where the points lie.
+        domain: the feasible set.
         regularizer: `"euclidean"` or `"entropy"`.
-        eta: a fixed rate, or a list of them for a batch.
-        start: the centre of the regularizer. By default zeros, and for entropy ones.
-        exact: minimize `R(w) / eta` plus the true losses, not their tangents, at the cost that
-            `FTL` has. On squared errors over `Reals` that is ridge regression with the penalty
-            `1 / (2 eta)`. The bound's terms are then `f_t(w_t) - f_t(w_t+1)`.
+        eta: a fixed learning rate, or a list of them for a batch.
+        start: the centre of the regularizer. By default zeros, or ones for entropy.
+        exact: minimize `R(w) / eta` plus the true losses instead of their linearizations, at the
+            same cost as `FTL`. On squared errors over `Reals` this is ridge regression with the
+            penalty `1 / (2 eta)`. The terms of the bound's sum are then `f_t(w_t) - f_t(w_(t+1))`.
+
+    References:
+        - Shalev-Shwartz (2012). *Online Learning and Online Convex Optimization*.
+        - Warmuth and Kuzmin (2008). *Randomized Online PCA Algorithms with Regret Bounds that are
+          Logarithmic in the Dimension*.
 
     >>> learner = FTRL(Box(-1, 1), eta=0.5)
     >>> learner.update([0.5])

@@ -14,29 +14,33 @@ MAX_DIM = 2048  # two matrices of 32 MiB, and a third for the projection
 
 
 class ONS(Learner):
-    """The online Newton step: logarithmic regret on exp-concave losses, by a matrix of gradients.
+    """The online Newton step, which has logarithmic regret on exp-concave losses.
 
-    With `A = 4 norm(g_1)^2 I + sum g g'`, it moves to `w - eta A^-1 g` and projects that onto the
-    domain in the norm of `A`. A gradient 10,000 times as long as `g_1` starts `A` afresh.
-    On a simplex `g` is the gradient less its mean, so a common offset changes nothing.
+    With `A = 4 norm(g_1)^2 I + sum g g'`, it moves to `w - eta A^-1 g`, and projects that point
+    onto the domain in the norm of `A`. A gradient 10,000 times as long as `g_1` resets `A`. On a
+    simplex it uses centred gradients, so adding a constant to all losses changes nothing.
 
-    By default `eta` is the diameter `D` times the largest root mean square that `norm(g)` has had.
-    Regret is of the order `dim ln T` if `1 / eta` is at most the losses' exp-concavity, which the
-    default cannot know: under heavy noise they curve too little for it. Once the linearized regret
-    shows that, `eta` grows to keep regret of the order `sqrt(dim T ln T)`. The default needs a
-    bounded domain, and does not depend on units.
+    Regret is of order `dim ln T` if `1 / eta` is at most the losses' exp-concavity. The default
+    `eta` is the diameter `D` times the running maximum of the root mean square of `norm(g)`. It
+    needs a bounded domain, and is scale-free. Under heavy noise the losses may have too little
+    curvature for that rate. Once the linearized regret shows this, `eta` grows to keep regret of
+    order `sqrt(dim T ln T)`.
 
-    A round costs O(dim^2), and up to O(dim^3) if it projects with an ill-conditioned `A`. On a
-    `Polytope` or a `ConvexSet` it projects about 1,000 times at most, and `bound` allows for what
-    is then left undone.
+    `bound` is `sum eta / 2 * g' A^-1 g + 2 norm(g_1)^2 D^2 / eta`, plus a term for any curvature
+    that the rate assumes but the kind of loss does not guarantee.
 
-    `bound` is `sum eta / 2 * g' A^-1 g + 2 norm(g_1)^2 D^2 / eta`, plus what is assumed of the
-    losses' curvature beyond what their kind guarantees.
+    A round costs O(dim^2), or up to O(dim^3) for a projection with an ill-conditioned `A`. On a
+    `Polytope` or a `ConvexSet` that projection takes at most about 1,000 Euclidean ones, and
+    `bound` includes the remaining error.
 
     Args:
-        domain: where the points lie, of dimension at most 2,048.
-        eta: a fixed rate, the reciprocal of the usual gamma, or a list of them for a batch.
-        start: the first point, once projected. By default the origin.
+        domain: the feasible set, of dimension at most 2,048.
+        eta: a fixed rate, the reciprocal of the paper's gamma, or a list of them for a batch.
+        start: the initial point, which is projected onto the domain. By default the origin.
+
+    References:
+        - Hazan, Agarwal and Kale (2007). *Logarithmic Regret Algorithms for Online Convex
+          Optimization*.
 
     >>> from ocofast import Simplex, losses, run
     >>> learner = ONS(Simplex(2))

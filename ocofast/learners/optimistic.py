@@ -15,19 +15,26 @@ from ocofast.learners.descent import bounded_diameter, first_point
 
 
 class OptimisticOGD(Learner):
-    """Play `project(z - eta m)` for a guess `m` of the gradient, then `z <- project(z - eta g)`.
+    """Optimistic mirror descent in Euclidean geometry.
 
-    This is Rakhlin and Sridharan's (2013) optimistic mirror descent, in Euclidean geometry. The
-    guess is the last gradient (Chiang et al. 2012), at first 0, unless `update` is given a hint.
-    On a domain of diameter `D`, regret is at most `D^2 / (2 eta) + eta / 2 sum norm(g - m)^2`.
-    Without `eta` the step is `D / sqrt(2 sum norm(g - m)^2)`, over the gradients seen so far. That
-    needs a bounded domain, does not depend on units, and has regret at most
-    `3 D sqrt(sum norm(g - m)^2 / 2)`.
+    It plays `project(z - eta m)` for a prediction `m` of the gradient `g`, and then sets
+    `z <- project(z - eta g)`. The prediction is the last gradient, initially 0, unless `update` is
+    given a hint. On a domain of diameter `D`, regret is at most
+    `D^2 / (2 eta) + eta / 2 sum norm(g - m)^2`.
+
+    The default step size is `D / sqrt(2 sum norm(g - m)^2)`, over the gradients seen so far. It
+    needs a bounded domain, is scale-free, and has regret at most `3 D sqrt(sum norm(g - m)^2 / 2)`.
 
     Args:
-        domain: where the points lie.
-        eta: the step, or a list of them for a batch.
-        start: the first point, once projected. By default the origin.
+        domain: the feasible set.
+        eta: the step size, or a list of them for a batch.
+        start: the initial point, which is projected onto the domain. By default the origin.
+
+    References:
+        - Rakhlin and Sridharan (2013). *Optimization, Learning, and Games with Predictable
+          Sequences*.
+        - Chiang, Yang, Lee, Mahdavi, Lu, Jin and Zhu (2012). *Online Optimization with Gradual
+          Variations*.
 
     >>> from ocofast import Reals
     >>> learner = OptimisticOGD(Reals(1), eta=0.5)
@@ -55,10 +62,13 @@ class OptimisticOGD(Learner):
         )
 
     def update(self, gradient: Any, hint: ArrayLike | None = None, *, rng: Any = None) -> None:
-        """Learn from one round: a gradient at `weights`, or a loss of one round.
+        """Play one round. If the round is refused, the learner is unchanged.
 
-        `hint` is the guess of the next round's gradient. A batch takes one of either for all its
-        members, or one each. If the round is refused, the learner is unchanged.
+        Args:
+            gradient: the gradient at `weights`, or a one-round loss. A batch takes one gradient for
+                all members, or one for each.
+            hint: a prediction of the next round's gradient, in the same shapes.
+            rng: accepted for compatibility with randomized learners.
         """
         if hint is None:
             engine.Program.update(self, gradient, rng=rng)

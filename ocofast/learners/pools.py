@@ -105,19 +105,24 @@ class Steps(Pool):
 
 
 class Ader(Steps):
-    """A master over a pool of OGD steps, which tracks a moving target (Zhang, Lu and Zhou 2018).
+    """AdaHedge over a pool of `OGD` step sizes, for small dynamic regret.
 
-    Member `i` is `OGD` with the step `2^i D / sqrt(2 sum norm(g)^2)`, for `i` from -3 to
-    `ceil(log4 t)`. All take the one gradient `g` at the mixture, and AdaHedge weighs them by
-    `g . w_i`. Against any sequence of points with path length `P`, regret is of order
-    `G sqrt(T D (D + P))`. `bound` is for a fixed point: twice AdaHedge's summed gaps, plus OGD's.
+    Member `i` has the step size `2^i D / sqrt(2 sum norm(g)^2)`, for `i` from -3 to `ceil(log4 t)`,
+    where `D` is the diameter. All members receive the gradient `g` at the mixture, and the master's
+    loss for member `i` is `g . w_i`. Against any comparator sequence of path length `P`, regret is
+    of order `G sqrt(T D (D + P))`. `bound` is on the static regret: twice AdaHedge's cumulative
+    mixability gap, plus OGD's bound.
 
-    The paper's form needs `T` and a bound `G` on the gradients. Here the steps and the master adapt
-    instead, so nothing depends on the losses' unit, and a new member starts as a copy of the last.
+    The published algorithm needs the horizon `T` and a gradient bound `G`. Here the step sizes and
+    the master adapt instead, so the learner is scale-free. A new member starts as a copy of the
+    last one.
 
     Args:
-        domain: where the points lie. It must be bounded.
-        horizon: fix the pool from the start, for so many rounds. By default it grows.
+        domain: the feasible set, which must be bounded.
+        horizon: fix the pool from the start, for this many rounds. By default the pool grows.
+
+    References:
+        - Zhang, Lu and Zhou (2018). *Adaptive Online Learning in Dynamic Environments*.
 
     >>> from ocofast import Box, losses, run
     >>> targets = np.repeat([[0.5], [-0.5]], 500, axis=0)
@@ -130,19 +135,25 @@ class Ader(Steps):
 
 
 class Sword(Steps):
-    """`Ader` over `OptimisticOGD`, for losses that change slowly (Zhao et al. 2020 and 2024).
+    """`Ader` with `OptimisticOGD` members, for losses with small gradient variation.
 
-    Member `i` guesses the last gradient `m`, and has the step `2^i D / sqrt(2 sum norm(g - m)^2)`.
-    It keeps Ader's order of dynamic regret, and its members gain from gradients that vary little.
-    `bound` is for a fixed point: twice AdaHedge's summed gaps, plus OptimisticOGD's.
+    Member `i` predicts the last gradient `m`, and has the step size
+    `2^i D / sqrt(2 sum norm(g - m)^2)`. Dynamic regret is of the same order as Ader's, and the
+    members gain when the gradients vary little. `bound` is on the static regret: twice AdaHedge's
+    cumulative mixability gap, plus OptimisticOGD's bound.
 
-    Sword++ in the paper also has an optimistic master, and charges each member for its movement,
-    which needs the losses' smoothness. This form needs no constant, so the paper's bound in the
-    gradients' variation is proven for its members but not for its master.
+    The published Sword++ also has an optimistic master, and penalizes each member's movement, which
+    needs the losses' smoothness. This variant needs no constant, but its gradient-variation bound
+    is proven only for the members, not for their mixture.
 
     Args:
-        domain: where the points lie. It must be bounded.
-        horizon: fix the pool from the start, for so many rounds. By default it grows.
+        domain: the feasible set, which must be bounded.
+        horizon: fix the pool from the start, for this many rounds. By default the pool grows.
+
+    References:
+        - Zhao, Zhang, Zhang and Zhou (2020). *Dynamic Regret of Convex and Smooth Functions*.
+        - Zhao, Zhang, Zhang and Zhou (2024). *Adaptivity and Non-stationarity: Problem-dependent
+          Dynamic Regret for Online Convex Optimization*.
 
     >>> from ocofast import Ball, run
     >>> angles = np.linspace(0, 200, 1000)
@@ -156,20 +167,25 @@ class Sword(Steps):
 
 
 class StronglyAdaptive(Pool, Composite):
-    """Copies of a learner that restart on geometric intervals, for small regret in every window.
+    """Copies of a learner restarted on geometric intervals, for small regret on every interval.
 
-    One copy never restarts. For each length 16, 32, 64 and so on, another starts afresh in every
-    round `t` that is a multiple of it, counting from 1. So a round plays about `log2(t)` copies,
-    each on the loss itself. A master mixes them. If the learner's regret is of order `sqrt(T)`,
-    that in any window of `L` rounds is of order `sqrt(L ln T)`. `bound` is None.
+    One copy never restarts. For each length 16, 32, 64 and so on, another copy restarts in every
+    round `t` that is a multiple of that length, counting from 1. A round thus plays about `log2(t)`
+    copies, each on the true loss, and a master mixes their points. If the base learner's regret is
+    of order `sqrt(T)`, regret on any interval of `L` rounds is of order `sqrt(L ln T)`. `bound` is
+    None.
 
-    The intervals are those of Daniely, Gonen and Shalev-Shwartz (2015), less the four shortest.
-    In place of their master, which needs losses in [0, 1], this has AdaNormalHedge (Luo and
-    Schapire 2015) on the regrets `g . (w - w_i)`, in units of the largest so far. An interval's
-    prior is its length over its first round, and that of the permanent copy is 1.
+    The intervals are the geometric cover of Daniely et al., without the four shortest lengths.
+    Their master needs losses in [0, 1], so this class uses AdaNormalHedge on the regrets
+    `g . (w - w_i)`, scaled by the largest so far. An interval's prior is its length divided by its
+    first round, and the permanent copy's prior is 1.
 
     Args:
-        learner: one learner that is not a bandit. Every copy starts as it stands now.
+        learner: a single full-information learner. Every copy starts from its current state.
+
+    References:
+        - Daniely, Gonen and Shalev-Shwartz (2015). *Strongly Adaptive Online Learning*.
+        - Luo and Schapire (2015). *Achieving All with No Parameters: AdaNormalHedge*.
 
     >>> from ocofast import Hedge, run
     >>> losses = np.repeat([[0.0, 1.0], [1.0, 0.0]], 1000, axis=0)

@@ -17,18 +17,22 @@ MAX_ACTIONS = 2000  # then a round takes about a second
 
 
 class SwapRegret(Composite, ExpertLearner):
-    """A learner that would gain little by any map from its actions to others.
+    """The Blum-Mansour reduction from swap regret to external regret.
 
-    It keeps a copy of `learner` for each action. Their weights are the rows of a stochastic matrix
-    `Q`, it plays the distribution with `w Q = w`, and copy `i` learns from `w_i g` (Blum and
-    Mansour 2007). Swap regret, and so regret, is at most the sum of the copies' bounds. In
-    self-play, the joint play approaches the correlated equilibria. A round costs `n^3 / 3`.
+    It keeps a copy of `learner` for each of the `n` actions. Their weights are the rows of a
+    stochastic matrix `Q`. It plays the stationary distribution `w = w Q`, and copy `i` learns from
+    the loss vector `w_i g`. Swap regret, and hence external regret, is at most the sum of the
+    copies' bounds. In self-play, the joint play approaches the set of correlated equilibria. A
+    round takes about `n^3 / 3` operations.
 
     Args:
         learner: a learner on the unit simplex, or a batch of them, with at most 2,000 actions.
 
     Attributes:
-        learner: the copy for the first action, as it stands.
+        learner: the copy for the first action, in its current state.
+
+    References:
+        - Blum and Mansour (2007). *From External to Internal Regret*.
 
     >>> from ocofast import Hedge
     >>> learner = SwapRegret(Hedge(2, eta=1.0))

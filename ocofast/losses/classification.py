@@ -41,7 +41,10 @@ class Classification(Supervised):
 
 
 class Logistic(Classification):
-    """`ln(1 + exp(-y p))`. Labels are -1 and 1, 0 and 1, or booleans."""
+    """The logistic loss `ln(1 + exp(-y p))` of the prediction `p = w . x[t]`.
+
+    Labels are -1 and 1, 0 and 1, or booleans.
+    """
 
     kind = "logistic"
     _curvature_range = (0.0, 0.25)
@@ -52,7 +55,10 @@ class Logistic(Classification):
 
 
 class Hinge(Classification):
-    """`max(0, 1 - y p)`. Labels are -1 and 1, 0 and 1, or booleans. At the kink the slope is 0."""
+    """The hinge loss `max(0, 1 - y p)` of the prediction `p = w . x[t]`.
+
+    Labels are -1 and 1, 0 and 1, or booleans. At the kink the slope is 0.
+    """
 
     kind = "hinge"
 

@@ -12,7 +12,7 @@ from ocofast.losses.base import Supervised
 
 
 class Squared(Supervised):
-    """`(p - y)^2`, without a half."""
+    """The squared error `(p - y)^2` of the prediction `p = w . x[t]`, without a factor of 1/2."""
 
     kind = "squared"
     _curvature_range = (2.0, 2.0)
@@ -27,7 +27,7 @@ class Squared(Supervised):
 
 
 class Absolute(Supervised):
-    """`abs(p - y)`. At the kink the slope is 0."""
+    """The absolute error `abs(p - y)` for `p = w . x[t]`. At the kink the slope is 0."""
 
     kind = "absolute"
 
@@ -37,7 +37,10 @@ class Absolute(Supervised):
 
 
 class Pinball(Supervised):
-    """`max(q (y - p), (q - 1) (y - p))`, least at the quantile `q`. At the kink the slope is -q."""
+    """The quantile loss `max(q (y - p), (q - 1) (y - p))` of the prediction `p = w . x[t]`.
+
+    Its expectation is least at the quantile `q`. At the kink the slope is `-q`.
+    """
 
     kind = "pinball"
 
