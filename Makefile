@@ -8,7 +8,8 @@ COMPILED := $(shell find src -type f) ocofast/capi.pxd
 .PHONY: demo test lint bench docs clean
 
 demo: $(VENV)/built $(VENV)/has-demo
-	$(BIN)/python examples/demo.py
+	mkdir -p build
+	cd build && $(abspath $(BIN))/python ../examples/demo.py
 
 test: $(VENV)/built $(VENV)/has-test $(VENV)/statsforecast
 	$(BIN)/python -m pytest -q
@@ -26,9 +27,8 @@ lint: $(VENV)/built $(VENV)/has-lint
 bench: $(VENV)/built $(VENV)/has-bench
 	$(BIN)/python bench $(ONLY)
 
-docs: $(VENV)/built $(VENV)/has-docs
-	$(BIN)/pdoc --docformat google --output-directory build/api ocofast \
-		$(addprefix ocofast.,forecast portfolio sklearn river plot jit capi testing reference)
+docs: $(VENV)/built $(VENV)/has-docs $(VENV)/statsforecast
+	$(BIN)/mkdocs build --strict
 
 clean:
 	rm -rf $(VENV) build dist wheelhouse *.egg-info ocofast/_compiled/*.so

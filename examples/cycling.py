@@ -1,6 +1,7 @@
-"""Rock, paper, scissors: Hedge cycles ever wider, and optimistic Hedge converges.
+"""Last-iterate convergence in rock, paper, scissors.
 
-The averages of both approach the equilibrium. It writes the plot as cycling.png.
+Hedge spirals away from the equilibrium, and optimistic Hedge converges to it. The average
+strategies of both converge. It saves cycling.png.
 """
 
 import numpy as np

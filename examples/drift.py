@@ -1,4 +1,8 @@
-"""Tracking a regression that drifts. It plots the weights of Ader's master, as drift.png."""
+"""Tracking a regression that drifts.
+
+It compares static, dynamic and interval regret, and saves the weights that Ader gives to each step
+size as drift.png.
+"""
 
 import numpy as np
 from matplotlib import pyplot

@@ -1,4 +1,4 @@
-"""Follow the leader if you can, hedge if you must: three rules on four sequences.
+"""FlipFlop, NormalHedge and Squint as compiled rules.
 
 The sequences are after de Rooij, van Erven, Grünwald and Koolen (2014). Run as a script, this
 writes follow_the_leader.png.

@@ -1,4 +1,7 @@
-"""Leduc poker by three forms of CFR. It needs open_spiel, and writes the plot as leduc.png."""
+"""Leduc poker by three forms of CFR.
+
+It needs `pip install open_spiel`, and saves leduc.png.
+"""
 
 import numpy as np
 import pyspiel

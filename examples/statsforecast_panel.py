@@ -1,6 +1,6 @@
-"""Combine StatsForecast's models for some shops: first a backtest, and then a daily job.
+"""Combining StatsForecast's models: a backtest and a daily job.
 
-It needs `pip install statsforecast`.
+The sales are simulated. It needs `pip install statsforecast`.
 """
 
 import pickle
