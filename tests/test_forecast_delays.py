@@ -110,11 +110,19 @@ def test_an_interval_is_adaptive_conformal_inference_on_scaled_errors(rng):
     errors = rng.uniform(1, 5, 1200) * rng.choice([-1, 1], 1200)
     scales = pd.Series(abs(errors)).ewm(alpha=0.1).mean().to_numpy()
     scores, level, expected = abs(errors) / np.r_[scales[0], scales[:-1]], 0.8, [np.nan]
+    scores[:4] = scores[:4].clip(max=4)
     for t in range(1, 1200):
         quantile = np.quantile(scores[:t][-1000:], min(level, 1), method="weibull")
         expected.append(scales[t - 1] * quantile)
         level += min(5 / min(t, 1000), 0.1) * ((scores[t] > quantile) - 0.2)
     assert_allclose(Combiner(level=80).run(np.zeros((1200, 1)), errors).upper, expected, 1e-9)
+
+
+@pytest.mark.parametrize("delay", [0, 7])
+def test_a_tiny_first_error_does_not_widen_later_intervals(rng, delay):
+    y = rng.normal(size=60)
+    y[0] = 1e-6
+    assert np.nanmax(Combiner(level=95, delay=delay).run(np.zeros((60, 1)), y).upper) < 10
 
 
 def test_an_interval_follows_errors_that_change_their_size(rng):

@@ -270,6 +270,14 @@ def test_intervals_are_nested_bounded_and_calibrated(rng):
         assert_allclose(100 * covered.groupby(late.ds - late.cutoff).mean(), level, 0, 3)
 
 
+def test_the_first_intervals_of_a_panel_are_not_far_too_wide(rng):
+    """Among many series, some begin with tiny errors. The ideal half-width is 1.96."""
+    series, day = np.indices((200, 60)).reshape(2, -1)
+    cv = pd.DataFrame({"unique_id": series, "cutoff": day, "ds": day + 1, "zero": 0.0})
+    frame = Panel(level=95).run(cv.assign(y=rng.normal(size=len(cv)))).frame
+    assert frame.groupby("cutoff")["combined-hi-95"].mean().max() < 5
+
+
 def with_quantiles(cv):
     return cv.merge(pd.DataFrame({"q": [0.9, 0.1, 0.5]}), how="cross")
 

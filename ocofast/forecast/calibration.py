@@ -16,6 +16,10 @@ from ocofast.forecast.schedule import Forecasts, Schedule
 DECAY = 0.9  # of a series' mean absolute error, each round
 WILD = 10.0  # a lone error counts in that mean for at most this many times the mean
 LARGEST_SCORE = 1e100
+# A mean of very few errors is often tiny by chance, and the huge scores that follow would widen the
+# intervals of all series. So a scale from fewer rounds than FEW_ROUNDS is raised, once the outcomes
+# are known, to a share of their mean absolute error.
+FEW_ROUNDS, LEAST_SHARE = 4, 0.25
 
 
 class Pool(NamedTuple):
@@ -34,7 +38,10 @@ class Calibration(NamedTuple):
 
     @property
     def width(self) -> int:
-        """It keeps beside each row the forecast, the scale and the quantiles of the scores."""
+        """It keeps beside each row the forecast, the scale and the quantiles of the scores.
+
+        A minus sign marks a scale from few rounds.
+        """
         return 2 + max(1, len(self.levels))
 
     def play(
@@ -45,11 +52,15 @@ class Calibration(NamedTuple):
         errors = rows.y[learned] - kept[learned, 0]
         errors[np.abs(errors) <= 1e-13 * np.abs(rows.y[learned])] = 0  # rounding is no scale
         learned, turns, errors = (each[errors == errors] for each in (learned, turns, errors))
-        state, scales = self._scales(schedule, turns, errors)
-        kept[new, 1] = scales[schedule.issued_in]
+        count = len(schedule.series)
+        with np.errstate(invalid="ignore"):
+            means = np.bincount(turns, np.abs(errors), count) / np.bincount(turns, None, count)
+        state, scales, rounds = self._scales(schedule.series, means)
+        kept[new, 1] = np.where(rounds < FEW_ROUNDS, -scales, scales)[schedule.issued_in]
 
         # The first rows of a series were issued without a scale, and take the one that they set.
-        units = np.where(np.isnan(kept[learned, 1]), scales[turns], kept[learned, 1])
+        units = np.where(np.isnan(kept[learned, 1]), -scales[turns], kept[learned, 1])
+        units = np.where(units < 0, np.maximum(-units, LEAST_SHARE * means[turns]), units)
         learned, turns, errors, units = (
             each[units > 0] for each in (learned, turns, errors, units)
         )
@@ -65,16 +76,18 @@ class Calibration(NamedTuple):
         found = kept[:, 2:].copy()
         pools = self._pools(rows, quantile, visits, times, len(learned), scores, found)
         kept[new, 2:] = found[new]
-        return self._replace(scales=state, pools=pools), kept[new, 1:2] * found[new]
+        return self._replace(scales=state, pools=pools), np.abs(kept[new, 1:2]) * found[new]
 
-    def _scales(self, schedule: Schedule, turns: Ints, errors: Floats) -> tuple[Floats, Floats]:
-        """The state afterwards, and the scale at each turn."""
-        count = len(schedule.series)
-        state = np.zeros((max(len(self.scales), schedule.series[-1] + 1), 3))
+    def _scales(self, series: Ints, means: Floats) -> tuple[Floats, Floats, Floats]:
+        """The state afterwards, the scale at each turn, and the number of rounds behind it.
+
+        That number is exact up to 5, as far as the discounted count rounds up to the true one.
+        """
+        state = np.zeros((max(len(self.scales), series[-1] + 1), 3))
         state[: len(self.scales)] = self.scales
-        with np.errstate(invalid="ignore"):
-            means = np.bincount(turns, np.abs(errors), count) / np.bincount(turns, None, count)
-        return state, engine.running_scales(schedule.series, means, state, DECAY, WILD)
+        counts = np.concatenate([[0], (means == means).cumsum()])
+        rounds = np.ceil(state[series, 1]) + counts[1:] - counts[series.searchsorted(series)]
+        return state, engine.running_scales(series, means, state, DECAY, WILD), rounds
 
     def _pools(
         self,
