@@ -11,16 +11,24 @@ nav:
   - Home: index.md
   - Online learning:
       - learners.md
+      - domains.md
+      - running.md
       - regret.md
+      - leaders.md
+      - composition.md
       - drift.md
+      - bandits.md
       - simulation.md
+  - Your own code:
       - extending.md
+      - capi.md
   - Applications:
       - forecasts.md
       - portfolios.md
       - games.md
       - sparse.md
   - Technical notes:
+      - errors.md
       - numerics.md
       - performance.md
       - building.md

@@ -62,6 +62,12 @@ def test_the_example_of_statsforecast():
     assert "NaN" not in output
 
 
+@pytest.mark.parametrize("index", ["README.md", "mkdocs.yml"])
+def test_every_page_is_listed(index):
+    listed = set(re.findall(r"\w+\.md", (ROOT / index).read_text(encoding="utf-8")))
+    assert {page.name for page in ROOT.glob("docs/*.md")} - listed <= {"api.md"}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(encoding="utf-8"), flags=re.S)

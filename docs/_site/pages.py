@@ -36,13 +36,20 @@ PAGE_OF = {
     **{source: f"api/{name}.md" for name, source in MODULES.items()},
 }
 CODE_OR_LINK = re.compile(r"```.*?```|`[^`]*`|\]\((?!https?:)([^)#]+)", re.S)
-BASES = {"Learner": "ocofast.Learner", "Domain": "ocofast.Domain", "Losses": "ocofast.losses.Losses"}
+BASES = {
+    "Learner": "ocofast.Learner",
+    "Domain": "ocofast.Domain",
+    "Losses": "ocofast.losses.Losses",
+}
 SOURCE_SUFFIXES = (".py", ".pyx", ".pxd", ".pxi", ".c", ".h", ".toml")
 
 
 def on_config(config: MkDocsConfig) -> None:
     sections = {title: pages for entry in config.nav[1:-1] for title, pages in entry.items()}
-    sections["Examples"] += ["examples/index.md", *({each.name: PAGE_OF[each]} for each in EXAMPLES)]
+    sections["Examples"] += [
+        "examples/index.md",
+        *({each.name: PAGE_OF[each]} for each in EXAMPLES),
+    ]
     sections["API reference"] += [{"Modules": "api.md"}]
     sections["API reference"] += [{name: PAGE_OF[source]} for name, source in MODULES.items()]
 
