@@ -27,6 +27,10 @@ from ocofast.losses import LogWealth, Ruin
 __all__ = ["Backtest", "Holdings", "backtest"]
 
 BASELINES = ("buy_and_hold", "uniform", "best_asset", "best_constant")
+# With gaps, the search for the best constant portfolio stops after so many backtests, or once they
+# have read so many price relatives.
+MAX_TRIALS, MAX_SEARCHED = 1000, 10**8
+LEAST_WEIGHT = 1e-9  # it still decides where wealth goes while the heavy assets have no price
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -162,8 +166,8 @@ class Backtest:
     def best_weights(self) -> Any:
         """The constant portfolio that would have ended richest, were there no fees.
 
-        Before its first price an asset is taken to earn the mean of those that have had one, and
-        through a gap to be held at its last. So with gaps, other weights may do somewhat better.
+        With missing prices that problem is not convex. The result is then that of a local search,
+        and is at least as good as equal weights.
         """
         names = None if self._index is None else self.names
         return labelled(self._best_point.copy(), names, name="weight")
@@ -188,7 +192,35 @@ class Backtest:
             count = listed.sum(axis=1, keepdims=True)
             mean = (x * listed).sum(axis=1, keepdims=True) / np.maximum(count, 1)
             x = np.where(listed | (count == 0), x, mean)
-        return proven_point(self.learner.domain, LogWealth(x))
+        point = proven_point(self.learner.domain, LogWealth(x))
+        return point if self._tradable.all() else self._improved(point)
+
+    def _improved(self, point: Floats) -> Floats:
+        """Search under the true rules for gaps, by scaling one weight at a time."""
+        domain, n = self.learner.domain, len(point)
+
+        def growth(weights: Floats) -> float:
+            trader = Trader(Constant(weights, domain), 0.0, self._start._priced)
+            try:
+                return -float(run(trader, LogWealth(self._relatives), record="totals").total_loss)
+            except Ruin:
+                return -np.inf
+
+        uniform = domain.project(np.full(n, 1 / n))
+        best, point = max(((growth(w), w) for w in (point, uniform)), key=lambda pair: pair[0])
+        trials, factor, improves = min(MAX_TRIALS, MAX_SEARCHED // self._relatives.size), 1e8, False
+        for trial in range(trials):
+            asset, shrinks = divmod(trial % (2 * n), 2)
+            moved = np.maximum(point, LEAST_WEIGHT)
+            moved[asset] *= 1 / factor if shrinks else factor
+            moved = domain.project(moved / moved.sum())
+            if (value := growth(moved)) > best + 1e-7:
+                best, point, improves = value, moved, True
+            if trial % (2 * n) == 2 * n - 1:
+                factor, improves = factor if improves else factor**0.5, False
+                if factor < 1.01:
+                    break
+        return point
 
     @cached_property
     def _paths(self) -> dict[str, _Path]:
