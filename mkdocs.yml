@@ -64,7 +64,6 @@ plugins:
             docstring_section_style: list
             extensions: [docs/_site/docstrings.py]
             filters: ["!^_"]
-            inherited_members: true
             members_order: source
             merge_init_into_class: true
             separate_signature: true
@@ -72,6 +71,7 @@ plugins:
             show_bases: false
             show_if_no_docstring: true
             show_labels: false
+            show_overloads: false
             show_root_full_path: false
             show_root_heading: true
             show_source: false

@@ -134,7 +134,7 @@ class Regressor(_Linear, base.Regressor):
         learner: `"adagrad"`, `"ftrl"`, `"coin"` or `"ogd"`; or one of those learners, of any
             dimension, whose parameters are used.
         fit_intercept: whether the model has a constant term.
-        standardize: whether the learner sees features and targets in running standard units.
+        standardize: whether features and targets are standardized by their running moments.
 
     >>> model = Regressor()
     >>> for year in list(range(2000, 2020)) * 20:
@@ -190,7 +190,7 @@ class Classifier(_Linear, base.Classifier):
         learner: `"adagrad"`, `"ftrl"`, `"coin"` or `"ogd"`; or one of those learners, of any
             dimension, whose parameters are used.
         fit_intercept: whether the model has a constant term.
-        standardize: whether the learner sees features in running standard units.
+        standardize: whether the learner sees features standardized by their running moments.
 
     >>> model = Classifier()
     >>> for _ in range(10):

@@ -26,10 +26,10 @@ class OnlineRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]
             dimension, whose parameters are used.
         learner_params: rates that replace the learner's own, such as `{"l1": 1.0}`.
         fit_intercept: whether the model has a constant term.
-        standardize: whether the learner sees features and targets in running standard units.
+        standardize: whether features and targets are standardized by their running moments.
         max_iter: the passes of `fit`. By default 5, and up to 100 on small data.
         shuffle: whether `fit` plays the rows in random order. The order given then has no effect.
-        random_state: decides that order.
+        random_state: the seed of that order.
 
     Attributes:
         coef_, intercept_: the model, in the units of the data.
@@ -74,17 +74,17 @@ class OnlineRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]
 
 
 class OnlineClassifier(ClassifierMixin, LinearEstimator):  # type: ignore[misc]
-    """Logistic regression by an online learner. Beyond two classes, each is set against the rest.
+    """Logistic regression by an online learner. Beyond two classes, it is one-vs-rest.
 
     Args:
         learner: `"adagrad"`, `"ftrl"`, `"coin"` or `"ogd"`; or one of those learners, of any
             dimension, whose parameters are used.
         learner_params: rates that replace the learner's own, such as `{"l1": 1.0}`.
         fit_intercept: whether the model has a constant term.
-        standardize: whether the learner sees features in running standard units.
+        standardize: whether the learner sees features standardized by their running moments.
         max_iter: the passes of `fit`. By default 5, and up to 100 on small data.
         shuffle: whether `fit` plays the rows in random order. The order given then has no effect.
-        random_state: decides that order.
+        random_state: the seed of that order.
         class_weight: a factor on the sample weights of each label; or, for `fit`, `"balanced"`,
             which gives each class the same total.
 

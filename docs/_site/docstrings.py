@@ -1,4 +1,4 @@
-"""A Griffe extension that marks the doctests in docstrings as code."""
+"""A Griffe extension that prepares the docstrings for Markdown."""
 
 import re
 from typing import Any
@@ -6,9 +6,16 @@ from typing import Any
 import griffe
 
 DOCTEST = re.compile(r"^>>> .*?(?=\n\n|\Z)", re.M | re.S)
+SEVERAL_NAMES = re.compile(r"^    \w+(, \w+)+:", re.M)
 
 
-class FencedDoctests(griffe.Extension):
+class Docstrings(griffe.Extension):
     def on_instance(self, *, obj: griffe.Object, **_: Any) -> None:
         if obj.docstring:
-            obj.docstring.value = DOCTEST.sub(r"```pycon\n\g<0>\n```", obj.docstring.value)
+            text = DOCTEST.sub(r"```pycon\n\g<0>\n```", obj.docstring.value)
+            obj.docstring.value = SEVERAL_NAMES.sub(_as_one_name, text)
+
+
+def _as_one_name(match: re.Match[str]) -> str:
+    """Griffe takes what follows a plain space for a type."""
+    return match[0].replace(", ", ",\N{NO-BREAK SPACE}")

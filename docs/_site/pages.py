@@ -169,7 +169,7 @@ def _entry(target: Any) -> str:
         name
         for name, member in target.all_members.items()
         if _is_public(member)
-        and (member.docstring or member.is_function or "property" in member.labels)
+        and (member.docstring or getattr(member, "value", None) is None)  # no bare assignment
         and not any(member.canonical_path == f"{base.path}.{name}" for base in bases)
     ]
     links = "".join(f"It also has the members of [`{b.name}`][{BASES[b.name]}].\n\n" for b in bases)

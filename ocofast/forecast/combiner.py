@@ -50,15 +50,16 @@ class Combiner(Aggregator):
             no tuning, does not depend on units, and puts to sleep an expert far from the others.
         loss: `"squared"`, `"absolute"` or `"pinball"`.
         quantile: the level of the pinball loss.
-        gradient: compete with the best mixture, and not only with the best expert. An exact
-            learner, or one off the simplex, gets the true loss either way.
-        convex: True keeps the default on the simplex. With False its weights may be negative and
-            need not sum to one. None is True, except that under the pinball loss a quantile of
-            the mixture's past errors is added to it.
-        block: so many forecasts are issued before any of their outcomes is known. An unfinished
-            block carries over to the next call.
-        delay: a block is learned from only after so many more have been issued. Forecasts `h`
-            steps ahead have `delay=h - 1`.
+        gradient: learn from the linearized loss, and so compete with the best mixture and not only
+            the best expert. An exact leader, or a learner on a domain other than the simplex, gets
+            the true loss either way.
+        convex: True keeps the default rule's weights on the simplex. With False they may be
+            negative and need not sum to one. None acts like True, except that under the pinball
+            loss a quantile of past errors is added to the forecast.
+        block: the number of forecasts issued together, before any of their outcomes is known. An
+            incomplete block continues in the next call.
+        delay: the number of further blocks issued before a block's outcomes are known. Forecasts
+            `h` steps ahead have `delay=h - 1`.
         level: the coverage of a prediction interval in percent, or a list of them.
         bounds: `(low, high)`, between which forecasts and intervals are kept.
 
@@ -105,7 +106,7 @@ class Combiner(Aggregator):
 
     @property
     def weights(self) -> Any:
-        """Those of the next forecast, if every expert is awake. A Series after pandas input.
+        """The weights of the next forecast, if every expert is awake. A Series for pandas input.
 
         The default learner has None until it has seen how many experts there are.
         """
@@ -141,13 +142,13 @@ class Combiner(Aggregator):
     def predict(self, experts: ArrayLike, awake: ArrayLike | None = None) -> Any:
         """The combined forecast of one row of forecasts, or of each row of a block.
 
-        Without a `delay` these replace any forecasts that wait for `update`. With one they queue
-        behind them.
+        Without a `delay`, this discards any earlier forecast that has had no `update`. With one,
+        forecasts queue up, and `update` takes the oldest first.
         """
         return self._change(self._predict, experts, awake)
 
     def update(self, y: ArrayLike) -> None:
-        """Give the outcomes of the oldest forecasts that wait."""
+        """Give the outcomes of the oldest forecasts that have none yet."""
         self._change(self._update, y)
 
     def _run(

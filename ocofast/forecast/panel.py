@@ -111,7 +111,7 @@ class Panel(Aggregator):
 
     @property
     def asleep(self) -> Any:
-        """Whom the default put to sleep in the latest `predict`, like `PanelResult.asleep`."""
+        """The forecasts that the latest `predict` excluded as outliers, like `PanelResult.asleep`."""
         return self._asleep
 
     def run(self, frame: Any) -> PanelResult:

@@ -26,7 +26,7 @@ class PanelResult:
     Attributes:
         frame: that frame in its order, with the columns `combined`, and for each level such as 80,
             `combined-lo-80` and `combined-hi-80`.
-        names: those of the experts.
+        names: the experts' names.
     """
 
     def __init__(
@@ -53,13 +53,13 @@ class PanelResult:
 
     @cached_property
     def weights(self) -> Any:
-        """The keys of each row, and a column for each expert: its weight, or 0 if it slept."""
+        """Each row's series and times, and each expert's weight, which is 0 if it slept."""
         weights = self._unsorted(self._combined.weights)
         return self._keys.with_columns(dict(zip(self.names, weights.T, strict=True)))
 
     @cached_property
     def asleep(self) -> Any:
-        """A row for each forecast that the default set aside: its keys, `expert` and `forecast`."""
+        """The forecasts that were excluded as outliers: series, times, `expert` and `forecast`."""
         asleep = self._combined.asleep
         rows, experts = (NO_INTS, NO_INTS) if asleep is None else np.nonzero(asleep)
         by_row = self._order[rows].argsort(kind="stable")
@@ -69,10 +69,10 @@ class PanelResult:
         return keys.with_columns({"expert": names, "forecast": self._rows.x[rows, experts]})
 
     def summary(self, by: str | None = None) -> Comparison:
-        """Set the combination beside each expert, their mean and their median, without units.
+        """Compare the combination with each expert, their mean and their median, free of units.
 
         Args:
-            by: `"horizon"`, `"series"` or `"quantile"`, for a group of rows for each.
+            by: `"horizon"`, `"series"` or `"quantile"`, to score each such group separately.
         """
         rows, groups = self._rows, {}
         if by is not None:

@@ -106,9 +106,9 @@ class Combination:
         predictions: the forecast of each round; NaN if nobody was awake.
         weights: rounds x experts, as used for each forecast, so 0 for a sleeper. None if not
             recorded.
-        asleep: rounds x experts, True where the default set a forecast aside as far from the
-            others. None for another learner, or if the weights are not recorded.
-        lower, upper: with a `level`, the ends of the intervals, or a column for each of a list.
+        asleep: rounds x experts, True where the default rule excluded a forecast as an
+            outlier. None for another learner, or if the weights are not recorded.
+        lower, upper: with a `level`, the intervals' ends. A list of levels gives a column each.
         names: the experts' names, if the combiner has seen any.
     """
 
@@ -144,7 +144,7 @@ class Combination:
 
     @property
     def mean_loss(self) -> float:
-        """Over the rounds that have a forecast and an outcome."""
+        """The mean loss over the rounds that have a forecast and an outcome."""
         return _mean(self._losses[~np.isnan(self._losses)])
 
     @overload
@@ -152,7 +152,7 @@ class Combination:
     @overload
     def summary(self, by: str) -> Comparison: ...
     def summary(self, by: str | None = None) -> Summary | Comparison:
-        """Set the combination beside each expert, the uniform mix and the oracles.
+        """Compare the combination with each expert, the uniform mix and the oracles.
 
         Each is scored on the rounds in which it has a forecast. For the oracles, those are the
         rounds in which every expert has one. With `by="horizon"` or `"series"` it is the table of

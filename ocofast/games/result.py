@@ -59,12 +59,12 @@ class SelfPlay:
 
     @property
     def regret(self) -> tuple[PerMember, PerMember]:
-        """What each player's best fixed strategy would have gained, summed over the rounds."""
+        """Each player's cumulative regret against its best fixed strategy."""
         return self._proven("regret")
 
     @functools.cached_property
     def swap_regret(self) -> tuple[PerMember, PerMember]:
-        """The same for the best map from actions to actions. The first use plays the game again."""
+        """Each player's regret against the best map of its actions. First use replays the game."""
         for role, player in zip(ROLES, self._experiment.players, strict=True):
             if not isinstance(player.domain, Simplex):
                 raise ValueError(
@@ -74,12 +74,12 @@ class SelfPlay:
 
     @property
     def gap(self) -> PerMember:
-        """What both players together could gain by best responses to `average`."""
+        """The Nash gap of `average`: the total that the players could gain by best responses."""
         return self._proven("gap")
 
     @property
     def last_gap(self) -> PerMember:
-        """The same for `last`."""
+        """The Nash gap of `last`."""
         return self._proven("last_gap")
 
     @property

@@ -25,7 +25,7 @@ ONLY_ONE = "a zero-sum game has only the row player's payoff"
 
 
 class Equilibrium(NamedTuple):
-    """Neither player can gain more than `gap` by leaving its strategy, `row` or `column`.
+    """Strategies `row` and `column`, from which neither player gains over `gap` by deviating.
 
     `value` is the payoff of the two together. The game's value is within `gap` of it.
     """
@@ -42,7 +42,7 @@ class Equilibrium(NamedTuple):
 
 
 class NotConverged(RuntimeError, ValueError):
-    """The tolerance was not reached. `best` is the closest that the players came."""
+    """The tolerance was not reached. `best` is the answer with the smallest gap."""
 
     best: Equilibrium
 
@@ -65,7 +65,7 @@ def solve_game(
         tol: the duality gap to reach: in a matrix game, `max(payoff @ column) - min(row @ payoff)`.
             By default it is a millionth of the payoff's mean deviation in play, so that the answer
             does not depend on the payoffs' unit, nor in a matrix game on their offset.
-        max_rounds: after so many rounds without reaching it, raise `NotConverged`.
+        max_rounds: raise `NotConverged` if `tol` is not reached in this many rounds.
         domains: for a game in sequence form, each player's `Treeplex`. The strategies are then
             realization plans.
 
