@@ -28,7 +28,7 @@ bench: $(VENV)/built $(VENV)/has-bench
 	$(BIN)/python bench $(ONLY)
 
 docs: $(VENV)/built $(VENV)/has-docs $(VENV)/statsforecast
-	$(BIN)/mkdocs build --strict
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 clean:
 	rm -rf $(VENV) build dist wheelhouse *.egg-info ocofast/_compiled/*.so

@@ -156,6 +156,11 @@ def _is_public(member: Any) -> bool:
     return member.is_public and not member.name.startswith("_")
 
 
+def _is_field(attribute: Any) -> bool:
+    """Whether it is declared with a type alone, as in a named tuple."""
+    return attribute.value is None and "property" not in attribute.labels
+
+
 def _summary(member: Any) -> str:
     return member.docstring.lines[0].replace("|", "&#124;") if member.docstring else ""
 
@@ -169,8 +174,9 @@ def _entry(target: Any) -> str:
         name
         for name, member in target.all_members.items()
         if _is_public(member)
-        and (member.docstring or getattr(member, "value", None) is None)  # no bare assignment
+        and (member.docstring or member.is_function or _is_field(member))
         and not any(member.canonical_path == f"{base.path}.{name}" for base in bases)
     ]
     links = "".join(f"It also has the members of [`{b.name}`][{BASES[b.name]}].\n\n" for b in bases)
-    return f"::: {target.path}\n    options: {{members: {shown or False}}}\n\n{links}"
+    options = f"{{members: {shown or False}, inherited_members: {shown}}}"
+    return f"::: {target.path}\n    options: {options}\n\n{links}"

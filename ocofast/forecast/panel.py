@@ -111,7 +111,7 @@ class Panel(Aggregator):
 
     @property
     def asleep(self) -> Any:
-        """The forecasts that the latest `predict` excluded as outliers, like `PanelResult.asleep`."""
+        """The outliers that the latest `predict` excluded, like `PanelResult.asleep`."""
         return self._asleep
 
     def run(self, frame: Any) -> PanelResult:
