@@ -52,6 +52,7 @@ class OnlineRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]
 
     @property
     def coef_(self) -> Floats:
+        """The coefficients, in the units of the data."""
         return self._coefficients()[0][0]
 
     @coef_.setter
@@ -60,6 +61,7 @@ class OnlineRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]
 
     @property
     def intercept_(self) -> float:
+        """The constant term, in the units of the data."""
         return float(self._coefficients()[1][0])
 
     @intercept_.setter
@@ -161,6 +163,7 @@ class OnlineClassifier(ClassifierMixin, LinearEstimator):  # type: ignore[misc]
 
     @property
     def coef_(self) -> Floats:
+        """The coefficients, in the units of the data."""
         return self._coefficients()[0]
 
     @coef_.setter
@@ -169,6 +172,7 @@ class OnlineClassifier(ClassifierMixin, LinearEstimator):  # type: ignore[misc]
 
     @property
     def intercept_(self) -> Floats:
+        """The constant term, in the units of the data."""
         return self._coefficients()[1]
 
     @intercept_.setter

@@ -17,7 +17,6 @@ def on_page_content(content: str, **_: Any) -> str:
 
 def _mathml(match: re.Match[str]) -> str:
     tag, latex = match[1], html.unescape(match[2])
-    latex = re.sub(r"\\arg\b", r"\\operatorname{arg}", latex)  # which the converter lacks
     mathml = convert(latex, display="block" if tag == "div" else "inline")
     if unknown := re.search(r"\\[a-zA-Z]+", mathml):  # the converter would print it as text
         raise PluginError(f"{unknown[0]} has no MathML form, in the formula {latex}")

@@ -156,11 +156,6 @@ def _is_public(member: Any) -> bool:
     return member.is_public and not member.name.startswith("_")
 
 
-def _is_field(attribute: Any) -> bool:
-    """Whether it is declared with a type alone, as in a named tuple."""
-    return attribute.value is None and "property" not in attribute.labels
-
-
 def _summary(member: Any) -> str:
     return member.docstring.lines[0].replace("|", "&#124;") if member.docstring else ""
 
@@ -170,12 +165,13 @@ def _entry(target: Any) -> str:
     if not target.is_class:
         return f"::: {target.path}\n\n"
     bases = [base for base in target.mro() if base.name in BASES and base.name != target.name]
+    shared = {member.canonical_path for base in bases for member in base.all_members.values()}
     shown = [
         name
         for name, member in target.all_members.items()
         if _is_public(member)
-        and (member.docstring or member.is_function or _is_field(member))
-        and not any(member.canonical_path == f"{base.path}.{name}" for base in bases)
+        and (member.docstring or member.is_function or member.value is None)  # no bare assignment
+        and member.canonical_path not in shared
     ]
     links = "".join(f"It also has the members of [`{b.name}`][{BASES[b.name]}].\n\n" for b in bases)
     options = f"{{members: {shown or False}, inherited_members: {shown}}}"
