@@ -31,7 +31,7 @@ from ocofast.losses.compiled import Compiled
 try:
     import numba
 except ImportError as error:
-    raise ImportError("ocofast.jit needs Numba: install numba, or the extra `numba`") from error
+    raise ImportError("ocofast.jit needs Numba: pip install numba") from error
 
 from numba import cloudpickle
 from numba.core.compiler_lock import global_compiler_lock

@@ -20,6 +20,6 @@ def _bar(total: int | None, unit: str) -> Iterator[Callable[[int], object]]:
     try:
         from tqdm.auto import tqdm
     except ImportError as error:
-        raise ImportError("progress=True needs tqdm: install ocofast's `progress` extra") from error
+        raise ImportError("progress=True needs tqdm: pip install tqdm") from error
     with tqdm(total=total, unit=f" {unit}", unit_scale=True) as bar:
         yield bar.update
