@@ -201,7 +201,7 @@ def test_a_batch_is_delayed_member_by_member(rng):
 @pytest.mark.parametrize("dim", [20, 2**17])
 @pytest.mark.parametrize("delay", [0, 2])
 def test_sparse_rows_give_the_dense_answer(dim, delay, rng):
-    x, y = sp.random_array((6, dim), density=0.3, rng=rng, format="csr"), rng.random(6)
+    x, y = sp.random_array((6, dim), density=0.3, random_state=rng, format="csr"), rng.random(6)
     sparse, dense = (Delayed(oco.FTRLProximal(dim), delay) for _ in range(2))
     oco.run(sparse, Squared(x, y))
     oco.run(dense, Squared(x.toarray(), y))

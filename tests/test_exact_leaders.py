@@ -111,7 +111,7 @@ def test_a_batch_of_ridge_regressions(rng):
         root = (2 * eta) ** -0.5
         for t in range(30):
             rows, targets = np.vstack([x[:t], root * np.eye(5)]), np.append(y[:t], root * start)
-            assert_allclose(points[t], np.linalg.lstsq(rows, targets)[0], atol=1e-9)
+            assert_allclose(points[t], np.linalg.lstsq(rows, targets, rcond=None)[0], atol=1e-9)
 
 
 def test_ridge_matches_opera(shared):

@@ -110,7 +110,7 @@ def test_a_study_takes_it():
 def test_huber_agrees_with_scipy_in_any_unit(unit, rng):
     x, y = data(rng)
     best = oco.best_in_hindsight(oco.Reals(4), Huber(x, unit * y))
-    start = np.linalg.lstsq(x, unit * y)[0]
+    start = np.linalg.lstsq(x, unit * y, rcond=None)[0]
     theirs = optimize.least_squares(lambda w: x @ w - unit * y, start, loss="huber").cost
     assert theirs * (1 - 1e-2) <= best.loss <= theirs * (1 + 1e-12)
     assert best.gap <= 1e-8 * best.loss

@@ -107,6 +107,7 @@ def test_changed_actions_lose_their_draw(rng):
     arms = oco.Exp3(3, RATES).select(rng)
     assert_allclose(arms.probability, np.full(11, 1 / 3))
     assert type(arms + 1) is np.ndarray
+    assert np.isscalar(arms.max())
     arms[0] = (arms[0] + 1) % 3
     assert arms.probability is None
     bandit = oco.BanditGD(oco.Ball(2))

@@ -79,7 +79,7 @@ def test_backtracking_finds_its_own_scale(data, unit):
     result = gradient_descent(
         lambda w: (unit * np.sum((x @ w - y) ** 2), 2 * unit * (x @ w - y) @ x), np.zeros(3)
     )
-    assert_allclose(result.point, np.linalg.lstsq(x, y)[0], atol=1e-7)
+    assert_allclose(result.point, np.linalg.lstsq(x, y, rcond=None)[0], atol=1e-7)
 
 
 @pytest.mark.parametrize(

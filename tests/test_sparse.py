@@ -5,6 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import scipy
 import scipy.sparse as sp
 from catalogue import DOMAINS, LEARNERS, pairs
 from numpy.testing import assert_allclose, assert_array_equal
@@ -144,7 +145,9 @@ def test_chunks_updates_and_dense_rounds_mix_freely(make, rng):
     oco.run(whole, x)
     oco.run(mixed, (x[start : start + 7] for start in range(0, 70, 7)))
     for t in range(70, 150):
-        mixed.update([x[[t]], x[t], x[t].toarray(), Linear(x)[t], x[[t]].tocsc()][t % 5])
+        flat = x[[t]].tocoo().reshape(-1)
+        row = flat if scipy.__version__.startswith(("1.13", "1.14")) else x[t]  # which they lack
+        mixed.update([x[[t]], row, row.toarray(), Linear(x)[t], x[[t]].tocsc()][t % 5])
     assert mixed.rounds == 150
     assert_allclose(mixed.weights, whole.weights, rtol=1e-10, atol=1e-13)
 

@@ -93,7 +93,7 @@ def test_regression_across_blocks_has_the_regret_of_numpy_and_scipy():
     study = assert_each_replica_is_a_run(learners, stream, 17_000, [100, 16_384], replicas=[1, 8])
     x, y = study.draws(3).x, study.draws(3).y
     least = {name: each.total_loss[3] - each.regret[3] for name, each in study.items()}
-    assert_allclose(least["leader"], np.linalg.lstsq(x, y)[1], rtol=1e-11)
+    assert_allclose(least["leader"], np.linalg.lstsq(x, y, rcond=None)[1], rtol=1e-11)
     bounded = optimize.lsq_linear(x, y, (0, [0.5, 1, 1]), "bvls")
     assert_allclose(least["box"], 2 * bounded.cost, rtol=1e-10)
     assert study["box"].pseudo_regret is None
@@ -106,7 +106,7 @@ def test_the_least_loss_is_accurate_however_small(noise):
         streams.Regression(WEIGHTS, noise),
     )
     found = oco.simulate(learner, stream, rounds=900, replicas=2, checkpoints=[50, 99], rng=0)
-    least = np.linalg.lstsq(found.draws(1).x, found.draws(1).y)[1]
+    least = np.linalg.lstsq(found.draws(1).x, found.draws(1).y, rcond=None)[1]
     assert_allclose(found.total_loss[1] - found.regret[1], least, rtol=1e-8)
 
 
@@ -386,5 +386,5 @@ def test_a_stream_of_compiled_losses():
 def test_least_squares_in_other_dimensions(dim):
     learner, stream = oco.OGD(oco.Reals(dim), 0.01), streams.Regression(0.3)
     found = oco.simulate(learner, stream, rounds=300, replicas=2, checkpoints=[101], rng=0)
-    least = np.linalg.lstsq(found.draws(1).x, found.draws(1).y)[1]
+    least = np.linalg.lstsq(found.draws(1).x, found.draws(1).y, rcond=None)[1]
     assert_allclose(found.total_loss[1] - found.regret[1], least, rtol=1e-11)

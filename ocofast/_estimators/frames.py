@@ -58,7 +58,7 @@ class Table(NamedTuple):
         """The values that are there, zeros included, of the features that have `columns`."""
         places = np.array([columns.get(name, -1) for name in self.names], np.intc)
         kept = ~np.isnan(self.values) & (places >= 0)
-        starts = np.cumulative_sum(kept.sum(axis=1), include_initial=True)
+        starts = np.insert(kept.sum(axis=1).cumsum(), 0, 0)
         places = np.broadcast_to(places, kept.shape)
         return engine.Sparse(starts, places[kept], self.values[kept], len(columns))
 

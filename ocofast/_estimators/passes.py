@@ -47,7 +47,7 @@ def _hashes(x: Any, y: Any) -> Any:
         rows = csr.take_rows(x, slice(start, start + step))
         terms = _scrambled(rows.values.view(np.uint64))  # 0 stays 0, so stored zeros do not count
         terms = _scrambled(terms * (rows.values != 0) * (2 * rows.columns.astype(np.uint64) + 3))
-        sums = np.cumulative_sum(terms, include_initial=True)
+        sums = np.insert(terms.cumsum(), 0, 0)
         hashes[start : start + step] += np.diff(sums[rows.starts])
     return hashes
 

@@ -153,7 +153,8 @@ class _Best:
         self.has_means &= block.means is not None
         if self.has_means:
             assert block.means is not None
-            self.mean.extend(Block("linear", np.array(block.means, copy=None, ndmin=3)))
+            means = np.expand_dims(block.means, tuple(range(3 - block.means.ndim)))
+            self.mean.extend(Block("linear", means))
 
 
 class _Player:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ocofast._compiled import engine
 from ocofast._util.checks import Floats
+from ocofast._util.linalg import matvec, vecdot
 from ocofast.domains import Domain
 from ocofast.losses._terms import Squares
 
@@ -42,14 +43,14 @@ def factors_of_prefixes(
 
 
 def _by_cholesky(before: Floats, x: Floats, y: Floats, stops: NDArray[np.intp]) -> Floats:
-    grams = engine.running_grams(x, y, stops, before.mT @ before)
+    grams = engine.running_grams(x, y, stops, before.swapaxes(1, 2) @ before)
     squares = np.einsum("...ii->...i", grams)
     if not 1e-280 < squares.min() <= squares.max() < 1e280:
         raise np.linalg.LinAlgError
     # The matrices only grow, so if this one is positive definite, all are well conditioned.
     margins = LEAST_EIGENVALUE * squares[:, -1, None] * np.eye(before.shape[-1])
     np.linalg.cholesky(grams[:, 0] - margins)
-    return np.asarray(np.linalg.cholesky(grams).mT)
+    return np.asarray(np.linalg.cholesky(grams).swapaxes(2, 3))
 
 
 def _by_cholesky_of_residuals(
@@ -57,14 +58,14 @@ def _by_cholesky_of_residuals(
 ) -> Floats:
     """With little noise, y is nearly a combination of the other columns. Its residual is not."""
     fit, rest = _least_norm(before[..., :-1], before[..., -1]), before.copy()
-    rest[..., -1] -= np.matvec(before[..., :-1], fit)
-    factors = _by_cholesky(rest, x, y - np.matvec(x, fit), stops)
-    factors[..., -1] += np.matvec(factors[..., :-1], fit[:, None])
+    rest[..., -1] -= matvec(before[..., :-1], fit)
+    factors = _by_cholesky(rest, x, y - matvec(x, fit), stops)
+    factors[..., -1] += matvec(factors[..., :-1], fit[:, None])
     return factors
 
 
 def _least_norm(x: Floats, y: Floats) -> Floats:
-    return np.matvec(np.linalg.pinv(x), y)
+    return matvec(np.linalg.pinv(x), y)
 
 
 def _compressed(table: Floats) -> Floats:
@@ -82,7 +83,7 @@ def least_losses(domain: Domain, factors: Floats, regular: NDArray[np.bool_]) ->
     least, left = np.full(len(factors), np.nan), np.arange(len(factors))
     x, y = factors[..., :-1], factors[..., -1]
     floors = np.where(regular, y[:, -1] ** 2, 0.0)
-    negligible = EXACT_FIT * np.vecdot(y, y)
+    negligible = EXACT_FIT * vecdot(y, y)
     rates = domain.dim / np.einsum("kij,kij->k", x, x) / 2
     if not np.isfinite(negligible).all():
         return least
@@ -90,18 +91,18 @@ def least_losses(domain: Domain, factors: Floats, regular: NDArray[np.bool_]) ->
     last = None
     for _ in range(STEPS):
         w = domain.project(np.nan_to_num(targets, posinf=0, neginf=0))
-        errors = np.matvec(x, w) - y
-        losses, gradients = np.vecdot(errors, errors), 2 * np.vecmat(errors, x)
+        errors = matvec(x, w) - y
+        losses, gradients = vecdot(errors, errors), 2 * matvec(x.swapaxes(1, 2), errors)
         if not np.isfinite(gradients).all():
             break
-        gaps = np.vecdot(gradients, w) - domain._minimize(gradients)[0]
+        gaps = vecdot(gradients, w) - domain._minimize(gradients)[0]
         proven = np.minimum(gaps, losses - floors[left]) <= TOLERANCE * losses + negligible[left]
         least[left[proven]] = losses[proven]
         if proven.all():
             break
         if last is not None:
             moves = w - last[0]
-            secant = np.vecdot(moves, moves) / np.vecdot(moves, gradients - last[1])
+            secant = vecdot(moves, moves) / vecdot(moves, gradients - last[1])
             rates = np.where(secant > 0, secant, rates)
         left, x, y, w, gradients, rates = (
             each[~proven] for each in (left, x, y, w, gradients, rates)
@@ -113,7 +114,7 @@ def least_losses(domain: Domain, factors: Floats, regular: NDArray[np.bool_]) ->
 def _unconstrained(x: Floats, y: Floats, regular: NDArray[np.bool_]) -> Floats:
     points = np.empty((len(x), x.shape[-1]))
     for i in reversed(range(x.shape[-1])):  # NumPy has no triangular solve
-        points[:, i] = (y[:, i] - np.vecdot(x[:, i, i + 1 :], points[:, i + 1 :])) / x[:, i, i]
+        points[:, i] = (y[:, i] - vecdot(x[:, i, i + 1 :], points[:, i + 1 :])) / x[:, i, i]
     if not regular.all():
         points[~regular] = _least_norm(x[~regular], y[~regular])
     return points

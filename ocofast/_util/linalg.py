@@ -1,8 +1,9 @@
-"""Linear algebra that is safe at any magnitude."""
+"""Linear algebra on stacks of vectors and matrices."""
 
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ocofast._util.checks import Floats
 
@@ -15,3 +16,13 @@ def norm(x: Floats) -> Any:
     _, exponent = np.frexp(np.abs(x).max(axis=-1, keepdims=True))
     with np.errstate(over="ignore"):
         return np.ldexp(np.linalg.norm(np.ldexp(x, -exponent), axis=-1), exponent[..., 0])
+
+
+def vecdot(x: Floats, y: Floats) -> Any:
+    """The inner products along the last axis."""
+    return np.einsum("...i,...i", x, y)
+
+
+def matvec(matrices: NDArray[Any], vectors: Floats) -> Any:
+    """The product of each matrix and its vector."""
+    return (matrices @ vectors[..., None])[..., 0]

@@ -21,7 +21,7 @@ def visit(rng: "np.random.Generator") -> Visit:
     sequence = rng.bit_generator.seed_seq
     if not isinstance(sequence, np.random.SeedSequence):
         return Visit(rng, math.nan, 0.0)
-    mark = float(int(sequence.generate_state(1, np.uint64)[0] >> 12) + sequence.n_children_spawned)
+    mark = float((sequence.generate_state(1, np.uint64).item() >> 12) + sequence.n_children_spawned)
     sequence.spawn(1)
     return Visit(rng, mark, mark + 1)
 

@@ -43,7 +43,7 @@ class Payoffs:
             self.losses = (-first.T).tocsr(), second
         else:
             first, second = (each.reshape(-1, *self.shape[-2:]) for each in (first, second))
-            self.losses = -first.mT, second.copy()
+            self.losses = -first.swapaxes(1, 2), second.copy()
 
     def losses_against(self, player: int, strategies: Floats) -> Floats:
         """Those of a player's actions, for games x anything x the opponent's strategies."""

@@ -11,6 +11,7 @@ from ocofast._regret.curves import Checkpoints
 from ocofast._util import checks
 from ocofast._util.checks import Floats
 from ocofast._util.config import thread_count
+from ocofast._util.linalg import vecdot
 from ocofast._util.progress import progress_bar
 from ocofast.games.dynamics import MAX_AVERAGE, Dynamics
 from ocofast.games.payoffs import ROLES, Payoffs
@@ -189,7 +190,7 @@ class Experiment:
             own, other = strategies[k], strategies[1 - k]
             losses = self.payoffs.losses_against(k, other.reshape(games, -1, other.shape[-1]))
             least = least_linear_loss(player.domain, _finite(losses.reshape(-1, own.shape[-1])))
-            gaps += np.vecdot(own, losses.reshape(own.shape)) - least.reshape(gaps.shape)
+            gaps += vecdot(own, losses.reshape(own.shape)) - least.reshape(gaps.shape)
         return np.where(np.isfinite(gaps), np.maximum(gaps, 0), gaps)
 
     def _shaped(self, values: Floats) -> Any:

@@ -36,7 +36,9 @@ class Drawn(np.ndarray):
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         """What is computed from actions is plain."""
-        return array[()] if return_scalar else array
+        if array is self:  # changed in place
+            return self
+        return np.asarray(array) if array.ndim else array[()]
 
     def __reduce__(self) -> tuple[Any, ...]:
         draw, values = self._draw, np.asarray(self)

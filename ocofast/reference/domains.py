@@ -219,7 +219,7 @@ def nearest_within(A: Any, b: Any, x: Any) -> list[float]:
     from scipy.optimize import nnls
 
     binds = nnls(np.vstack([-A.T, A @ x - b]), np.eye(len(x) + 1)[-1])[0] > 0
-    return list(x - np.linalg.lstsq(A[binds], (A @ x - b)[binds])[0])
+    return list(x - np.linalg.lstsq(A[binds], (A @ x - b)[binds], rcond=None)[0])
 
 
 class ConvexSet:
