@@ -1,9 +1,24 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from optional import skipping_without_optional_packages
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup():
+    with skipping_without_optional_packages():
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    with skipping_without_optional_packages():
+        return (yield)
 
 
 @pytest.fixture
@@ -17,3 +32,13 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("the folder of outside data is absent")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def compiler(tmp_path_factory):
+    """Skips the test unless setuptools can build an extension here."""
+    folder = tmp_path_factory.mktemp("compiler")
+    (folder / "empty.c").write_text("#include <Python.h>\nvoid PyInit_empty(void) {}\n")
+    setup = "from setuptools import *; setup(ext_modules=[Extension('empty', ['empty.c'])])"
+    if subprocess.run([sys.executable, "-c", setup, "build_ext"], cwd=folder).returncode:
+        pytest.skip("there is no C compiler")

@@ -197,10 +197,10 @@ def test_a_callback_may_read_but_not_change_its_learner():
 
 @pytest.fixture(scope="module", params=["c", "cython", "numba"])
 def example(request, tmp_path_factory):
-    pytest.importorskip({"c": "setuptools", "cython": "Cython", "numba": "numba"}[request.param])
     folder = tmp_path_factory.mktemp("example") / request.param
     shutil.copytree(EXAMPLES / request.param, folder)
     if request.param != "numba":
+        request.getfixturevalue("compiler")
         command = [sys.executable, "setup.py", "-q", "build_ext", "--inplace"]
         environment = {**os.environ, "PYTHONPATH": str(PACKAGE.parent), "CFLAGS": "-O0"}
         subprocess.run(command, cwd=folder, env=environment, check=True)

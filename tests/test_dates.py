@@ -2,10 +2,10 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
+from optional import pl
 
 import ocofast as oco
 from ocofast.forecast import Combiner

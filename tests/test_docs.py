@@ -42,8 +42,6 @@ def test_page(page):
     "script", sorted({*ROOT.glob("examples/*.py")} - {PANEL}), ids=lambda path: path.name
 )
 def test_example(script, capsys):
-    if "import pyspiel" in script.read_text(encoding="utf-8"):
-        pytest.importorskip("pyspiel")
     runpy.run_path(str(script), run_name="__main__")
     assert capsys.readouterr().out
 

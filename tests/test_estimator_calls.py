@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from optional import river
 
-from ocofast.river import Classifier, Regressor
 from ocofast.sklearn import OnlineRegressor
 
 X = np.sin(np.arange(36.0).reshape(12, 3) ** 2)
@@ -39,29 +39,31 @@ def stops(call, model, entries):
 
 
 def taught(model):
+    if isinstance(model, OnlineRegressor):
+        return model.partial_fit(X, Y)
     for y in (0, 1):
         model.learn_one({"a": 1.0 + y}, y)
     return model
 
 
 @pytest.mark.parametrize(
-    ("model", "call"),
+    ("kind", "call"),
     [
-        (taught(Regressor()), lambda model: model.learn_one({"a": 3.0}, 1.0)),
-        (taught(Regressor()), lambda model: model.learn_one({"a": 3.0}, 1.0, w=1e9)),
-        (taught(Classifier()), lambda model: model.learn_one({"a": 1, "b": 2, "c": 3}, 2)),
-        (taught(Classifier()), lambda model: model.learn_many(FRAME, Y)),
-        (OnlineRegressor().partial_fit(X, Y), lambda model: model.partial_fit(X, Y)),
+        (river.Regressor, lambda model: model.learn_one({"a": 3.0}, 1.0)),
+        (river.Regressor, lambda model: model.learn_one({"a": 3.0}, 1.0, w=1e9)),
+        (river.Classifier, lambda model: model.learn_one({"a": 1, "b": 2, "c": 3}, 2)),
+        (river.Classifier, lambda model: model.learn_many(FRAME, Y)),
+        (OnlineRegressor, lambda model: model.partial_fit(X, Y)),
     ],
 )
-def test_an_interrupted_call_does_all_or_nothing(model, call):
+def test_an_interrupted_call_does_all_or_nothing(kind, call):
     def state(model):
         saved = model.__getstate__()
         inner = saved.pop("_model")
         learners = [(each.rounds, each.weights.tolist()) for each in inner["parameters"][0]]
         return repr(saved), learners, inner["moments"].tolist(), inner["progress"]
 
-    saved = pickle.dumps(model)
+    saved = pickle.dumps(taught(kind()))
     before = state(finished := pickle.loads(saved))
     call(finished)
     for entries in itertools.count():
@@ -89,7 +91,7 @@ def test_threads_lose_no_lesson(pool):
 
 
 def test_threads_grow_one_river_model(pool):
-    model = Classifier()
+    model = river.Classifier()
 
     def work(k):
         model.learn_one({k: 1.0}, k % 7)

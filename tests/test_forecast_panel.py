@@ -4,11 +4,11 @@ import pickle
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from optional import pl
 from pandas.testing import assert_frame_equal
 
 import ocofast as oco

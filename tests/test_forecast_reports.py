@@ -5,9 +5,9 @@ import pickle
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from optional import pl
 from scipy.optimize import linprog
 
 import ocofast as oco
@@ -120,7 +120,7 @@ def test_oracles_with_sleepers_beat_a_grid_of_constant_combiners(frames, rng, lo
     grid = [np.array([a, b, 12 - a - b]) / 12 for a in range(13) for b in range(13 - a)]
     assert convex.mean_loss <= min(map(loss_of, grid)) * (1 + 1e-12)
     filled = x.T.fillna(x.mean(axis=1)).T.dropna()
-    expected = np.linalg.lstsq(filled, y[filled.index])[0]
+    expected = np.linalg.lstsq(filled, y[filled.index], rcond=None)[0]
     assert_allclose(oracle(x, y, "linear").weights, expected, 1e-7)
 
 

@@ -4,10 +4,10 @@ import dask.dataframe as dd
 import ml_dtypes
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from optional import pl
 
 import ocofast as oco
 from ocofast.forecast import Combiner
@@ -85,10 +85,10 @@ def test_a_frame_of_mixed_types(rng):
         assert_array_equal(oco.run(oco.Hedge(columns), frame.iloc[:, :columns]).losses, expected)
 
 
-@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame])
 @pytest.mark.parametrize("bad", [["n/a", "1"], np.array(["2025-01-01", "2025-01-02"], "M8[ms]")])
-def test_a_bad_column_is_named(library, bad):
-    frame = library.DataFrame({"good": [1.0, 2.0], "odd": bad})
+def test_a_bad_column_is_named(table, bad):
+    frame = table({"good": [1.0, 2.0], "odd": bad})
     for call in (lambda: oco.run(oco.Hedge(2), frame), lambda: oco.Ball(2).project(frame)):
         with pytest.raises(TypeError, match="column 'odd'"):
             call()

@@ -4,10 +4,10 @@ import datetime
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from catalogue import LOSSES, loss_arguments
 from numpy.testing import assert_allclose, assert_array_equal
+from optional import pl
 from sklearn import metrics
 from sklearn.linear_model import SGDRegressor
 

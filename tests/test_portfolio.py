@@ -4,9 +4,9 @@ import pickle
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from optional import pl
 
 import ocofast as oco
 from ocofast import reference

@@ -30,7 +30,7 @@ def patched(text, diff):
 
 
 @pytest.fixture(scope="module")
-def project(tmp_path_factory):
+def project(tmp_path_factory, compiler):
     copy = tmp_path_factory.mktemp("project")
     for folder in ("src", "ocofast", "tests"):
         shutil.copytree(

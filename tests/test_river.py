@@ -7,13 +7,17 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
-from river import checks, compose, datasets, evaluate, linear_model, metrics, preprocessing
 from scipy.special import expit
 
 import ocofast as oco
 from ocofast.learners import coordinates
-from ocofast.river import Classifier, Regressor
 from ocofast.sklearn import OnlineClassifier, OnlineRegressor
+
+pytest.importorskip("river")
+
+from river import checks, compose, datasets, evaluate, linear_model, metrics, preprocessing
+
+from ocofast.river import Classifier, Regressor
 
 
 def as_dicts(x):

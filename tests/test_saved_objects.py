@@ -14,10 +14,11 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
+from optional import river
 from own_learners import ExponentialWeights
 
 import ocofast as oco
-from ocofast import river, sklearn
+from ocofast import sklearn
 from ocofast.forecast import Combination, Combiner, Panel
 
 SAVED = Path(__file__).parent / "saved"
@@ -132,7 +133,7 @@ def observed(name, saved):
         found["forecasts"] = saved.run(FRAME[24:]).frame.filter(like="combined")
     if isinstance(saved, oco.Ensemble):
         found["forecasts"] = oco.run(saved, oco.losses.Squared(X[24:], Y[24:])).predictions
-    if isinstance(saved, river.Classifier):
+    if hasattr(saved, "predict_proba_one"):
         found["probabilities"] = sorted(saved.predict_proba_one(ROWS[0]).values())
     if hasattr(saved, "draw"):
         found["draws"] = saved.draw(np.random.default_rng(0), 0, (8, 3))

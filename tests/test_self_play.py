@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import ocofast as oco
-from ocofast import jit, plot, reference
+from ocofast import plot, reference
 
 FIELDS = ("last", "average", "regret", "swap_regret", "gap", "last_gap")
 
@@ -191,6 +191,8 @@ def test_swap_regret_of_another_course_is_refused():
 
 
 def test_a_compiled_rule_plays(rng):
+    from ocofast import jit
+
     @jit.rule(state={"sums": "dim"}, parameters={"noise": 0.0})
     def Perturbed(w, g, sums, noise, rng):
         for i in range(len(w)):
@@ -200,10 +202,10 @@ def test_a_compiled_rule_plays(rng):
 
     def played(noise, seed):
         player = Perturbed(oco.Simplex(3), noise=noise)
-        return oco.self_play([player, player], (stack, stack.mT), 40, rng=seed)
+        return oco.self_play([player, player], (stack, stack.swapaxes(1, 2)), 40, rng=seed)
 
     stack = np.array([rng.random((3, 3))] * 2)
-    expected = oco.self_play([oco.Hedge(3, 0.1)] * 2, (stack, stack.mT), 40)
+    expected = oco.self_play([oco.Hedge(3, 0.1)] * 2, (stack, stack.swapaxes(1, 2)), 40)
     assert_allclose(flat(played(0.0, None)), flat(expected), atol=1e-12)
     assert_array_equal(flat(played(1.0, 5)), flat(played(1.0, 5)))
     assert len(np.unique(np.array(played(1.0, 5).last)[..., 0])) == 4
