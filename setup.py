@@ -15,8 +15,12 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
+PLATFORM = sysconfig.get_platform()
+MACOS = PLATFORM.startswith("macosx")
+ARCHITECTURES = (MACOS and os.environ.get("ARCHFLAGS")) or PLATFORM
+
 ISA_FLAGS = {"baseline": []}
-if sysconfig.get_platform().endswith(("x86_64", "amd64")):
+if any(name in ARCHITECTURES for name in ("x86_64", "amd64", "universal2")):
     AVX2 = ["-mavx2", "-mfma"]
     ISA_FLAGS["avx2"] = [*AVX2, "-DOCOFAST_ISA=AVX2"]
     ISA_FLAGS["avx512"] = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512vl", "-DOCOFAST_ISA=AVX512"]
@@ -67,13 +71,16 @@ def kernels(isa: str) -> Extension:
     source = GENERATED / f"{isa}.pyx"
     GENERATED.mkdir(parents=True, exist_ok=True)
     shutil.copy2("src/kernels/registry.pyx", source)
+    # A universal build compiles each module for Arm too, unless it names its own architecture.
+    architecture = ["-arch", "x86_64"] if MACOS and isa != "baseline" else []
     return Extension(
         f"ocofast._compiled.{isa}",
         [source.as_posix()],
         include_dirs=["src", "src/kernels"],
         depends=["src/processor.h", "src/kernels/entry.h", "src/kernels/simd/vector.h"],
         define_macros=[("CYTHON_INLINE", "inline __attribute__((always_inline))")],
-        extra_compile_args=KERNEL_FLAGS + ISA_FLAGS[isa],
+        extra_compile_args=KERNEL_FLAGS + ISA_FLAGS[isa] + architecture,
+        extra_link_args=architecture,
     )
 
 
@@ -82,7 +89,10 @@ engine = Extension(
     ["src/engine/engine.pyx"],
     include_dirs=["src", np.get_include()],
     depends=["src/processor.h"],
-    define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+    define_macros=[
+        ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
+        ("NPY_TARGET_VERSION", "NPY_1_25_API_VERSION"),  # which NumPy 1.26 has too
+    ],
     extra_compile_args=["-O3"],
 )
 

@@ -1,9 +1,13 @@
-"""What an installed ocofast loads, ships and shows to a type checker."""
+"""What is built for each platform, and what an installed ocofast loads and ships."""
 
+import _osx_support
 import importlib
 import os
+import re
+import runpy
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -12,6 +16,7 @@ import ocofast as oco
 from ocofast._compiled import engine
 
 PACKAGE = Path(oco.__file__).parent
+ROOT = Path(__file__).resolve().parents[1]
 
 
 def python(code, **environment):
@@ -59,3 +64,55 @@ def test_linear_regret_does_not_import_scipy():
     code = "import sys, ocofast as o; o.run(o.Hedge(2), [[0, 1]]).regret"
     code += "; print('scipy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+EVERY_SET = ["baseline", "avx2", "avx512"]
+BOTH = ["-arch", "arm64", "-arch", "x86_64"]
+
+
+def planned(platform, archflags, monkeypatch, folder):
+    """The extensions that setup.py asks for."""
+    (folder / "src/kernels").mkdir(parents=True)
+    (folder / "src/kernels/registry.pyx").touch()
+    monkeypatch.chdir(folder)
+    found = {}
+    monkeypatch.setattr("Cython.Build.cythonize", lambda extensions, **_: extensions)
+    monkeypatch.setattr("setuptools.setup", found.update)
+    monkeypatch.setattr(sysconfig, "get_platform", lambda: platform)
+    monkeypatch.delenv("OCOFAST_BUILD_ISAS", raising=False)
+    monkeypatch.delenv("ARCHFLAGS", raising=False)
+    if archflags:
+        monkeypatch.setenv("ARCHFLAGS", archflags)
+    runpy.run_path(str(ROOT / "setup.py"))
+    return {each.name.rpartition(".")[2]: each for each in found["ext_modules"]}
+
+
+@pytest.mark.parametrize(
+    ("platform", "archflags", "isas"),
+    [
+        ("linux-x86_64", None, EVERY_SET),
+        ("linux-aarch64", "-arch x86_64", ["baseline"]),
+        ("win-amd64", None, EVERY_SET),
+        ("macosx-11.0-x86_64", None, EVERY_SET),
+        ("macosx-11.0-arm64", None, ["baseline"]),
+        ("macosx-11.0-arm64", " ".join(BOTH), EVERY_SET),
+        ("macosx-10.13-universal2", None, EVERY_SET),
+        ("macosx-10.13-universal2", "-arch x86_64", EVERY_SET),
+        ("macosx-10.13-universal2", "-arch arm64", ["baseline"]),
+    ],
+)
+def test_a_platform_gets_its_kernels(platform, archflags, isas, monkeypatch, tmp_path):
+    assert list(planned(platform, archflags, monkeypatch, tmp_path)) == [*isas, "engine"]
+
+
+@pytest.mark.parametrize("archflags", [None, " ".join(BOTH)])
+def test_a_universal_build_compiles_avx_for_intel_alone(archflags, monkeypatch, tmp_path):
+    extensions = planned("macosx-10.13-universal2", archflags, monkeypatch, tmp_path)
+    monkeypatch.setattr(_osx_support, "_get_system_version_tuple", lambda: (15, 0))
+    for name, extension in extensions.items():
+        for flags in (extension.extra_compile_args, extension.extra_link_args):
+            # Setuptools forms its commands on macOS with this function.
+            command = _osx_support.compiler_fixup(["clang", *BOTH], flags) + flags
+            found = re.findall(r"-arch (\S+)", " ".join(command))
+            assert found == (["x86_64"] if "avx" in name else ["arm64", "x86_64"])
+    assert "-mavx2" in extensions["avx2"].extra_compile_args
