@@ -29,8 +29,7 @@ def visit(rng: "np.random.Generator") -> Visit:
 class Reseeding(dict[int, Any]):
     """A memo for `deepcopy`, which shows it each copy that it makes, however deeply that is held.
 
-    It reseeds the generators among them. A `Generator` draws from its `BitGenerator`, and so needs
-    nothing itself.
+    It reseeds the generators among them.
     """
 
     def __init__(self, seed: "np.random.SeedSequence") -> None:
@@ -41,7 +40,12 @@ class Reseeding(dict[int, Any]):
         if id(made) == original:  # a class may share what it holds with its copies
             return
         if isinstance(made, np.random.BitGenerator):
-            made.__setstate__(type(made)(self._spawn(made.random_raw)).__getstate__())  # type: ignore[attr-defined]
+            type(made).__init__(made, self._spawn(made.random_raw))
+        elif isinstance(made, np.random.Generator):
+            # Before NumPy 2, its `BitGenerator` is not copied but made anew, and so is not shown.
+            own = made.bit_generator
+            if not any(each is own for each in self.values()):
+                type(made).__init__(made, type(own)(self._spawn(own.random_raw)))
         elif isinstance(made, np.random.RandomState):
             bits = type(made._bit_generator)(self._spawn(made._bit_generator.random_raw))
             made.set_state(np.random.RandomState(bits).get_state(legacy=False))
