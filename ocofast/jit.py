@@ -17,6 +17,7 @@ import dis
 import functools
 import inspect
 import itertools
+import re
 import types
 import uuid
 from collections.abc import Callable, Mapping
@@ -40,6 +41,7 @@ from ocofast._ffi import numba_calls
 
 __all__ = ["loss", "rule"]
 
+_COLOURS = re.compile(r"\x1b\[[\d;]*m")  # Numba's messages have them, even in a log file
 _TRAVELLED: dict[str, "Jitted"] = {}  # by token, so that a process compiles each once
 
 
@@ -92,6 +94,7 @@ def _rule(layout: Layout, function: Callable[..., None]) -> Any:
             other = [kind for kind, names in TOLD.items() if name in names]
             guesses = difflib.get_close_matches(name, layout.names, 1)
             hint = f" Did you mean {guesses[0]!r}?" if guesses else ""
+            hint += " Declare your own arguments in jit.rule(state=..., parameters=...)."
             raise TypeError(
                 f"{definition.title} has the argument {name!r}, which is not one of "
                 f"{', '.join(layout.names)}."
@@ -99,6 +102,12 @@ def _rule(layout: Layout, function: Callable[..., None]) -> Any:
             )
     if "w" not in definition.arguments:
         raise TypeError(f"{definition.title} must take `w`, and write the next point into it")
+    if defaults := definition.function.__defaults__:
+        name = definition.arguments[-len(defaults)]
+        raise TypeError(
+            f"{definition.title} gives {name} a default, which would be ignored: a parameter's "
+            "default belongs in jit.rule(parameters=...)"
+        )
     for name in _rebound(definition.function) & {"w", *layout.state} & {*definition.arguments}:
         raise TypeError(
             f"{definition.title} assigns to the name {name}, which leaves the learner's array as "
@@ -145,7 +154,8 @@ class Jitted(Definition):
                 try:
                     self._entry, self.function = numba_calls.entry(frozen, self.layout), frozen
                 except numba_calls.UNCOMPILABLE as error:
-                    raise TypeError(f"Numba cannot compile {self.title}: {error}") from None
+                    reason = _COLOURS.sub("", str(error))
+                    raise TypeError(f"Numba cannot compile {self.title}: {reason}") from None
         return self._entry
 
     def refuse_step(self, status: int, when: str) -> NoReturn:

@@ -168,7 +168,7 @@ def test_a_learner_that_cannot_be_copied_still_runs():
 @pytest.mark.parametrize(
     ("learner", "complaint"),
     [
-        (Multiplicative, "object with `weights` and `update`"),
+        (Multiplicative, "not the class Multiplicative: call it"),
         (type("Heir", (oco.Learner,), {})(), "must not inherit"),
         (type("Getter", (), {"weights": lambda self: [1], "update": print})(), "not a method"),
         (reference.Exp3(2), "gradient alone"),

@@ -255,14 +255,20 @@ def test_mistakes_in_a_definition_are_explained():
     for function, complaint in [
         (lambda w, sum: None, "argument 'sum'.*Did you mean 'sums'"),
         (lambda w, arm: None, "feedback='bandit'"),
+        (lambda w, eta=0.1: None, r"argument 'eta'.*jit.rule\(state=..., parameters=...\)"),
+        (lambda w, sums=1: None, "gives sums a default, which would be ignored"),
         (lambda g: None, "must take `w`"),
         (lambda w, *rest: None, "plain arguments"),
         (rebinds, r"write w\[:\]"),
         (lambda w: 1.0, "must return nothing"),
         (lambda w: json.dumps(w), r"cannot compile <lambda> \(.*test_jit_rules.py"),
     ]:
-        with pytest.raises(TypeError, match=complaint):
+        with pytest.raises(TypeError, match=complaint) as caught:
             jit.rule({"sums": "dim"})(function)(oco.Ball(2))
+        assert "\x1b" not in str(caught.value)
+    for first_value in (0.0, np.ones(3)):
+        with pytest.raises(TypeError, match=r"shape of sums.*not its first value"):
+            jit.rule({"sums": first_value})
     for options in (
         {"state": {"sums": "n"}},
         {"state": {"sums": 0}},
@@ -275,6 +281,18 @@ def test_mistakes_in_a_definition_are_explained():
             jit.rule(**options)
     with pytest.raises(TypeError, match="no parameter 'rate'"):
         Descent(oco.Ball(2), rate=1)
+    with pytest.raises(TypeError, match=r"by name, as in eta=0\.5"):
+        Descent(oco.Ball(2), 0.5)
+    with pytest.raises(TypeError, match="not the class Descent: call it"):
+        oco.run(Descent, np.eye(2))
+
+
+def test_a_fault_in_a_batch_names_the_member_s_parameters():
+    batch = Faulty(oco.Simplex(2), fault=3, at=[7, 4, 9])
+    with pytest.raises(ValueError, match="after round 3 with at=4, which is not finite"):
+        oco.run(batch, np.ones((9, 2)))
+    with pytest.raises(ValueError, match="after round 3 with at=4, which is not finite"):
+        oco.simulate(batch, oco.streams.Uniform(), rounds=9, replicas=3)
 
 
 def test_whole_slices_are_assigned_as_in_numpy():
@@ -292,6 +310,44 @@ def test_whole_slices_are_assigned_as_in_numpy():
     learner.update(g)
     shift(w, g)
     assert_array_equal(learner.weights, w)
+
+
+def test_updates_in_place_overlap_and_broadcast_as_in_numpy():
+    def update(w, g, table):
+        table += g
+        table += w.reshape(-1, 1)
+        table *= g[:1]
+        table -= 3 * table[0]
+        table += table.T
+        table[:, 0] += table[:, 1]
+        w[1:] += w[:-1]
+        w -= w[::-1]
+        np.multiply(g[:-1], w[0], g[1:])
+        w += g
+
+    w, g, table = np.array([1.0, 2, 4, 8]), np.array([3.0, 5, 11, 17]), np.zeros((4, 4))
+    learner = jit.rule({"table": ("dim", "dim")})(update)(oco.Reals(4), w)
+    learner.update(g)
+    update(w, g, table)
+    assert_array_equal(learner.weights, w)
+    assert_array_equal(learner.state["table"], table)
+
+
+def add_squares(w, g, sums):
+    sums += g * g
+
+
+def write_exponentials(w, g, sums):
+    np.exp(g, sums)
+
+
+@pytest.mark.parametrize("function", [add_squares, write_exponentials])
+@pytest.mark.parametrize("shape", [1, 6, ("dim", 3)])
+def test_an_update_in_place_from_another_shape_is_refused(function, shape):
+    learner = jit.rule({"sums": shape})(function)(oco.Ball(4))
+    with pytest.raises(ValueError, match=r"another shape.*after round 0"):
+        learner.update([1, 2, 3, 4])
+    assert not learner.state["sums"].any()
 
 
 SCRIPT = """

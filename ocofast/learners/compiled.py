@@ -80,6 +80,11 @@ def _by_names(given: Any, subject: str) -> Mapping[str, Any]:
 
 def _axes(shape: Any, name: str) -> tuple[int | str, ...]:
     axes, subject = shape if isinstance(shape, tuple | list) else [shape], f"the length of {name}"
+    if any(isinstance(axis, float | np.ndarray) for axis in axes):
+        raise TypeError(
+            f'state gives the shape of {name}, such as "dim" or 1, not its first value '
+            f"{shape!r:.80}. It starts at zero: set it in the rule when t == 1"
+        )
     if not axes or any(isinstance(axis, str) and axis != "dim" for axis in axes):
         raise ValueError(f'{subject} must be an integer, "dim" or a tuple of those, not {shape!r}')
     return tuple(axis if isinstance(axis, str) else checks.count(axis, subject) for axis in axes)
@@ -110,6 +115,11 @@ class CompiledLearner(Learner):
         if unknown := parameters.keys() - layout.parameters.keys():
             raise TypeError(
                 f"{self._title} has no parameter {unknown.pop()!r}, only {list(layout.parameters)}"
+            )
+        if isinstance(start, int | float) and self.domain.dim > 1 and layout.parameters:
+            raise TypeError(
+                f"the second argument of {self._title} is start, a point, not {start}: pass "
+                f"parameters by name, as in {next(iter(layout.parameters))}={start}"
             )
         given = layout.parameters | parameters
         self._values = {name: _finite(value, name) for name, value in given.items()}
@@ -174,6 +184,9 @@ class CompiledLearner(Learner):
             return
         k = np.where(rounds > 0, rounds, np.inf).argmin()
         when = f"after round {int(rounds[k]) - 1}"
+        if rates := self._rates():
+            own = (f"{name}={each[k % len(each)]:g}" for name, each in rates.items())
+            when += f" with {', '.join(own)}"
         if tree["status"][k]:
             self._definition.refuse_step(int(tree["status"][k]), when)
         point = tree["point"][k]

@@ -249,9 +249,11 @@ def as_learner(learner: Any, name: str = "learner") -> Learner:
                 "a plain class with `weights` and `update`"
             )
         return learner
-    if isinstance(learner, type) or not (
-        hasattr(learner, "weights") and callable(getattr(learner, "update", None))
-    ):
+    if isinstance(learner, type):
+        raise TypeError(
+            f"{name} must be a learner, not the class {learner.__name__}: call it to make one"
+        )
+    if not (hasattr(learner, "weights") and callable(getattr(learner, "update", None))):
         raise TypeError(
             f"{name} must be a learner such as Hedge(3), or an object with `weights` and "
             f"`update`, not {learner!r:.80}"
