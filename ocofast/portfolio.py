@@ -107,7 +107,7 @@ class Backtest:
         weights: rounds x assets, the portfolio that was held through each round. What it lacks of
             1 was cash.
         log_wealth: the logarithm of `wealth`, which cannot overflow.
-        learner: the copy that played. Its `weights` are what it wants for the next round.
+        learner: the copy that played.
         names: the assets' names, if they have any.
     """
 
@@ -127,6 +127,7 @@ class Backtest:
         weights, (self._log_wealth, shares) = self._trade(learner, start._shares)
         self.learner, self.names = learner.copy(), learner._names
         self._end = replace(end, _shares=shares)
+        self._next_weights = Trader(learner.copy(), shares, end._priced).weights
         self._own_index = None if learner._batch else index
         self.weights = labelled(weights, self._own_index, self.names)
         self.log_wealth = labelled(self._log_wealth.copy(), self._own_index, name="log_wealth")
@@ -136,6 +137,14 @@ class Backtest:
         """What is held on the last date. Give it and `learner` to `backtest` to go on."""
         baselines = {name: self._path(name).holdings for name in ("buy_and_hold", "uniform")}
         return replace(self._end, _baselines=baselines)
+
+    @cached_property
+    def next_weights(self) -> Any:
+        """The portfolio to trade into on the last date, and to hold through the next round.
+
+        It is the learner's `weights` after the last round, under the rules for missing prices.
+        """
+        return self._end._by_asset(self._next_weights, "weight")
 
     @cached_property
     def wealth(self) -> Any:
@@ -447,9 +456,10 @@ def _read(value: Any, name: str, learner: Learner) -> Floats:
     table, assets = tables.as_table(value, name), learner.domain.dim
     if len(table.shape) != 2 or table.shape[1] != assets:
         tables.require_numbers(table, name)
+        hint = f". For one date, pass a table of one row, such as {name}.iloc[[-1]]"
         raise ValueError(
             f"{name} has shape {table.shape}, but a learner over {assets} assets needs shape "
-            f"(dates, {assets})"
+            f"(dates, {assets}){hint * (table.shape == (assets,))}"
         )
     entries = table.shape[0] * assets * (2 + (learner._batch or 1))
     checks.fits_in_memory(entries, "a backtest of this size")

@@ -275,3 +275,22 @@ def test_stocks_that_were_listed_late(shared):
     assert not result.weights.to_numpy()[prices[:-1].isna()].any()
     assert result.weights.max(axis=None) <= 0.1
     assert result.best_constant.iloc[-1] > result.uniform.iloc[-1]
+
+
+@pytest.mark.parametrize("eta", [0.5, [0.1, 2.0]])
+@pytest.mark.parametrize("domain", [oco.Simplex(3), oco.CappedSimplex(3, 0.45)])
+def test_next_weights_are_those_held_through_the_next_round(prices, domain, eta):
+    prices.iloc[:4, 2] = prices.iloc[8:11, 0] = np.nan
+    learner = oco.OGD(domain, eta=eta)
+    held = np.asarray(backtest(learner, prices=prices, fee=0.01).weights)
+    for dates in range(1, 14):
+        found = backtest(learner, prices=prices[:dates], fee=0.01).next_weights
+        assert_allclose(found, held[..., dates - 1, :], atol=1e-14)
+    assert np.ndim(eta) or list(found.index) == list(prices)
+
+
+def test_a_series_of_prices_and_a_dictionary_of_fees_are_explained(prices):
+    with pytest.raises(ValueError, match="a table of one row"):
+        backtest(oco.Hedge(3), prices=prices.iloc[-1])
+    with pytest.raises(TypeError, match=r"fee must.*as a pandas Series"):
+        backtest(oco.Hedge(3), prices=prices, fee=dict.fromkeys(prices, 0.01))

@@ -167,7 +167,8 @@ def _real(item: Any, name: str) -> float:
         if item is None
         else f"{type(item).__name__} ({reprlib.repr(item)})"
     )
-    raise TypeError(f"{name} must hold real numbers, not {found}")
+    hint = ": give labelled values as a pandas Series" * isinstance(item, Mapping)
+    raise TypeError(f"{name} must hold real numbers, not {found}{hint}")
 
 
 def _refuse_masked(value: Any, name: str) -> None:
