@@ -162,7 +162,8 @@ def weights(
     stacked = values.min() >= 0 and np.allclose(totals[totals > 0], 1)
     if names is None and not master:
         names = getattr(table, "columns", getattr(result, "names", None))
-    names = _labels(names, values.shape[1], "expert" if stacked else "coordinate")
+    noun = "member" if master else "expert" if stacked else "coordinate"
+    names = _labels(names, values.shape[1], noun)
     stacked &= len(values) > 1
 
     heaviest = np.argsort(-np.abs(values).sum(axis=0), kind="stable")

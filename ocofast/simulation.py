@@ -133,9 +133,24 @@ class Simulation:
             raise ValueError("this simulation was saved by a version that did not keep its draws")
         return self._draws.of(replica)
 
-    def to_pandas(self, pseudo: bool = False) -> "pd.DataFrame":
+    def to_pandas(self, pseudo: bool = False, *, curves: bool = False) -> "pd.DataFrame":
         """A row for each batch member and replica, with the columns of `Study.to_pandas`."""
-        return Study({self.learner_name: self}).to_pandas(pseudo)
+        return Study({self.learner_name: self}).to_pandas(pseudo, curves=curves)
+
+    def _columns(self, pseudo: bool, curves: bool) -> dict[str, Any]:
+        """The results, flattened in the order of members, replicas and checkpoints."""
+        if pseudo and self.pseudo_regret is None:
+            raise ValueError("there is no pseudo-regret: it needs linear losses with means")
+        if curves and self.checkpoints is None:
+            raise ValueError("there are no curves: pass checkpoints to simulate")
+        columns = (
+            {"round": np.tile(self.checkpoints, self.total_loss.size)}
+            if curves
+            else {"total_loss": self.total_loss.ravel()}
+        )
+        for field in ("regret", *["pseudo_regret"] * pseudo):
+            columns[field] = getattr(self, field + "_curve" * curves).ravel()
+        return columns
 
     def _fields(self) -> dict[str, Floats]:
         """Those that can be shown."""
@@ -179,25 +194,27 @@ class Study(Mapping[Any, Simulation]):
         """That replica's losses, drawn again for `run`: an array if they are linear."""
         return next(iter(self.values())).draws(replica)
 
-    def to_pandas(self, pseudo: bool = False) -> "pd.DataFrame":
+    def to_pandas(self, pseudo: bool = False, *, curves: bool = False) -> "pd.DataFrame":
         """A row for each learner, member and replica.
 
         The columns are `learner`, `replica`, `total_loss`, `regret` and, if `pseudo`,
         `pseudo_regret`. Each parameter that made some batch has one too, which is NaN for the
         learners without it. If no parameter tells a batch's members apart, `member` counts them.
+
+        With `curves` there is a row for each checkpoint too. The column `round` then takes the
+        place of `total_loss`, and the regrets are those after that many rounds.
         """
         import pandas as pd
 
-        fields = ["total_loss", "regret", *["pseudo_regret"] * checks.flag(pseudo, "pseudo")]
+        pseudo, curves = checks.flag(pseudo, "pseudo"), checks.flag(curves, "curves")
         rates = dict.fromkeys(rate for each in self.values() for rate in each.rates or ())
         has_twins = any(map(_has_twins, self.values()))
         frames = []
         for name, each in self.items():
-            if pseudo and each.pseudo_regret is None:
-                raise ValueError("there is no pseudo-regret: it needs linear losses with means")
-            members, replicas = np.divmod(np.arange(each.total_loss.size), each.replicas)
-            columns = {"learner": [name] * len(members), "replica": replicas}
-            columns |= {field: getattr(each, field).ravel() for field in fields}
+            fields = each._columns(pseudo, curves)
+            runs = np.arange(each.total_loss.size).repeat(len(each.checkpoints) if curves else 1)
+            members, replicas = np.divmod(runs, each.replicas)
+            columns = {"learner": [name] * len(members), "replica": replicas, **fields}
             columns |= {"member": members} if has_twins else {}
             for rate in rates:
                 values = np.ravel((each.rates or {}).get(rate, each._numbers.get(rate, np.nan)))
@@ -282,6 +299,8 @@ def simulate(
     >>> study["full"].regret.shape, study.draws(0).shape
     ((9,), (99, 2))
     """
+    if type(learner) in (list, tuple):
+        raise TypeError('to compare learners, pass a dictionary that names them: {"name": learner}')
     is_study = isinstance(learner, Mapping) and not hasattr(learner, "weights")
     learners = _copies(learner) if is_study else {None: as_learner(learner).copy()}
     stream, (dim, names) = streams.as_stream(stream), _coordinates(learners)

@@ -248,3 +248,12 @@ def test_printing_starts_no_solver_and_says_so():
     assert "read .regret" in repr(result)
     assert result.regret == pytest.approx(0.25)
     assert "regret      0.25" in repr(result)
+
+
+def test_a_list_of_one_sequence_for_each_copy_is_not_played_as_chunks(rng):
+    problems = [oco.losses.Squared(rng.normal(size=(5, 2)), rng.normal(size=5)) for _ in range(3)]
+    batch = oco.OGD(oco.Ball(2)).repeat(3)
+    with pytest.raises(ValueError, match="only linear losses can differ"):
+        oco.run(batch, problems)
+    assert oco.run(batch, iter(problems)).rounds == 15
+    assert oco.run(oco.OGD(oco.Ball(2), eta=[1, 2, 3]), problems).rounds == 15

@@ -273,6 +273,19 @@ def test_the_frame_has_a_row_for_each_member_and_replica():
     assert list(twins.member) == [0, 0, 1, 1]
 
 
+def test_a_table_of_curves_has_a_row_for_each_checkpoint():
+    learners = {"sweep": oco.Hedge(3, eta=[0.1, 1]), "ftl": oco.FTL(oco.Simplex(3))}
+    study = oco.simulate(learners, ARMS, rounds=50, replicas=3, checkpoints=[10, 40], rng=0)
+    frame = study.to_pandas(pseudo=True, curves=True)
+    assert list(frame) == ["learner", "replica", "round", "regret", "pseudo_regret", "eta"]
+    assert len(frame) == 3 * 3 * 2
+    row = frame.query("eta == 1 and replica == 2 and round == 10")
+    again = oco.run(oco.Hedge(3, eta=1), study.draws(2)[:10])
+    assert row.regret.item() == pytest.approx(again.regret, rel=1e-12)
+    assert row.pseudo_regret.item() == study["sweep"].pseudo_regret_curve[1, 2, 0]
+    assert_array_equal(study["ftl"].to_pandas(curves=True).regret, frame.regret[12:])
+
+
 def test_draws_are_those_that_were_played_or_an_error():
     study = oco.simulate({"a": oco.Hedge(3)}, ARMS, rounds=9, replicas=2)
     assert_array_equal(pickle.loads(pickle.dumps(study)).draws(1), study["a"].draws(1))
@@ -330,6 +343,9 @@ def play(learner=None, stream=ARMS, rounds=20):
             "one kind",
         ),
         (lambda: play(stream=streams.Regression(1)).to_pandas(pseudo=True), ValueError, "pseudo"),
+        (lambda: play().to_pandas(curves=True), ValueError, "checkpoints"),
+        (lambda: play([oco.Hedge(3), oco.MLPoly(3)]), TypeError, "dictionary"),
+        (lambda: oco.run(oco.Hedge(3), ARMS), TypeError, "pass that to simulate"),
         (lambda: streams.Regression([1], noise=-1), ValueError, "noise"),
         (lambda: streams.Classification([1], drift=-1), ValueError, "drift"),
         (lambda: streams.Regression([1], drift=1).draw(None, 5, (1, 1)), ValueError, "replica"),

@@ -69,12 +69,25 @@ def run(
         "threads": None if threads is None else thread_count(threads),
     }
     streamed = is_stream(losses)
+    _refuse_lookalikes(learner, losses, streamed)
     chunks: Any = losses if streamed else [as_losses(losses, domain.dim)]
     curve = None if checkpoints is None else Curve(checkpoints, domain, learner._batch or 1)
     if curve and not streamed:
         curve.require_within(len(chunks[0]))
     with progress_bar(progress, None if streamed else len(chunks[0])) as advance:
         return learner._change(_play, learner, chunks, options, rngs, streamed, curve, advance)
+
+
+def _refuse_lookalikes(learner: Learner, losses: Any, streamed: bool) -> None:
+    if type(losses).__module__ == "ocofast.streams":
+        raise TypeError(f"run takes losses, not the stream {losses!r}: pass that to simulate")
+    is_list = streamed and isinstance(losses, list | tuple)
+    if is_list and len(losses) == learner._copies != 1:
+        raise ValueError(
+            f"losses is a list of {len(losses)} sequences, but only linear losses can differ "
+            "between the members of a batch: pass an array of shape (members, rounds, dim), or run "
+            "the members one by one. To play the sequences in turn, pass iter(losses)"
+        )
 
 
 def _play(
