@@ -70,6 +70,7 @@ cdef enum Trait:
     FORECASTS_ONLY = 128  # it has no point
     RING = 256  # a round writes one row of its last field, at its age, and checks what it writes
     OWN_LOSSES = 512  # it mixes members that play as they would alone, by a master on their losses
+    FORGETS = 1024  # its point is all that it keeps of the past, and may lose track of its start
     RESTARTS = 4096  # a round may overwrite all the state of its children
 
 cdef struct Field:
@@ -85,6 +86,7 @@ cdef struct RuleInfo:
     # The head of a kernel's `Rule`.
     unsigned traits
     int least_children  # 0 if it takes none
+    int rate_fields  # if not 0, it is CUMULATIVE while so many of its last numbers stay the same
     bint (*fits)(const Node* node) noexcept nogil  # whether its children and matrices do. Optional
     int field_count
     Field fields[MAX_FIELDS]

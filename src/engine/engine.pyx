@@ -13,7 +13,7 @@ from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from libc.limits cimport INT_MAX
 from libc.math cimport INFINITY, NAN, fabs, isfinite, sqrt
 from libc.stdlib cimport calloc, free, malloc, qsort, realloc
-from libc.string cimport memchr, memcpy, memmove, memset
+from libc.string cimport memchr, memcmp, memcpy, memmove, memset
 
 from abi.games cimport *
 from abi.jobs cimport *
@@ -37,6 +37,7 @@ include "threads.pxi"
 include "sums.pxi"
 include "tasks.pxi"
 include "spans.pxi"
+include "speculation.pxi"
 include "stages.pxi"
 include "schedule.pxi"
 include "tables.pxi"

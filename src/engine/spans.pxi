@@ -1,35 +1,28 @@
-# A cumulative learner needs only the sum of the past to begin anywhere. So one long sequence is
-# cut into spans, and those are played as a batch: they fill lanes and threads like any other.
+# One long sequence is cut into spans, and those are played as a batch: they fill lanes and threads
+# like any other. Each span must know the state in which it begins. A cumulative learner needs only
+# the sum of the past for that. `speculation.pxi` has the learners for which it is a guess.
+#
+# These functions take `rest`, a job of one member, and leave in it the rounds that they have not
+# played. A round that fails is counted from there.
 
-cdef struct Spans:
+cdef struct SpanSums:
     const double* x
     Py_ssize_t length, dim
     double* sums  # for each span, a padded row of sums and one of residues
 
 
+cdef bint can_be_cut(const Job* job) noexcept nogil:
+    return (
+        job.node.packable and job.feedback == FULL and job.totals != NULL and not job.means.data
+        and job.members < 8 and job.sharers == 1 and not (job.sampled or job.sparse.starts)
+    )
+
+
 cdef Py_ssize_t count_spans(const Job* job) noexcept nogil:
     cdef Py_ssize_t dim = job.node.domain.dim
-    if not (
-        job.node.rule.traits & CUMULATIVE and job.node.packable and job.loss == LINEAR
-        and job.feedback == FULL and job.totals != NULL and not job.means.data
-        and job.members < 8 and job.sharers == 1
-    ):
-        return 0
     if dim <= MAX_PACKED_OWN:
         return min(job.rounds // 512, 4) * 16
     return min(job.rounds // 32, job.rounds * dim // (2 * WORK_PER_THREAD), 8) * 2
-
-
-cdef Py_ssize_t sum_span(void* context, Py_ssize_t index) noexcept nogil:
-    cdef const Spans* spans = <Spans*>context
-    cdef double* sums = spans.sums + 2 * (index + 1) * padded(spans.dim)
-    cdef double* cleared = sums if index else spans.sums  # nothing comes before the first span
-    memset(cleared, 0, (sums - cleared + 2 * padded(spans.dim)) * sizeof(double))
-    kernels.add_rows(
-        spans.x + index * spans.length * spans.dim, spans.length, spans.dim, True,
-        sums, sums + padded(spans.dim),
-    )
-    return SUCCEEDED
 
 
 cdef Job part_of(const Job* job, Py_ssize_t member, Py_ssize_t t, Py_ssize_t step) noexcept nogil:
@@ -52,48 +45,90 @@ cdef void add_total(Total* total, const Total* part) noexcept nogil:
     total.residue += part.residue
 
 
-cdef Py_ssize_t play_spans(
-    Job* job, Py_ssize_t count, double* columns, int threads
+cdef Py_ssize_t play_in_turn(
+    Job* rest, Py_ssize_t rounds, DataSums* data, int threads
 ) noexcept nogil:
-    """Play a job of one member, and add its column sums to `columns`, if any."""
-    cdef Py_ssize_t dim = job.node.domain.dim, stride = padded(dim), size = job.node.record_size
-    cdef Py_ssize_t k, length = job.rounds // count
-    cdef double* memory = <double*>malloc(
-        (2 * (count + 1) * stride + count * size + PADDING) * sizeof(double) + count * sizeof(Total)
-    )
-    if not memory:
-        return OUT_OF_MEMORY
-    cdef Spans spans = Spans(job.x.data, length, dim, aligned(memory))
-    run_tasks(sum_span, &spans, count, threads)
-    cdef double* sums
-    for k in range(2, count + 1):  # now entry k holds the sum of all rounds before span k
-        sums = spans.sums + 2 * k * stride
-        kernels.add_rows(sums - 2 * stride, 2, stride, True, sums, sums + stride)
-
-    cdef Job batch = part_of(job, 0, 0, length)
-    batch.members, batch.rounds = count, length
-    batch.records = spans.sums + 2 * (count + 1) * stride
-    batch.totals = <Total*>(batch.records + count * size)
-    cdef Job past = plain_job(job.node)
-    past.records, past.members = job.records, count
-    past.x, past.rounds = Grid(spans.sums, 2 * stride, stride), 2
-
-    cdef Py_ssize_t status = play_members(&batch, NULL, &past, threads)
-    cdef Job rest = part_of(job, 0, count * length, 0)
-    cdef double age = job.records[AGE_AT] + count * length, bound_sum = job.records[BOUND_SUM_AT]
+    cdef Total total = Total(0, 0)
+    cdef Job part = rest[0]
+    part.rounds, part.totals = rounds, &total
+    cdef Py_ssize_t status = play_members(&part, data, NULL, threads) if rounds else SUCCEEDED
     if status == SUCCEEDED:
-        for k in range(count):
-            bound_sum += batch.records[k * size + BOUND_SUM_AT]
-        memcpy(job.records, batch.records + (count - 1) * size, size * sizeof(double))
-        job.records[AGE_AT], job.records[BOUND_SUM_AT] = age, bound_sum
-        if columns:
-            kernels.add_rows(batch.records - 2 * stride, 2, stride, True, columns, columns + stride)
-    else:  # only the rounds in their order can tell which failed first
-        rest, count = job[0], 0
-    if columns:
-        kernels.add_rows(rest.x.data, rest.rounds, dim, True, columns, columns + stride)
-    status = play_tile(&rest, 0, 1) if rest.rounds else SUCCEEDED
+        add_total(rest.totals, &total)
+        rest[0] = part_of(rest, 0, rounds, 0)
+    return status
+
+
+cdef double* open_spans(
+    const Job* rest, Py_ssize_t count, Py_ssize_t length, Py_ssize_t room, Job* spans, void** memory
+) noexcept nogil:
+    """Make `spans` a batch with records of its own. Returns `room` more entries, or NULL."""
+    cdef Py_ssize_t records = count * rest.node.record_size
+    memory[0] = malloc((PADDING + records + room) * sizeof(double) + count * sizeof(Total))
+    if not memory[0]:
+        return NULL
+    spans[0] = part_of(rest, 0, 0, length)
+    spans.members, spans.rounds, spans.records = count, length, aligned(memory[0])
+    spans.totals = <Total*>(spans.records + records + room)
+    return spans.records + records
+
+
+cdef void adopt_spans(Job* rest, const Job* spans, Py_ssize_t count) noexcept nogil:
+    """Go on from the end of the first `count` spans, whose bounds began at 0."""
+    cdef Py_ssize_t k, size = rest.node.record_size
+    cdef double age = rest.records[AGE_AT], bound_sum = rest.records[BOUND_SUM_AT]
     for k in range(count):
-        add_total(job.totals, &batch.totals[k])
+        bound_sum += spans.records[k * size + BOUND_SUM_AT]
+        add_total(rest.totals, &spans.totals[k])
+    memcpy(rest.records, spans.records + (count - 1) * size, size * sizeof(double))
+    rest.records[AGE_AT], rest.records[BOUND_SUM_AT] = age + count * spans.rounds, bound_sum
+    rest[0] = part_of(rest, 0, count * spans.rounds, 0)
+
+
+cdef Py_ssize_t sum_span(void* context, Py_ssize_t index) noexcept nogil:
+    cdef const SpanSums* spans = <SpanSums*>context
+    cdef double* sums = spans.sums + 2 * (index + 1) * padded(spans.dim)
+    cdef double* cleared = sums if index else spans.sums  # nothing comes before the first span
+    memset(cleared, 0, (sums - cleared + 2 * padded(spans.dim)) * sizeof(double))
+    kernels.add_rows(
+        spans.x + index * spans.length * spans.dim, spans.length, spans.dim, True,
+        sums, sums + padded(spans.dim),
+    )
+    return SUCCEEDED
+
+
+cdef inline bint has_rate(const Job* job, Py_ssize_t member, const double* rate) noexcept nogil:
+    return memcmp(rate_of(job, member), rate, job.node.rule.rate_fields * sizeof(double)) == 0
+
+
+cdef void play_from_sums(Job* rest, DataSums* data, int threads) noexcept nogil:
+    """Nothing is played if a span fails, since only the rounds in their order can tell which
+    failed first. After a span in which a rate has moved, the others began wrongly."""
+    cdef Py_ssize_t dim = rest.node.domain.dim, stride = padded(dim)
+    cdef Py_ssize_t k, count = count_spans(rest)
+    if not count:
+        return
+    cdef Job spans
+    cdef void* memory
+    cdef double* sums = open_spans(
+        rest, count, rest.rounds // count, 2 * (count + 1) * stride, &spans, &memory
+    )
+    if not sums:
+        return
+    cdef SpanSums summing = SpanSums(rest.x.data, spans.rounds, dim, sums)
+    run_tasks(sum_span, &summing, count, threads)
+    cdef double* prefix
+    for k in range(2, count + 1):  # now entry k holds the sum of all rounds before span k
+        prefix = sums + 2 * k * stride
+        kernels.add_rows(prefix - 2 * stride, 2, stride, True, prefix, prefix + stride)
+
+    cdef Job past = plain_job(rest.node)
+    past.records, past.members = rest.records, count
+    past.x, past.rounds = Grid(sums, 2 * stride, stride), 2
+    if play_members(&spans, NULL, &past, threads) == SUCCEEDED:
+        k = 1
+        while k < count and has_rate(&spans, k - 1, rate_of(rest, 0)):
+            k += 1
+        adopt_spans(rest, &spans, k)
+        if data:
+            kernels.add_rows(sums + 2 * k * stride, 2, stride, True, data.sums, data.sums + stride)
     free(memory)
-    return status + count * length if status >= 0 else status

@@ -31,8 +31,7 @@ cdef Py_ssize_t stage_length(const Job* job) noexcept nogil:
 
 
 cdef inline double coordinate(const Node* node, Py_ssize_t member, Py_ssize_t i) noexcept nogil:
-    cdef const double* record = node.records + member * node.record_size
-    return record[SCALE_AT] * record[node.places[node.number_count].in_record + i * node.spacing]
+    return weight_in(node, node.records + member * node.record_size, i)
 
 
 cdef bint members_differ(const Node* node) noexcept nogil:

@@ -59,6 +59,11 @@ cdef Py_ssize_t play_tile(const Job* job, Py_ssize_t first, Py_ssize_t count) no
     return status
 
 
+cdef inline double* rate_of(const Job* job, Py_ssize_t member) noexcept nogil:
+    cdef const Node* node = job.node
+    return job.records + member * node.record_size + node.number_count - node.rule.rate_fields
+
+
 cdef Py_ssize_t warm_up(
     const Job* job, Job past, Py_ssize_t first, Py_ssize_t count
 ) noexcept nogil:
@@ -69,7 +74,15 @@ cdef Py_ssize_t warm_up(
         job.records[member * size + BOUND_SUM_AT] = 0
     if first + count == 1:  # nothing comes before the first span
         return SUCCEEDED
+    cdef Py_ssize_t rate_fields = job.node.rule.rate_fields
+    cdef const double* rate = rate_of(&past, 0)
     past.records, past.packed = job.records, job.packed
+    cdef Py_ssize_t status = play_tile(&past, first, count)
+    if status != SUCCEEDED or not rate_fields:
+        return status
+    for member in range(first, first + count):  # a rate must not adapt to sums of rounds
+        memcpy(rate_of(job, member), rate, rate_fields * sizeof(double))
+    past.rounds = 0
     return play_tile(&past, first, count)
 
 

@@ -29,10 +29,13 @@ cdef inline vec exponentiate(Shape shape, Exponents terms, vec* out, Row row) no
         weight = inside(shape, i, exp2_product(terms.sums[i] - terms.least, rate))
         if row and shape.is_long and not shape.packed:
             prefetch(&row[i] + shape.size)
-        if terms.prior:
-            weight *= terms.prior[i]
         out[i] = weight
         add(shape, &masses, weight)
+    if terms.prior:
+        masses = empty_sum()
+        for i in range(shape.size):
+            out[i] *= terms.prior[i]
+            add(shape, &masses, out[i])
     return total(shape, masses)
 
 

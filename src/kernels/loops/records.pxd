@@ -8,9 +8,7 @@ from kernels.simd.elementary cimport all_lanes
 from kernels.simd.layout cimport Row, Shape, shared_entry
 from kernels.simd.reductions cimport Accumulator, add, empty_sum, total
 from kernels.simd.rows cimport read_row, write_rows
-from kernels.simd.vector cimport (
-    LANES, gather, lane_numbers, lane_of, less, splat, store_masked, vec,
-)
+from kernels.simd.vector cimport LANES, gather, lane_of, splat, vec
 
 
 cdef inline vec read_numbers(
@@ -41,8 +39,8 @@ cdef inline void write_numbers(
     cdef int lane
     if not grid.data:
         return
-    if shape.packed and grid.member_step == 1:
-        store_masked(cell(grid, pack.member, t), less(lane_numbers(), splat(pack.members)), values)
+    if shape.packed and grid.member_step == 1 and pack.members == LANES:
+        (<vec*>cell(grid, pack.member, t))[0] = values
     else:
         for lane in range(pack.members if shape.packed else 1):
             cell(grid, pack.member + lane, t)[0] = lane_of(values, lane)

@@ -35,7 +35,7 @@ cdef inline void tilt(Shape shape, Pack* pack, Round round, int degree) noexcept
     """w *= exp(-eta g), with g centred on 0. A long row is added to the sums in the same pass."""
     cdef State* state = <State*>pack.state
     cdef Accumulator masses = empty_sum(), least = starting_at(INFINITY)
-    cdef bint together = shape.is_long and not shape.packed and pack.past == pack
+    cdef bint together = shape.is_long and not shape.packed
     cdef vec* point = pack.point
     cdef vec* sums = state.sums
     cdef vec rate = -state.eta * round.slope, lift = 0.5 * state.eta * round.spread

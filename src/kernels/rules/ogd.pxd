@@ -1,6 +1,6 @@
 # Projected online gradient descent, with the step eta / t^decay or an adaptive one.
 
-from abi.nodes cimport IGNORES_SHIFTS, PACKABLE, PER_COORDINATE
+from abi.nodes cimport FORGETS, IGNORES_SHIFTS, PACKABLE, PER_COORDINATE
 from kernels.fields cimport has_state, number, optional_number
 from kernels.formulas.descent cimport descend
 from kernels.formulas.rates cimport adapted_rate
@@ -43,7 +43,7 @@ cdef inline void step_adaptively(Pack* pack, const Round* round) noexcept nogil:
 
 cdef inline void describe(Rule* rule) noexcept nogil:
     cdef State state
-    rule.step, rule.info.traits = step, PACKABLE | PER_COORDINATE | IGNORES_SHIFTS
+    rule.step, rule.info.traits = step, PACKABLE | PER_COORDINATE | IGNORES_SHIFTS | FORGETS
     has_state(rule, &state, sizeof(state))
     number(rule, "eta", &state.eta)
     optional_number(rule, "decay", &state.decay)

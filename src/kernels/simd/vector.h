@@ -71,7 +71,6 @@ OPERATION vec gather(const double *source, const Py_ssize_t *offsets) {
 
 /* choose:      `yes` in the lanes of the mask, and `no` in the others.
  * load_masked: touches no memory outside the mask, and leaves zeros there.
- * store_masked: likewise touches no other memory.
  * any_nan:     is quicker than asking `any_lane` of a comparison.
  * exchange:    swaps each lane with the one 1, 2 or 4 away: a step of a butterfly reduction.
  */
@@ -82,9 +81,6 @@ OPERATION int any_nan(vec v) { return _mm512_cmp_pd_mask(v, v, _CMP_UNORD_Q) != 
 OPERATION vec choose(bits mask, vec yes, vec no) { return blend_bits(mask, yes, no); }
 OPERATION vec load_masked(const double *source, bits mask) {
     return _mm512_maskz_loadu_pd(lanes_in(mask), source);
-}
-OPERATION void store_masked(double *out, bits mask, vec v) {
-    _mm512_mask_storeu_pd(out, lanes_in(mask), v);
 }
 OPERATION vec exchange(vec v, int distance) {
     if (distance == 1) return _mm512_permute_pd(v, 0x55);
@@ -97,9 +93,6 @@ OPERATION vec choose(bits mask, vec yes, vec no) { return _mm256_blendv_pd(no, y
 OPERATION vec load_masked(const double *source, bits mask) {
     return _mm256_maskload_pd(source, (__m256i)mask);
 }
-OPERATION void store_masked(double *out, bits mask, vec v) {
-    _mm256_maskstore_pd(out, (__m256i)mask, v);
-}
 OPERATION vec exchange(vec v, int distance) {
     return distance == 1 ? _mm256_permute_pd(v, 0x5) : _mm256_permute2f128_pd(v, v, 0x1);
 }
@@ -109,10 +102,6 @@ OPERATION int any_nan(vec v) { return any_lane((bits)(v != v)); }
 OPERATION vec choose(bits mask, vec yes, vec no) { return blend_bits(mask, yes, no); }
 OPERATION vec load_masked(const double *source, bits mask) {
     return (vec){mask[0] ? source[0] : 0.0, mask[1] ? source[1] : 0.0};
-}
-OPERATION void store_masked(double *out, bits mask, vec v) {
-    if (mask[0]) out[0] = v[0];
-    if (mask[1]) out[1] = v[1];
 }
 OPERATION vec exchange(vec v, int distance) { return (vec){v[1], v[0]}; }
 #endif

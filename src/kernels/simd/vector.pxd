@@ -25,7 +25,6 @@ cdef extern from "kernels/simd/vector.h" nogil:
     bint any_lane(bits mask)
     bint any_nan(vec v)
     vec load_masked(const double* source, bits mask)
-    void store_masked(double* out, bits mask, vec v)
     void prefetch "__builtin_prefetch"(const void* address)
     void assume(bint condition)
     bint likely(bint condition)
