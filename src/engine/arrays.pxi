@@ -20,8 +20,8 @@ cdef inline bint is_clean(object value):
     """Whether the kernels can read this as it is: native, aligned, contiguous float64."""
     return (
         cnp.PyArray_CheckExact(value)
-        and cnp.PyArray_TYPE(value) == cnp.NPY_DOUBLE
-        and cnp.PyArray_ISCARRAY_RO(value)
+        and cnp.PyArray_TYPE(<cnp.ndarray>value) == cnp.NPY_DOUBLE
+        and cnp.PyArray_ISCARRAY_RO(<cnp.ndarray>value)
     )
 
 
@@ -40,7 +40,7 @@ cdef bint is_plain(object value, int depth) except -1:
 cdef inline cnp.ndarray plain_floats(object value):
     """Plain numbers as a clean array. None for the rest, which `_checks` converts or refuses."""
     if is_clean(value):
-        return value
+        return <cnp.ndarray>value
     try:
         if is_plain(value, 2):
             return cnp.PyArray_FROM_OTF(value, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_CARRAY_RO)
@@ -51,7 +51,9 @@ cdef inline cnp.ndarray plain_floats(object value):
 
 cdef inline cnp.ndarray few_floats(object value, Py_ssize_t most):
     """Like `plain_floats`, but an array of too many entries is not worth converting."""
-    if cnp.PyArray_CheckExact(value) and not is_clean(value) and cnp.PyArray_SIZE(value) > most:
+    if is_clean(value):
+        return <cnp.ndarray>value
+    if cnp.PyArray_CheckExact(value) and cnp.PyArray_SIZE(value) > most:
         return None
     return plain_floats(value)
 

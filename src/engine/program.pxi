@@ -126,7 +126,7 @@ cdef class Program(Guard):
         cdef bint one_each = batched and has_shape(values, members, dim)
         if not (
             (one_each or has_shape(values, ABSENT_AXIS, dim))
-            and self.step_alone(LINEAR, Grid(data_of(values), one_each * dim, 0), 0, 0)
+            and self.step_alone(LINEAR, data_of(values), one_each * dim, 0, 0)
         ):
             self._update(gradient)  # converts the input, or says what is wrong with it
 
@@ -140,10 +140,13 @@ cdef class Program(Guard):
             if not (is_clean(y) and has_shape(y, ABSENT_AXIS, 1)):
                 return False
             outcome = data_of(y)[0]
-        return self.step_alone(LOSSES[kind], Grid(data_of(x), 0, 0), outcome, quantile)
+        return self.step_alone(LOSSES[kind], data_of(x), 0, outcome, quantile)
 
     @cython.final
-    cdef inline bint step_alone(self, LossKind loss, Grid x, double y, double quantile) except -1:
+    cdef inline bint step_alone(
+        self, LossKind loss, double* row, Py_ssize_t member_step, double y, double quantile
+    ) except -1:
+        cdef Grid x = Grid(row, member_step, 0)
         cdef Py_ssize_t status
         self.enter_to_change()
         if self.size <= SMALL_STATE:

@@ -19,7 +19,7 @@ cdef Py_ssize_t play_cut(const Job* job, DataSums* data, int threads) noexcept n
         play_from_sums(&rest, data, threads)
     if status == SUCCEEDED:
         status = play_in_turn(&rest, rest.rounds, data, 1)
-    return status + job.rounds - rest.rounds if status >= 0 else status
+    return counted_from(job, &rest, status)
 
 
 cdef Py_ssize_t play_each_cut(const Job* job, DataSums* data, int threads) noexcept nogil:
@@ -40,7 +40,7 @@ cdef Py_ssize_t play_forgetful(const Job* job, Py_ssize_t lead, int threads) noe
     cdef Job rest = job[0]
     play_after_forgetting(&rest, lead, threads)
     cdef Py_ssize_t status = play_in_turn(&rest, rest.rounds, NULL, 1)
-    return status + job.rounds - rest.rounds if status >= 0 else status
+    return counted_from(job, &rest, status)
 
 
 cdef Py_ssize_t play_job(Job* job, DataSums* data, int threads) noexcept nogil:

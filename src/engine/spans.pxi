@@ -35,6 +35,7 @@ cdef Job part_of(const Job* job, Py_ssize_t member, Py_ssize_t t, Py_ssize_t ste
             grids[k].data = cell(grids[k], member, t)
             grids[k].member_step = step * grids[k].round_step
     part.sharers, part.members, part.rounds = 1, 1, job.rounds - t
+    part.first_round += t
     part.records += member * job.node.record_size
     part.totals += member
     return part
@@ -56,6 +57,12 @@ cdef Py_ssize_t play_in_turn(
         add_total(rest.totals, &total)
         rest[0] = part_of(rest, 0, rounds, 0)
     return status
+
+
+cdef inline Py_ssize_t counted_from(
+    const Job* job, const Job* rest, Py_ssize_t status
+) noexcept nogil:
+    return status + job.rounds - rest.rounds if status >= 0 else status
 
 
 cdef double* open_spans(

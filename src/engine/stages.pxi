@@ -2,19 +2,26 @@
 # batches with their own loops and threads, and the master then plays the losses that they recorded.
 
 cdef enum:
-    LONGEST_STAGE = 2048  # rounds, whose losses stay in the cache
+    LONGEST_STAGE = 1024  # rounds, whose losses stay in the cache
     SHORTEST_STAGE = 32
+    LONGEST_OVERLAPPED = 32  # row
     STAGE_POINTS = 1 << 22  # entries of the members' points in one stage, if those are recorded
 
 cdef struct Stage:
     # What the experts and the master did in some rounds. Each array has a padded row for a round.
-    Py_ssize_t experts, rounds
+    Job job
+    Py_ssize_t first  # of its rounds, in the whole job
+    bint is_masters_turn
+    int threads  # for the experts
+    Py_ssize_t experts, rounds  # that there is room for
+    void* memory
     double* losses
     double* predictions
     double* shares
     double* points  # a row for each expert; NULL unless the mixture's points are recorded
     double* mixed  # the mixture's prediction in each round, followed by its loss and its slope
     Total* totals  # of the experts, which nobody reads
+
 
 
 cdef Py_ssize_t stage_length(const Job* job) noexcept nogil:
@@ -129,50 +136,66 @@ cdef void record_mixture(const Job* job, const Stage* stage) noexcept nogil:
     job.records[AGE_AT] += job.rounds
 
 
-cdef Py_ssize_t play_stage(Job* job, const Stage* stage, int threads) noexcept nogil:
-    cdef Total total = Total(0, 0)
-    cdef Job in_turn = job[0]
-    cdef Py_ssize_t status
-    if not members_differ(job.node):
-        job.rounds = in_turn.rounds = min(job.rounds, <Py_ssize_t>SHORTEST_STAGE)
-        in_turn.totals = &total
-        status = play_members(&in_turn, NULL, NULL, 1)
-        add_total(job.totals, &total)
-        return status
-    status = play_experts(job, stage, threads)
-    if status == SUCCEEDED:
-        settle_ties(stage, job.rounds)
-        status = play_master(job, stage)
-    if status == SUCCEEDED:
-        record_mixture(job, stage)
-    return status
+cdef Py_ssize_t take_turn(void* context, Py_ssize_t index) noexcept nogil:
+    """The experts play one stage while the master plays the one before. A stage stays with its
+    thread, so only the learners' state passes between cores. A failure is counted in the job."""
+    cdef Stage* stage = <Stage*>context + index
+    cdef Py_ssize_t status = SUCCEEDED
+    if stage.job.rounds and stage.is_masters_turn:
+        settle_ties(stage, stage.job.rounds)
+        status = play_master(&stage.job, stage)
+        if status == SUCCEEDED:
+            record_mixture(&stage.job, stage)
+        stage.job.rounds = 0
+    elif stage.job.rounds:
+        status = play_experts(&stage.job, stage, stage.threads)
+    stage.is_masters_turn = not stage.is_masters_turn
+    return status + stage.first if status >= 0 else status
 
 
-cdef Py_ssize_t play_stages(const Job* job, Py_ssize_t length, int threads) noexcept nogil:
-    cdef Stage stage
-    stage.experts, stage.rounds = job.node.children[0].domain.dim, length
+cdef bint open_stage(Stage* stage, const Job* job, Py_ssize_t length) noexcept nogil:
+    """Returns False if there is no memory."""
+    stage.experts, stage.rounds, stage.job.rounds = job.node.children[0].domain.dim, length, 0
     cdef Py_ssize_t rows = length * padded(stage.experts), numbers = 3 * (rows + padded(length))
     cdef Py_ssize_t points = (length * stage.experts + 1) * padded(job.node.domain.dim)
-    cdef void* memory = malloc(
+    stage.memory = malloc(
         (numbers + PADDING + points * (job.weights.data != NULL)) * sizeof(double)
         + padded(stage.experts) * sizeof(Total)
     )
-    if not memory:
-        return OUT_OF_MEMORY
-    stage.losses = aligned(memory)
-    stage.predictions, stage.shares = stage.losses + rows, stage.losses + 2 * rows
-    stage.mixed, stage.totals = stage.losses + 3 * rows, <Total*>(stage.losses + numbers)
-    stage.points = <double*>(stage.totals + padded(stage.experts)) if job.weights.data else NULL
+    if stage.memory:
+        stage.losses = aligned(stage.memory)
+        stage.predictions, stage.shares = stage.losses + rows, stage.losses + 2 * rows
+        stage.mixed, stage.totals = stage.losses + 3 * rows, <Total*>(stage.losses + numbers)
+        stage.points = <double*>(stage.totals + padded(stage.experts)) if job.weights.data else NULL
+    return stage.memory != NULL
 
-    cdef Py_ssize_t t = 0, status = SUCCEEDED
-    cdef Job part
-    while t < job.rounds and status == SUCCEEDED:
-        part = part_of(job, 0, t, 0)
-        part.rounds, part.first_round = min(part.rounds, length), job.first_round + t
-        status = play_stage(&part, &stage, threads)
-        t += part.rounds if status == SUCCEEDED else 0
-    free(memory)
+
+cdef Py_ssize_t play_stages(const Job* job, Py_ssize_t length, int threads) noexcept nogil:
+    cdef Job rest = job[0]
+    cdef Py_ssize_t status = SUCCEEDED
+    while rest.rounds and not members_differ(job.node):
+        status = play_in_turn(&rest, min(rest.rounds, <Py_ssize_t>SHORTEST_STAGE), NULL, 1)
+        if status != SUCCEEDED:
+            return counted_from(job, &rest, status)
+
+    # Beside long rows the master has little to do, and the experts have more use for its thread.
+    cdef bint overlaps = threads > 1 and job.node.domain.dim <= LONGEST_OVERLAPPED
+    cdef Stage stages[2]
+    cdef Stage* stage
+    cdef int k
+    for k in range(2):
+        stages[k].is_masters_turn, stages[k].threads = k, 1 if overlaps else threads
+        if not open_stage(&stages[k], job, length):
+            status = OUT_OF_MEMORY
+    while status == SUCCEEDED and (rest.rounds or stages[0].job.rounds or stages[1].job.rounds):
+        stage = &stages[stages[0].is_masters_turn]
+        stage.job, stage.first = rest, job.rounds - rest.rounds
+        stage.job.rounds = min(rest.rounds, length)
+        rest = part_of(&rest, 0, stage.job.rounds, 0)
+        status = run_tasks(take_turn, stages, 2, 1 + overlaps)
+    for k in range(2):
+        free(stages[k].memory)
     if status != SUCCEEDED:
-        return status + t if status >= 0 else status
-    part = plain_job(job.node)  # without rounds, it finds the mixture's point
-    return job.rounds if play_members(&part, NULL, NULL, 1) != SUCCEEDED else SUCCEEDED
+        return status
+    rest = plain_job(job.node)  # without rounds, it finds the mixture's point
+    return job.rounds if play_members(&rest, NULL, NULL, 1) != SUCCEEDED else SUCCEEDED

@@ -40,14 +40,16 @@ cdef bint is_packed(const Job* job) noexcept nogil:
 
 
 cdef Py_ssize_t members_per_task(const Job* job, int threads) noexcept nogil:
-    """As many packs as the cache holds together, while leaving each thread a few tasks."""
+    """As many packs as the cache holds together, since they fill each other's waits. If there
+    are enough, each thread is left a few tasks."""
     cdef Py_ssize_t width = kernels.lanes if job.packed else 1
     if job.sparse.starts != NULL or job.node.spacing > 1 or job.node.child_count:
         return width
+    cdef Py_ssize_t each = (job.members + width * threads - 1) // (width * threads)
     cdef Py_ssize_t packs = min(
         1 + job.packed if has_own_rows(job) else <Py_ssize_t>MAX_PACKS,
         2400 // (job.node.domain.dim * width),
-        job.members // (width * 2 * threads) if threads > 1 else job.members,
+        each // 2 if threads > 1 and each > 3 else each,
     )
     return max(1, packs) * width
 

@@ -77,7 +77,7 @@ cdef inline vec adapted_rate(
     cdef vec* centred = pack.scratch if pack.domain.shift_invariant else NULL
     cdef vec square = centred_square(shape, round) if pack.domain.shift_invariant else round.square
     cdef vec inverse = splat(1) / gradient_norm[0]
-    cdef vec growth = (round.slope * inverse) * (round.slope * inverse) * square
+    cdef vec growth = (round.slope * round.slope) * (inverse * (inverse * square))
     gradient_norm[0] = grown_norm(shape, gradient_norm[0], round.x, round.slope, square, centred)
     # One learner's next round waits for this rate, and a series is quicker than root and quotient.
     cdef bits is_small = less(growth, splat(2e-3)) & less(splat(1e-280), square)

@@ -5,29 +5,55 @@ from libc.string cimport memcmp, memcpy
 
 from abi.jobs cimport Job
 from abi.nodes cimport (
-    BALL, CAPPED_SIMPLEX, COMPILED, LINEAR, REALS, SIMPLEX, SQUARED, SQUARED_DISTANCE, Domain,
-    DomainKind, LossKind,
+    BALL, CAPPED_SIMPLEX, COMPILED, LINEAR, LOGISTIC, REALS, SIMPLEX, SQUARED, SQUARED_DISTANCE,
+    Domain, DomainKind, LossKind,
 )
 from kernels.domains.threshold cimport FEW
 from kernels.loops.dense cimport play_rounds
 from kernels.loops.tile cimport Player, Tile
 from kernels.rule cimport Learn, Pack, Round
-from kernels.rules cimport ftrl, hedge, ogd
+from kernels.rules cimport adahedge, ftrl, hedge, ogd
 from kernels.simd.elementary cimport positive
-from kernels.simd.layout cimport SHORT_SIZE, Shape, fixed
+from kernels.simd.layout cimport SHORT_SIZE, Shape, fixed, of_size
 from kernels.simd.summary cimport take_whole_step
 from kernels.simd.vector cimport LANES, any_lane, assume, equal, out_of_line, splat, vec
 
 ctypedef Py_ssize_t (*Loop)(Tile* tile) noexcept nogil
+ctypedef Py_ssize_t (*Play)(Tile* tile, Shape shape, LossKind loss, Learn learn) noexcept nogil
 
 
 cdef inline Shape shape_in(const Tile* tile, bint packed, bint is_long) noexcept nogil:
     return fixed(tile.players[0].pack.shape, packed, is_long)
 
 
-cdef inline Py_ssize_t play_linear(Tile* tile, Shape shape, Learn learn) noexcept nogil:
+cdef inline Py_ssize_t play_tuned(
+    Tile* tile, Shape shape, LossKind loss, Learn learn
+) noexcept nogil:
     cdef Job job = tile.job[0]  # a copy, which no store can change
-    return play_rounds(tile, &job, shape, LINEAR, learn, NULL)
+    return play_rounds(tile, &job, shape, loss, learn, NULL)
+
+
+cdef inline Py_ssize_t by_size(
+    Play play, Tile* tile, Shape shape, LossKind loss, Learn learn
+) noexcept nogil:
+    """Tell the compiler the size of a short point, whose loops would be much of a round's time."""
+    if shape.size == 1 and not shape.packed:
+        return play(tile, of_size(shape, 1), loss, learn)
+    if shape.size == 2:
+        return play(tile, of_size(shape, 2), loss, learn)
+    if shape.size == 3:
+        return play(tile, of_size(shape, 3), loss, learn)
+    if shape.size == 4:
+        return play(tile, of_size(shape, 4), loss, learn)
+    if shape.size == 5:
+        return play(tile, of_size(shape, 5), loss, learn)
+    if shape.size == SHORT_SIZE or shape.is_held:
+        return play(tile, of_size(shape, SHORT_SIZE), loss, learn)
+    return play(tile, shape, loss, learn)
+
+
+cdef inline Py_ssize_t play_few(Tile* tile, LossKind loss, Learn learn) noexcept nogil:
+    return by_size(play_tuned, tile, shape_in(tile, packed=True, is_long=False), loss, learn)
 
 
 # Hedge
@@ -57,7 +83,7 @@ cdef inline void share_pasts(Tile* tile, bint done) noexcept nogil:
 
 cdef inline Py_ssize_t play_hedge(Tile* tile, Shape shape) noexcept nogil:
     out_of_line(share_pasts, tile, False)
-    cdef Py_ssize_t status = play_linear(tile, shape, hedge.learn)
+    cdef Py_ssize_t status = play_tuned(tile, shape, LINEAR, hedge.learn) if shape.is_long else play_few(tile, LINEAR, hedge.learn)
     out_of_line(share_pasts, tile, True)
     return status
 
@@ -83,7 +109,7 @@ cdef inline Py_ssize_t hedge_short(Tile* tile) noexcept nogil:
 
 cdef inline Py_ssize_t ftrl_few(Tile* tile) noexcept nogil:
     """For FTRL on the simplex, up to 12 dimensions."""
-    return play_linear(tile, shape_in(tile, packed=True, is_long=False), ftrl.learn)
+    return play_few(tile, LINEAR, ftrl.learn)
 
 
 # OGD
@@ -91,14 +117,18 @@ cdef inline Py_ssize_t ftrl_few(Tile* tile) noexcept nogil:
 
 cdef inline Py_ssize_t ogd_few(Tile* tile) noexcept nogil:
     """For a sweep of OGD rates, up to 12 dimensions."""
-    return play_linear(tile, shape_in(tile, packed=True, is_long=False), ogd.learn)
+    return play_few(tile, LINEAR, ogd.learn)
 
 
 cdef inline Py_ssize_t ogd_packed_regression(Tile* tile) noexcept nogil:
     """For the members of an ensemble."""
-    cdef Job job = tile.job[0]
-    cdef Shape shape = shape_in(tile, packed=True, is_long=True)
-    return play_rounds(tile, &job, shape, SQUARED, ogd.learn, NULL)
+    if tile.players[0].pack.shape.size <= FEW:
+        return play_few(tile, SQUARED, ogd.learn)
+    return play_tuned(tile, shape_in(tile, packed=True, is_long=True), SQUARED, ogd.learn)
+
+
+cdef inline Py_ssize_t adahedge_few(Tile* tile) noexcept nogil:
+    return play_few(tile, LINEAR, adahedge.learn)
 
 
 cdef inline void ogd_without_decay(Shape shape, Pack* pack, Round round) noexcept nogil:
@@ -109,29 +139,34 @@ cdef inline void ogd_without_decay(Shape shape, Pack* pack, Round round) noexcep
 
 
 cdef inline Py_ssize_t ogd_alone(
-    Tile* tile, Shape shape, Py_ssize_t held, LossKind loss, DomainKind kind
+    Tile* tile, Shape shape, LossKind loss, Learn learn
 ) noexcept nogil:
-    """One learner without decay. Its state is restated in locals, which can then stay in
-    registers. So can a point of `held` vectors, if that is not 0."""
+    """One learner without decay: on a simplex if the losses are linear, and otherwise in a ball
+    or unconstrained. Its state is restated in locals, which can then stay in registers. So can
+    its point, if the shape `is_held`."""
     cdef Pack* pack = tile.players[0].pack
     cdef Job job = tile.job[0]
     cdef Pack own = pack[0]
     cdef ogd.State state = (<ogd.State*>pack.state)[0]
     cdef Domain domain = pack.domain[0]
     cdef vec point[FEW]
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, held = shape.size if shape.is_held else 0
     job.means.data = NULL
     if shape.packed:
         job.weights.data = NULL
-    domain.kind, domain.shift_invariant = kind, kind in (SIMPLEX, CAPPED_SIMPLEX)
+    if loss != LINEAR:
+        domain.kind = BALL if domain.kind == BALL else REALS
+    else:
+        domain.kind = SIMPLEX if shape.is_held or shape.is_long else CAPPED_SIMPLEX
+    domain.shift_invariant = loss == LINEAR
     own.state, own.domain = &state, &domain
     own.pending.row, own.pending.step = own.point, splat(0)
     if held:
-        shape.size, shape.is_held, own.point = held, True, point
+        own.point = point
     for i in range(held):
         point[i] = pack.point[i]
 
-    cdef Py_ssize_t status = play_rounds(tile, &job, shape, loss, ogd_without_decay, &own)
+    cdef Py_ssize_t status = play_rounds(tile, &job, shape, loss, learn, &own)
 
     if shape.defers:
         take_whole_step(shape, &own.pending, own.point)
@@ -142,50 +177,41 @@ cdef inline Py_ssize_t ogd_alone(
     return status
 
 
-cdef inline Py_ssize_t ogd_by_size(
-    Tile* tile, Shape shape, LossKind loss, DomainKind kind
-) noexcept nogil:
+cdef inline Py_ssize_t ogd_held(Tile* tile, bint packed, LossKind loss, Learn learn) noexcept nogil:
     """For a short point, whose way through memory would be much of a round's time."""
-    if shape.size == 1:
-        return ogd_alone(tile, shape, 1, loss, kind)
-    if shape.size == 2:
-        return ogd_alone(tile, shape, 2, loss, kind)
-    if shape.size == 3:
-        return ogd_alone(tile, shape, 3, loss, kind)
-    if shape.size == 4:
-        return ogd_alone(tile, shape, 4, loss, kind)
-    if shape.size == 5:
-        return ogd_alone(tile, shape, 5, loss, kind)
-    return ogd_alone(tile, shape, SHORT_SIZE, loss, kind)
+    cdef Shape shape = shape_in(tile, packed, is_long=False)
+    shape.is_held = True
+    return by_size(ogd_alone, tile, shape, loss, learn)
 
 
 cdef inline Py_ssize_t ogd_tiny_simplex(Tile* tile) noexcept nogil:
     """For OGD on the simplex, up to 6 dimensions."""
-    return ogd_by_size(tile, shape_in(tile, True, False), LINEAR, SIMPLEX)
+    return ogd_held(tile, True, LINEAR, ogd_without_decay)
 
 
 cdef inline Py_ssize_t ogd_short_simplex(Tile* tile) noexcept nogil:
     """For OGD on the simplex, up to 6 vectors."""
-    return ogd_by_size(tile, shape_in(tile, False, False), LINEAR, SIMPLEX)
+    return ogd_held(tile, False, LINEAR, ogd_without_decay)
 
 
 cdef inline Py_ssize_t ogd_long_simplex(Tile* tile) noexcept nogil:
     """For OGD on the simplex, from 7 vectors."""
-    return ogd_alone(tile, shape_in(tile, False, True), 0, LINEAR, SIMPLEX)
+    return ogd_alone(tile, shape_in(tile, False, True), LINEAR, ogd_without_decay)
 
 
 cdef inline Py_ssize_t ogd_short_capped(Tile* tile) noexcept nogil:
     """For OGD under caps, up to 6 vectors."""
-    return ogd_alone(tile, shape_in(tile, False, False), 0, LINEAR, CAPPED_SIMPLEX)
-
-
-cdef inline DomainKind ball_or_reals(const Tile* tile) noexcept nogil:
-    return BALL if tile.job.node.domain.kind == BALL else REALS
+    return ogd_alone(tile, shape_in(tile, False, False), LINEAR, ogd_without_decay)
 
 
 cdef inline Py_ssize_t ogd_short_regression(Tile* tile) noexcept nogil:
     """For regression in a ball, up to 6 vectors."""
-    return ogd_by_size(tile, shape_in(tile, False, False), SQUARED, ball_or_reals(tile))
+    return ogd_held(tile, False, SQUARED, ogd_without_decay)
+
+
+cdef inline Py_ssize_t ogd_short_logistic(Tile* tile) noexcept nogil:
+    """For the default OGD on logistic losses, up to 6 vectors."""
+    return ogd_held(tile, False, LOGISTIC, ogd.learn_adaptively)
 
 
 cdef inline Py_ssize_t ogd_long_regression(Tile* tile) noexcept nogil:
@@ -193,7 +219,7 @@ cdef inline Py_ssize_t ogd_long_regression(Tile* tile) noexcept nogil:
     cdef Shape shape = shape_in(tile, packed=False, is_long=True)
     shape.defers = True
     assume(tile.job.loss != LINEAR and tile.job.loss != SQUARED_DISTANCE)
-    return ogd_alone(tile, shape, 0, tile.job.loss, ball_or_reals(tile))
+    return ogd_alone(tile, shape, tile.job.loss, ogd_without_decay)
 
 
 cdef inline Loop loop_for_ogd(const Job* job, const Pack* pack) noexcept nogil:
@@ -209,7 +235,7 @@ cdef inline Loop loop_for_ogd(const Job* job, const Pack* pack) noexcept nogil:
     if regresses and (shape.size > SHORT_SIZE or job.loss >= COMPILED):
         return ogd_long_regression
     if pack.rule.step == ogd.step_adaptively:
-        return NULL
+        return <Loop>ogd_short_logistic if regresses and job.loss == LOGISTIC else <Loop>NULL
     if job.loss == LINEAR and kind == SIMPLEX:
         if is_alone and not shape.packed:
             return ogd_short_simplex if shape.size <= SHORT_SIZE else ogd_long_simplex
@@ -239,6 +265,8 @@ cdef inline Loop tuned_loop(const Tile* tile) noexcept nogil:
         return NULL
     if pack.rule.step in (ogd.step, ogd.step_adaptively):
         return loop_for_ogd(job, pack)
+    if pack.rule.step == adahedge.step and job.loss == LINEAR and is_few:
+        return adahedge_few
     if is_hedge and pack.shape.packed:
         return hedge_few if is_few else hedge_packed
     if pack.rule.step == ftrl.step and job.loss == LINEAR and is_few:

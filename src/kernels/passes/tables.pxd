@@ -1,5 +1,7 @@
 # Passes over a table that involve no learner.
 
+from libc.string cimport memset
+
 from abi.nodes cimport PADDING, LossKind
 from kernels.feedback.bandit cimport first_to_pass
 from kernels.losses cimport Tangent, tangent_at
@@ -7,17 +9,15 @@ from kernels.simd.elementary cimport add_exactly
 from kernels.simd.layout cimport Row, Shape, entry, shape_of
 from kernels.simd.rows cimport write_lanes_as_rows, write_rows
 from kernels.simd.summary cimport Checksum, digest_of, empty_checksum, summarize
-from kernels.simd.vector cimport LANES, lane_of, prefetch, splat, vec
+from kernels.simd.vector cimport LANES, lane_of, out_of_line, prefetch, splat, vec
+
+cdef enum:
+    NARROW = 32  # columns
 
 
-cdef inline void add_rows(
+cdef inline void add_wide_rows(
     const double* x, Py_ssize_t rows, Py_ssize_t dim, bint exact, double* sums, double* residues
 ) noexcept nogil:
-    """Add each column of x to sums + residues, which are padded arrays.
-
-    Unless `exact`, eight rows at a time are first added plainly. That is three times as fast,
-    and the error stays at a few ulp of the terms however many there are.
-    """
     cdef Shape shape = shape_of(dim, packed=False)
     cdef Py_ssize_t first, count, i, t
     cdef Py_ssize_t ahead = 16 * dim if dim <= 256 else 64  # the hardware cannot guess this order
@@ -35,6 +35,25 @@ cdef inline void add_rows(
                     plain += term
             add_exactly(&column, &residue, plain)
             (<vec*>sums)[i], (<vec*>residues)[i] = column, residue
+
+
+cdef inline void add_rows(
+    const double* x, Py_ssize_t rows, Py_ssize_t dim, bint exact, double* sums, double* residues
+) noexcept nogil:
+    """Add each column of x to sums + residues, which are padded arrays.
+
+    Unless `exact`, eight rows at a time are first added plainly. That is three times as fast,
+    and the error stays at a few ulp of the terms however many there are. Short rows are read
+    several as one, so that they fill whole vectors.
+    """
+    cdef double parts[2 * PADDING * NARROW]
+    cdef Py_ssize_t width = PADDING * dim, groups = rows // PADDING
+    if dim <= NARROW and groups >= 32:
+        memset(parts, 0, 2 * width * sizeof(double))
+        out_of_line(add_wide_rows, x, groups, width, exact, &parts[0], parts + width)
+        out_of_line(add_wide_rows, &parts[0], 2 * PADDING, dim, True, sums, residues)
+        x, rows = x + groups * width, rows % PADDING
+    out_of_line(add_wide_rows, x, rows, dim, exact, sums, residues)
 
 
 cdef inline void add_gram(

@@ -15,7 +15,7 @@ cdef enum:
     SHORT_SIZE = 6  # vectors; loops over so few are unrolled whole
 
 cdef struct Shape:
-    bits tail  # wide only: the lanes of the last vector that are coordinates
+    bits tail  # the lanes of the last vector of a wide point that are coordinates
     bint packed
     bint is_long  # a reduction has enough terms to repay two accumulators
     bint defers  # a step along a row may wait for the pass that reads the next
@@ -32,13 +32,19 @@ cdef inline Shape shape_of(Py_ssize_t dim, bint packed) noexcept nogil:
     shape.packed, shape.is_long, shape.dim = packed, True, dim
     shape.defers = shape.is_held = False
     shape.size = dim if packed else (dim + LANES - 1) // LANES
-    shape.tail = less(lane_numbers(), splat(dim - (shape.size - 1) * LANES))
+    shape.tail = less(lane_numbers(), splat((dim - 1) % LANES + 1))
     return shape
 
 
 cdef inline Shape fixed(Shape shape, bint packed, bint is_long) noexcept nogil:
     """The same shape, with flags that the compiler knows."""
     shape.packed, shape.is_long, shape.defers, shape.is_held = packed, is_long, False, False
+    return shape
+
+
+cdef inline Shape of_size(Shape shape, Py_ssize_t size) noexcept nogil:
+    """The same shape, with a size that the compiler knows."""
+    shape.size, shape.dim = size, size if shape.packed else shape.dim
     return shape
 
 

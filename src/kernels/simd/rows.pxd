@@ -5,7 +5,7 @@ from libc.stdlib cimport malloc
 from abi.nodes cimport aligned
 from kernels.simd.layout cimport Row, Shape
 from kernels.simd.vector cimport (
-    LANES, bits, choose, exchange, gather, lane_numbers, lane_of, less, out_of_line, splat, vec,
+    LANES, gather, interleave, lane_of, load_masked, out_of_line, splat, vec,
 )
 
 
@@ -18,17 +18,15 @@ cdef inline void offsets_of_lanes(Py_ssize_t step, int members, Py_ssize_t* out)
 
 cdef inline void transpose(vec* square) noexcept nogil:
     """LANES vectors, by swapping ever larger blocks across the diagonal."""
-    cdef bits upper
     cdef vec first, second
-    cdef int level, distance, i
+    cdef int level, block, i
     for level in range(3):
-        distance = 1 << level
-        upper = less(exchange(lane_numbers(), distance), lane_numbers())
-        for i in range(LANES if distance < LANES else 0):
-            if not i & distance:
-                first, second = square[i], square[i + distance]
-                square[i] = choose(upper, exchange(second, distance), first)
-                square[i + distance] = choose(upper, second, exchange(first, distance))
+        block = 1 << level
+        for i in range(LANES if block < LANES else 0):
+            if not i & block:
+                first, second = square[i], square[i + block]
+                square[i] = interleave(first, second, block, False)
+                square[i + block] = interleave(first, second, block, True)
 
 
 cdef inline Row read_row(
@@ -36,7 +34,7 @@ cdef inline Row read_row(
 ) noexcept nogil:
     """One row for each lane, transposed into `staging`. Without offsets all lanes share a row."""
     cdef vec square[LANES]
-    cdef Py_ssize_t i, squares = shape.size // LANES
+    cdef Py_ssize_t i, squares = shape.size // LANES, rest = shape.size % LANES
     cdef int lane
     if not shape.packed:
         return <Row>(x + lane_offsets[0] if lane_offsets else x)
@@ -50,8 +48,16 @@ cdef inline Row read_row(
         transpose(square)
         for lane in range(LANES):
             staging[i * LANES + lane] = square[lane]
-    for i in range(squares * LANES, shape.size):
-        staging[i] = gather(x + i, lane_offsets)
+    if 2 * rest <= LANES:
+        for i in range(squares * LANES, shape.size):
+            staging[i] = gather(x + i, lane_offsets)
+        return staging
+    for lane in range(LANES):
+        square[lane] = load_masked(x + lane_offsets[lane] + squares * LANES, shape.tail)
+    transpose(square)
+    for lane in range(LANES - 1):
+        if lane < rest:
+            staging[squares * LANES + lane] = square[lane]
     return staging
 
 

@@ -46,6 +46,15 @@ OPERATION void assume(int condition) {
     if (!condition) __builtin_unreachable();
 }
 
+/* Takes a cache line from other cores ahead of a store, behind which all later ones would wait. */
+OPERATION void prefetch_to_write(const void *address) {
+#ifdef __AVX2__
+    __asm__("prefetchw %0" : : "m"(*(const char *)address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 /* Calls an inline function without inlining it: for rare paths, and for recursion. */
 #define OUT_OF_LINE(function, ...)                  \
     ({                                              \
@@ -73,6 +82,8 @@ OPERATION vec gather(const double *source, const Py_ssize_t *offsets) {
  * load_masked: touches no memory outside the mask, and leaves zeros there.
  * any_nan:     is quicker than asking `any_lane` of a comparison.
  * exchange:    swaps each lane with the one 1, 2 or 4 away: a step of a butterfly reduction.
+ * interleave:  takes every other block of 1, 2 or 4 lanes from a and b in turn: a step of a
+ *              transposition. It begins with the first block of each, or with the second.
  */
 #if LANES == 8
 OPERATION __mmask8 lanes_in(bits mask) { return _mm512_movepi64_mask((__m512i)mask); }
@@ -86,6 +97,12 @@ OPERATION vec exchange(vec v, int distance) {
     if (distance == 1) return _mm512_permute_pd(v, 0x55);
     return distance == 2 ? _mm512_permutex_pd(v, 0x4E) : _mm512_shuffle_f64x2(v, v, 0x4E);
 }
+OPERATION vec interleave(vec a, vec b, int block, int second) {
+    __m512i pairs = _mm512_set_epi64(13, 12, 5, 4, 9, 8, 1, 0) + 2 * second;
+    if (block == 1) return second ? _mm512_unpackhi_pd(a, b) : _mm512_unpacklo_pd(a, b);
+    if (block == 2) return _mm512_permutex2var_pd(a, pairs, b);
+    return second ? _mm512_shuffle_f64x2(a, b, 0xEE) : _mm512_shuffle_f64x2(a, b, 0x44);
+}
 #elif LANES == 4
 OPERATION int any_lane(bits mask) { return _mm256_movemask_pd((vec)mask) != 0; }
 OPERATION int any_nan(vec v) { return any_lane((bits)(v != v)); }
@@ -96,6 +113,10 @@ OPERATION vec load_masked(const double *source, bits mask) {
 OPERATION vec exchange(vec v, int distance) {
     return distance == 1 ? _mm256_permute_pd(v, 0x5) : _mm256_permute2f128_pd(v, v, 0x1);
 }
+OPERATION vec interleave(vec a, vec b, int block, int second) {
+    if (block == 1) return second ? _mm256_unpackhi_pd(a, b) : _mm256_unpacklo_pd(a, b);
+    return second ? _mm256_permute2f128_pd(a, b, 0x31) : _mm256_permute2f128_pd(a, b, 0x20);
+}
 #else
 OPERATION int any_lane(bits mask) { return (mask[0] | mask[1]) != 0; }
 OPERATION int any_nan(vec v) { return any_lane((bits)(v != v)); }
@@ -104,6 +125,7 @@ OPERATION vec load_masked(const double *source, bits mask) {
     return (vec){mask[0] ? source[0] : 0.0, mask[1] ? source[1] : 0.0};
 }
 OPERATION vec exchange(vec v, int distance) { return (vec){v[1], v[0]}; }
+OPERATION vec interleave(vec a, vec b, int block, int second) { return (vec){a[second], b[second]}; }
 #endif
 
 /* Like the x86 instructions, minimum and maximum return `b` when either side is NaN. */
