@@ -443,3 +443,17 @@ def test_random_numbers_that_no_seed_reaches_are_refused(function):
 def test_a_random_loss_is_refused():
     with pytest.raises(TypeError, match="loss must not be random"):
         jit.loss(lambda p, y: (p * global_noise(), 1.0))([[1.0]], [1.0])
+
+
+@jit.rule()
+def Wanderer(w, rng):
+    w[0] = rng.random()
+
+
+def test_restarted_copies_repeat_no_draw():
+    learner, rng = oco.StronglyAdaptive(Wanderer(oco.Box(0, 1))), np.random.default_rng(0)
+    draws = []
+    for _ in range(200):
+        learner.update([1.0], rng=rng)
+        draws += [w for w in learner._parts[0].weights[: learner._pool_size(), 0] if w]
+    assert len(set(draws)) == len(draws) > 500

@@ -179,3 +179,17 @@ def test_refusals_name_their_cause(rng):
     ]:
         with pytest.raises(ValueError, match=complaint):
             call()
+
+
+@pytest.mark.parametrize("form", ["dense", "each its own", "sparse"])
+def test_any_two_rows_that_change_places_are_noticed(form, rng):
+    x = rng.random((2, 20_000, 3))
+    losses = {"dense": x[1], "each its own": x, "sparse": scipy.sparse.csr_array(x[1])}[form]
+    rows = losses.data.reshape(-1, 3) if form == "sparse" else x[1]
+    result = oco.run(oco.OGD(oco.Reals(3), [0.1, 0.2]), losses)
+    for swap in rng.permutation(20_000)[:20].reshape(-1, 2):
+        result.regret_against(x[0])
+        rows[swap] = rows[swap[::-1]]
+        with pytest.raises(ValueError, match="has changed"):
+            result.regret_against(x[0])
+        rows[swap] = rows[swap[::-1]]

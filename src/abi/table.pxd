@@ -20,7 +20,7 @@ cdef struct Kernels:
     Py_ssize_t (*minimize)(
         const Domain* domain, const double* sums, Py_ssize_t rows, double* losses, double* points
     ) noexcept nogil
-    void (*add_rows)(
+    unsigned long long (*add_rows)(
         const double* x, Py_ssize_t rows, Py_ssize_t dim, bint exact, double* sums, double* residues
     ) noexcept nogil
     void (*add_gram)(

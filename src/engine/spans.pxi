@@ -9,6 +9,7 @@ cdef struct SpanSums:
     const double* x
     Py_ssize_t length, dim
     double* sums  # for each span, a padded row of sums and one of residues
+    unsigned long long digests[MAX_SPANS]
 
 
 cdef bint can_be_cut(const Job* job) noexcept nogil:
@@ -16,13 +17,6 @@ cdef bint can_be_cut(const Job* job) noexcept nogil:
         job.node.packable and job.feedback == FULL and job.totals != NULL and not job.means.data
         and job.members < 8 and job.sharers == 1 and not (job.sampled or job.sparse.starts)
     )
-
-
-cdef Py_ssize_t count_spans(const Job* job) noexcept nogil:
-    cdef Py_ssize_t dim = job.node.domain.dim
-    if dim <= MAX_PACKED_OWN:
-        return min(job.rounds // 512, 4) * 16
-    return min(job.rounds // 32, job.rounds * dim // (2 * WORK_PER_THREAD), 8) * 2
 
 
 cdef Job part_of(const Job* job, Py_ssize_t member, Py_ssize_t t, Py_ssize_t step) noexcept nogil:
@@ -52,7 +46,11 @@ cdef Py_ssize_t play_in_turn(
     cdef Total total = Total(0, 0)
     cdef Job part = rest[0]
     part.rounds, part.totals = rounds, &total
-    cdef Py_ssize_t status = play_members(&part, data, NULL, threads) if rounds else SUCCEEDED
+    cdef Py_ssize_t status = SUCCEEDED
+    if rounds:
+        status = play_members(&part, data, NULL, threads)
+    elif data and data.pending:
+        sum_data(data, rest.node.domain.dim)
     if status == SUCCEEDED:
         add_total(rest.totals, &total)
         rest[0] = part_of(rest, 0, rounds, 0)
@@ -63,6 +61,11 @@ cdef inline Py_ssize_t counted_from(
     const Job* job, const Job* rest, Py_ssize_t status
 ) noexcept nogil:
     return status + job.rounds - rest.rounds if status >= 0 else status
+
+
+cdef Py_ssize_t play_rest(const Job* job, Job* rest, DataSums* data, int threads) noexcept nogil:
+    """A round that fails is counted in the whole job."""
+    return counted_from(job, rest, play_in_turn(rest, rest.rounds, data, threads))
 
 
 cdef double* open_spans(
@@ -92,11 +95,11 @@ cdef void adopt_spans(Job* rest, const Job* spans, Py_ssize_t count) noexcept no
 
 
 cdef Py_ssize_t sum_span(void* context, Py_ssize_t index) noexcept nogil:
-    cdef const SpanSums* spans = <SpanSums*>context
+    cdef SpanSums* spans = <SpanSums*>context
     cdef double* sums = spans.sums + 2 * (index + 1) * padded(spans.dim)
     cdef double* cleared = sums if index else spans.sums  # nothing comes before the first span
     memset(cleared, 0, (sums - cleared + 2 * padded(spans.dim)) * sizeof(double))
-    kernels.add_rows(
+    spans.digests[index] = kernels.add_rows(
         spans.x + index * spans.length * spans.dim, spans.length, spans.dim, True,
         sums, sums + padded(spans.dim),
     )
@@ -109,9 +112,10 @@ cdef inline bint has_rate(const Job* job, Py_ssize_t member, const double* rate)
 
 cdef void play_from_sums(Job* rest, DataSums* data, int threads) noexcept nogil:
     """Nothing is played if a span fails, since only the rounds in their order can tell which
-    failed first. After a span in which a rate has moved, the others began wrongly."""
+    failed first. After a span in which a rate has moved, the others began wrongly. If that cannot
+    happen, `data` may be given."""
     cdef Py_ssize_t dim = rest.node.domain.dim, stride = padded(dim)
-    cdef Py_ssize_t k, count = count_spans(rest)
+    cdef Py_ssize_t k, count = count_spans(rest.rounds, dim)
     if not count:
         return
     cdef Job spans
@@ -121,7 +125,8 @@ cdef void play_from_sums(Job* rest, DataSums* data, int threads) noexcept nogil:
     )
     if not sums:
         return
-    cdef SpanSums summing = SpanSums(rest.x.data, spans.rounds, dim, sums)
+    cdef SpanSums summing
+    summing.x, summing.length, summing.dim, summing.sums = rest.x.data, spans.rounds, dim, sums
     run_tasks(sum_span, &summing, count, threads)
     cdef double* prefix
     for k in range(2, count + 1):  # now entry k holds the sum of all rounds before span k
@@ -138,4 +143,6 @@ cdef void play_from_sums(Job* rest, DataSums* data, int threads) noexcept nogil:
         adopt_spans(rest, &spans, k)
         if data:
             kernels.add_rows(sums + 2 * k * stride, 2, stride, True, data.sums, data.sums + stride)
+            for k in range(count):
+                fold_digest(data, summing.digests[k])
     free(memory)

@@ -9,18 +9,26 @@ cdef enum:
 cdef double AGREEMENT = 1e-13  # relative. Two ways to one point differ so much by rounding alone
 
 
-cdef Py_ssize_t play_at_steady_rate(Job* rest, DataSums* data, int threads) noexcept nogil:
+cdef bint may_guess(const Job* job) noexcept nogil:
+    """A user's loss is never called at a point that the learner does not play."""
+    return (
+        can_be_cut(job) and job.members == 1 and job.rounds >= SHORTEST_GUESSED
+        and job.loss < FUNCTION and not job.untuned
+    )
+
+
+cdef Py_ssize_t play_at_steady_rate(Job* rest, int threads) noexcept nogil:
     """Once an expert leads clearly, AdaHedge's rate stands still and it is cumulative."""
-    cdef Py_ssize_t rounds = rest.rounds // TRIAL_SHARE, most = rest.rounds // 8, status
+    cdef Py_ssize_t rounds = rest.rounds // 64, status
     cdef double rate[MAX_FIELDS]
-    while rest.rounds > most:
+    while rest.rounds > 4 * rounds:
         memcpy(rate, rate_of(rest, 0), rest.node.rule.rate_fields * sizeof(double))
-        status = play_in_turn(rest, rounds, data, threads)
+        status = play_in_turn(rest, rounds, NULL, 1)
         if status != SUCCEEDED:
             return status
         if has_rate(rest, 0, rate):
-            play_from_sums(rest, data, threads)
-        rounds = min(2 * rounds, most)
+            play_from_sums(rest, NULL, threads)
+            rounds *= 3  # so that few guesses can fail
     return SUCCEEDED
 
 
@@ -73,7 +81,9 @@ cdef Py_ssize_t time_to_forget(const Job* job) noexcept nogil:
     return needed
 
 
-cdef void play_after_forgetting(Job* rest, Py_ssize_t lead, int threads) noexcept nogil:
+cdef void play_after_forgetting(
+    Job* rest, Py_ssize_t lead, DataSums* data, int threads
+) noexcept nogil:
     """Every span begins `lead` rounds early, from the present state, which is right for the first.
     What the others record in those rounds is then overwritten by the span before."""
     cdef Py_ssize_t k, size = rest.node.record_size
@@ -96,7 +106,7 @@ cdef void play_after_forgetting(Job* rest, Py_ssize_t lead, int threads) noexcep
         spans.members, spans.rounds = count, length
         for k in range(count):
             spans.records[k * size + BOUND_SUM_AT] = 0
-        if play_members(&spans, NULL, NULL, threads) == SUCCEEDED:
+        if play_members(&spans, data, NULL, threads) == SUCCEEDED:
             k = 1
             while k < count and (
                 distance(rest, spans.records + (k - 1) * size, starts + k * size) <= AGREEMENT

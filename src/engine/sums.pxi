@@ -1,30 +1,30 @@
-# What a run keeps of the data itself: its column sums, or else a checksum.
+# What a run keeps of the data itself: a checksum, and the column sums of linear losses.
 
 cdef enum:
-    STRETCH = 1024  # entries
-    STRETCHES = 16
+    MAX_SPANS = 64
 
 cdef struct DataSums:
     double* sums  # sequences x (sums, residues) x padded dim
     Py_ssize_t sequences
     unsigned long long digest
+    const Job* pending  # whose data has yet to be taken in, if any
+
+
+cdef Py_ssize_t count_spans(Py_ssize_t rounds, Py_ssize_t dim) noexcept nogil:
+    """Linear losses are checksummed span by span, whether or not they are played so."""
+    if dim <= MAX_PACKED_OWN:
+        return min(rounds // 512, <Py_ssize_t>MAX_SPANS // 16) * 16
+    return min(rounds // 32, rounds * dim // (2 * WORK_PER_THREAD), 8) * 2
+
+
+cdef inline void fold_digest(DataSums* data, unsigned long long digest) noexcept nogil:
+    data.digest = 31 * data.digest + digest
 
 
 cdef void add_digest(const Job* job, unsigned long long of_x, DataSums* data) noexcept nogil:
-    data.digest = 31 * data.digest + of_x
+    fold_digest(data, of_x)
     if job.y.data:
-        data.digest = 31 * data.digest + kernels.digest(job.y.data, 1, job.rounds)
-
-
-cdef unsigned long long digest_sample(const double* x, Py_ssize_t entries) noexcept nogil:
-    """Column sums miss a change in the rows' order, and a second whole pass would slow a run."""
-    cdef unsigned long long digest = 0
-    cdef Py_ssize_t k, spacing = (entries - STRETCH) // (STRETCHES - 1)
-    if entries <= STRETCHES * STRETCH:
-        return kernels.digest(x, 1, entries) if entries else 0
-    for k in range(STRETCHES):
-        digest = 31 * digest + kernels.digest(x + k * spacing, 1, STRETCH)
-    return digest
+        fold_digest(data, kernels.digest(job.y.data, 1, job.rounds))
 
 
 cdef void sum_sparse(const Job* job, Py_ssize_t dim, DataSums* data) noexcept nogil:
@@ -34,7 +34,6 @@ cdef void sum_sparse(const Job* job, Py_ssize_t dim, DataSums* data) noexcept no
     if job.loss == LINEAR:
         for k in range(first, last if data.sums else first):
             add_exactly(data.sums + rows.columns[k], padded(dim), rows.values[k])
-        return
     order = 31 * kernels.digest(<const double*>rows.columns, 1, (last + 1) // 2)  # two to a word
     order += kernels.digest(<const double*>rows.starts, 1, job.rounds + 1)
     add_digest(job, order + kernels.digest(rows.values + first, 1, last - first), data)
@@ -47,15 +46,26 @@ cdef inline void add_exactly(double* total, Py_ssize_t to_residue, double x) noe
     total[to_residue] += (before - (total[0] - added)) + (x - added)
 
 
-cdef void sum_data(const Job* job, Py_ssize_t dim, DataSums* data) noexcept nogil:
-    cdef Py_ssize_t k, stride = padded(dim)
+cdef void sum_linear(const Job* job, Py_ssize_t dim, DataSums* data) noexcept nogil:
+    cdef Py_ssize_t k, t, rounds, stride = padded(dim), spans = count_spans(job.rounds, dim)
+    cdef Py_ssize_t length = job.rounds // spans if spans else 0
     cdef double* sums
+    for k in range(data.sequences):
+        sums, t = data.sums + 2 * k * stride, 0
+        while t < job.rounds:
+            rounds = length if t < spans * length else job.rounds - t
+            fold_digest(
+                data, kernels.add_rows(cell(job.x, k, t), rounds, dim, False, sums, sums + stride)
+            )
+            t += rounds
+
+
+cdef void sum_data(DataSums* data, Py_ssize_t dim) noexcept nogil:
+    cdef const Job* job = data.pending
+    data.pending = NULL
     if job.sparse.starts:
         sum_sparse(job, dim, data)
-        return
-    if job.loss != LINEAR:
+    elif job.loss == LINEAR:
+        sum_linear(job, dim, data)
+    else:
         add_digest(job, kernels.digest(job.x.data, job.rounds, dim), data)
-        return
-    for k in range(data.sequences):
-        sums = data.sums + 2 * k * stride
-        kernels.add_rows(cell(job.x, k, 0), job.rounds, dim, False, sums, sums + stride)

@@ -91,7 +91,7 @@ cdef Py_ssize_t warm_up(
 cdef Py_ssize_t play_task(void* context, Py_ssize_t index) noexcept nogil:
     cdef const Tiling* tiling = <Tiling*>context
     if tiling.data and index == 1:
-        sum_data(tiling.job, tiling.job.node.domain.dim, tiling.data)
+        sum_data(tiling.data, tiling.job.node.domain.dim)
         return SUCCEEDED
     cdef Py_ssize_t first = (index - (tiling.data != NULL and index > 1)) * tiling.tile
     cdef Py_ssize_t count = min(tiling.tile, tiling.job.members - first)
@@ -101,6 +101,8 @@ cdef Py_ssize_t play_task(void* context, Py_ssize_t index) noexcept nogil:
 
 
 cdef Py_ssize_t play_members(Job* job, DataSums* data, Job* past, int threads) noexcept nogil:
+    if data and not data.pending:
+        data = NULL
     job.packed = is_packed(job)
     job.solitary = job.members == 1 or members_per_task(job, 1) == 1
     cdef Tiling tiling = Tiling(job, members_per_task(job, threads), data, past)

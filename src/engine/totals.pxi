@@ -39,8 +39,7 @@ cdef class Totals:
                 raise ValueError("losses must be all shared or all one sequence for each member")
             self.sums = zeros(sequences, 2 * padded(self.dim))
             self.data.sums, self.data.sequences = data_of(self.sums), sequences
-        if job.loss == LINEAR and job.x.data:
-            add_digest(job, digest_sample(job.x.data, job.rounds * self.dim), &self.data)
+        self.data.pending = job
         return &self.data
 
     cdef bint add(self, const Total* parts) noexcept:
@@ -57,7 +56,7 @@ cdef class Totals:
         cdef Job job = job_on(NULL, block)
         cdef DataSums* data = self.sums_for(&job, sequences_in(block.x))
         with nogil:
-            sum_data(&job, self.dim, data)
+            sum_data(data, self.dim)
 
     @property
     def first_loss(self):
@@ -84,7 +83,7 @@ cdef class Totals:
 
     @property
     def digest(self):
-        """A checksum of the data: of a sample, if the losses are linear."""
+        """A checksum of the data."""
         return self.data.digest
 
 

@@ -5,7 +5,7 @@ from abi.nodes cimport (
     LossKind,
 )
 from kernels.simd.elementary cimport (
-    LOG2_E, absolute, exp2_product, log, log1p, positive, positive_part, with_sign,
+    Fraction, absolute, exp_of_minus, log, log1p, positive, positive_part, with_sign,
 )
 from kernels.simd.vector cimport (
     LANES, any_lane, choose, equal, lane_of, less, likely, only, splat, unlikely, vec,
@@ -39,17 +39,14 @@ cdef inline vec sign_of_label(vec y) noexcept nogil:
     return choose(positive(y), splat(1), splat(-1))
 
 
-cdef inline vec lesser_odds(vec p) noexcept nogil:
-    """Those of the less likely label."""
-    return exp2_product(absolute(p), splat(-LOG2_E))
-
-
-cdef inline Tangent logistic(vec p, vec y, vec odds) noexcept nogil:
+cdef inline Tangent logistic(vec p, vec y) noexcept nogil:
     cdef vec sign = sign_of_label(y)
     cdef vec margin = sign * p
+    cdef Fraction odds = exp_of_minus(absolute(p))  # of the less likely label
+    cdef vec wrong = choose(positive(margin), odds.numerator, odds.denominator)
     return Tangent(
         loss=positive_part(-margin) + log1p(odds),
-        slope=-sign * choose(positive(margin), odds, splat(1)) / (1.0 + odds),
+        slope=with_sign(wrong, -sign) / (odds.numerator + odds.denominator),
     )
 
 
@@ -96,7 +93,7 @@ cdef inline Tangent tangent_at(LossKind kind, vec quantile, vec p, vec y) noexce
     elif kind == LOG_WEALTH:
         tangent = log_wealth(p)
     elif kind == LOGISTIC:
-        tangent = logistic(p, y, lesser_odds(p))
+        tangent = logistic(p, y)
     else:
         tangent = hinge(p, y)
     tangent.loss += (p - p) + (y - y)

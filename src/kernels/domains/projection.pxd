@@ -27,7 +27,7 @@ cdef inline vec project(
     Shape shape, const Domain* domain, Move move, vec* point, vec* scratch
 ) noexcept nogil:
     """The same with the usual domains inlined, for rules whose round is little else."""
-    if domain.kind == SIMPLEX or shape.is_held:  # known early, this keeps a held point in registers
+    if domain.kind == SIMPLEX or shape.is_held:  # no other projection keeps a point in registers
         return simplex.project(shape, domain, move, point, scratch)
     if domain.kind == CAPPED_SIMPLEX:
         return capped_simplex.project(shape, domain, move, point, scratch)

@@ -3,6 +3,7 @@
 from libc.string cimport memcpy
 
 from abi.nodes cimport Node, Place, padded
+from kernels.formulas.splitmix cimport split
 from kernels.rule cimport Pack
 from kernels.simd.vector cimport LANES, bits, choose, gather, lane_of, only, out_of_line, splat, vec
 
@@ -30,11 +31,24 @@ cdef inline void clone(Pack* pack, bits lanes, Pack* source, int source_lane) no
     pack.inverse_scale = choose(lanes, splat(1) / pack.scale, pack.inverse_scale)
 
 
+cdef inline void branch_seed(Pack* pack, bits lanes, Py_ssize_t branch) noexcept nogil:
+    """A compiled rule's first field is its seed, a whole number below 2^53, or 0 for none."""
+    cdef vec* seed = <vec*>pack.state
+    cdef vec branched = seed[0]
+    cdef double* each = <double*>&branched
+    cdef int lane
+    for lane in range(LANES):
+        if each[lane] > 0:
+            each[lane] = <Py_ssize_t>(split(<Py_ssize_t>each[lane], -branch) >> 11) | 1
+    seed[0] = choose(lanes, branched, seed[0])
+
+
 cdef inline void restart(
-    Pack* pack, bits lanes, Py_ssize_t source, Py_ssize_t copies
+    Pack* pack, bits lanes, Py_ssize_t source, Py_ssize_t copies, Py_ssize_t branch
 ) noexcept nogil:
     """From the records of a member that is never played, and likewise for all below it. The top
-    node has so many `copies` of a learner, of which that is number `source`."""
+    node has so many `copies` of a learner, of which that is number `source`. No two restarts
+    have the same `branch`, which sets their random numbers apart."""
     cdef const Node* node = pack.node
     cdef Py_ssize_t i, member = 0, each = node.members // copies
     cdef Py_ssize_t offsets[LANES]
@@ -63,9 +77,11 @@ cdef inline void restart(
                 node.records + offsets[lane] + node.fields_size,
                 (node.record_size - node.fields_size) * sizeof(double),
             )
+    if node.compiled.step:
+        branch_seed(pack, lanes, branch)
     if node.restart:
         node.restart(node.context, pack.member, member, <double*>pack.point)
     pack = pack.children
     while pack:
-        out_of_line(restart, pack, lanes, source, copies)
+        out_of_line(restart, pack, lanes, source, copies, branch)
         pack = pack.sibling

@@ -11,7 +11,7 @@ from abi.nodes cimport (
 from kernels.domains.threshold cimport FEW
 from kernels.loops.dense cimport play_rounds
 from kernels.loops.tile cimport Player, Tile
-from kernels.rule cimport Learn, Pack, Round
+from kernels.rule cimport Learn, Pack, Round, Step
 from kernels.rules cimport adahedge, ftrl, hedge, ogd
 from kernels.simd.elementary cimport positive
 from kernels.simd.layout cimport SHORT_SIZE, Shape, fixed, of_size
@@ -19,7 +19,6 @@ from kernels.simd.summary cimport take_whole_step
 from kernels.simd.vector cimport LANES, any_lane, assume, equal, out_of_line, splat, vec
 
 ctypedef Py_ssize_t (*Loop)(Tile* tile) noexcept nogil
-ctypedef Py_ssize_t (*Play)(Tile* tile, Shape shape, LossKind loss, Learn learn) noexcept nogil
 
 
 cdef inline Shape shape_in(const Tile* tile, bint packed, bint is_long) noexcept nogil:
@@ -33,27 +32,25 @@ cdef inline Py_ssize_t play_tuned(
     return play_rounds(tile, &job, shape, loss, learn, NULL)
 
 
-cdef inline Py_ssize_t by_size(
-    Play play, Tile* tile, Shape shape, LossKind loss, Learn learn
-) noexcept nogil:
-    """Tell the compiler the size of a short point, whose loops would be much of a round's time."""
-    if shape.size == 1 and not shape.packed:
-        return play(tile, of_size(shape, 1), loss, learn)
-    if shape.size == 2:
-        return play(tile, of_size(shape, 2), loss, learn)
-    if shape.size == 3:
-        return play(tile, of_size(shape, 3), loss, learn)
-    if shape.size == 4:
-        return play(tile, of_size(shape, 4), loss, learn)
-    if shape.size == 5:
-        return play(tile, of_size(shape, 5), loss, learn)
-    if shape.size == SHORT_SIZE or shape.is_held:
-        return play(tile, of_size(shape, SHORT_SIZE), loss, learn)
-    return play(tile, shape, loss, learn)
-
-
 cdef inline Py_ssize_t play_few(Tile* tile, LossKind loss, Learn learn) noexcept nogil:
-    return by_size(play_tuned, tile, shape_in(tile, packed=True, is_long=False), loss, learn)
+    """Packed points of up to 12 coordinates. The shortest would spend a fifth of their time on
+    counting those, so the compiler is told how many there are."""
+    cdef Shape shape = shape_in(tile, packed=True, is_long=False)
+    if LANES > 2 and shape.size == 2:
+        return play_tuned(tile, of_size(shape, 2), loss, learn)
+    if LANES > 2 and shape.size == 3:
+        return play_tuned(tile, of_size(shape, 3), loss, learn)
+    if LANES > 2 and shape.size == 4:
+        return play_tuned(tile, of_size(shape, 4), loss, learn)
+    if LANES > 2 and shape.size == 5:
+        return play_tuned(tile, of_size(shape, 5), loss, learn)
+    return play_tuned(tile, shape, loss, learn)
+
+
+cdef inline Py_ssize_t play_lone(Tile* tile, Learn learn) noexcept nogil:
+    """One short, wide pack on linear losses."""
+    cdef Shape shape = shape_in(tile, packed=False, is_long=False)
+    return play_rounds(tile, tile.job, shape, LINEAR, learn, tile.players[0].pack)
 
 
 # Hedge
@@ -81,69 +78,89 @@ cdef inline void share_pasts(Tile* tile, bint done) noexcept nogil:
             pack.past = leader.pack
 
 
-cdef inline Py_ssize_t play_hedge(Tile* tile, Shape shape) noexcept nogil:
+cdef inline Py_ssize_t hedge_packed(Tile* tile) noexcept nogil:
+    """For a sweep of Hedge rates, and for spans."""
+    cdef Shape shape = shape_in(tile, packed=True, is_long=True)
+    cdef Py_ssize_t status
     out_of_line(share_pasts, tile, False)
-    cdef Py_ssize_t status = play_tuned(tile, shape, LINEAR, hedge.learn) if shape.is_long else play_few(tile, LINEAR, hedge.learn)
+    if shape.size <= FEW:
+        status = play_few(tile, LINEAR, hedge.learn)
+    else:
+        status = play_tuned(tile, shape, LINEAR, hedge.learn)
     out_of_line(share_pasts, tile, True)
     return status
 
 
-cdef inline Py_ssize_t hedge_few(Tile* tile) noexcept nogil:
-    """For a sweep of Hedge rates, up to 12 experts."""
-    return play_hedge(tile, shape_in(tile, packed=True, is_long=False))
-
-
-cdef inline Py_ssize_t hedge_packed(Tile* tile) noexcept nogil:
-    """For a sweep of Hedge rates, from 13 experts."""
-    return play_hedge(tile, shape_in(tile, packed=True, is_long=True))
-
-
 cdef inline Py_ssize_t hedge_short(Tile* tile) noexcept nogil:
     """For the master of an ensemble."""
-    cdef Shape shape = shape_in(tile, packed=False, is_long=False)
-    return play_rounds(tile, tile.job, shape, LINEAR, hedge.learn, tile.players[0].pack)
+    return play_lone(tile, hedge.learn)
+
+
+cdef inline Py_ssize_t adahedge_few(Tile* tile) noexcept nogil:
+    """For the spans of the default Hedge."""
+    return play_few(tile, LINEAR, adahedge.learn)
+
+
+cdef inline Py_ssize_t adahedge_short(Tile* tile) noexcept nogil:
+    """For the default Hedge, up to 6 vectors."""
+    return play_lone(tile, adahedge.learn)
 
 
 # FTRL
 
 
+cdef inline void ftrl_on_simplex(Shape shape, Pack* pack, Round round) noexcept nogil:
+    assume(pack.domain.kind == SIMPLEX)
+    ftrl.learn(shape, pack, round)
+
+
 cdef inline Py_ssize_t ftrl_few(Tile* tile) noexcept nogil:
     """For FTRL on the simplex, up to 12 dimensions."""
-    return play_few(tile, LINEAR, ftrl.learn)
+    return play_few(tile, LINEAR, ftrl_on_simplex)
 
 
 # OGD
 
 
+cdef inline void ogd_on_simplex(Shape shape, Pack* pack, Round round) noexcept nogil:
+    assume(pack.domain.kind == SIMPLEX)
+    ogd.learn(shape, pack, round)
+
+
 cdef inline Py_ssize_t ogd_few(Tile* tile) noexcept nogil:
-    """For a sweep of OGD rates, up to 12 dimensions."""
-    return play_few(tile, LINEAR, ogd.learn)
+    """For a sweep of OGD rates on the simplex, up to 12 dimensions."""
+    return play_few(tile, LINEAR, ogd_on_simplex)
+
+
+cdef inline void ogd_in_ball(Shape shape, Pack* pack, Round round) noexcept nogil:
+    assume(pack.domain.kind in (REALS, BALL))
+    ogd.learn(shape, pack, round)
 
 
 cdef inline Py_ssize_t ogd_packed_regression(Tile* tile) noexcept nogil:
-    """For the members of an ensemble."""
-    if tile.players[0].pack.shape.size <= FEW:
-        return play_few(tile, SQUARED, ogd.learn)
-    return play_tuned(tile, shape_in(tile, packed=True, is_long=True), SQUARED, ogd.learn)
-
-
-cdef inline Py_ssize_t adahedge_few(Tile* tile) noexcept nogil:
-    return play_few(tile, LINEAR, adahedge.learn)
+    """For the members of an ensemble, and for the spans of regression in a ball."""
+    cdef Shape shape = shape_in(tile, packed=True, is_long=True)
+    if shape.size <= FEW:
+        return play_few(tile, SQUARED, ogd_in_ball)
+    return play_tuned(tile, shape, SQUARED, ogd_in_ball)
 
 
 cdef inline void ogd_without_decay(Shape shape, Pack* pack, Round round) noexcept nogil:
-    if shape.defers and pack.rule.step == ogd.step_adaptively:
+    ogd.learn_at(shape, pack, round, (<ogd.State*>pack.state).eta)
+
+
+cdef inline void ogd_adaptive_or_not(Shape shape, Pack* pack, Round round) noexcept nogil:
+    if pack.rule.step == ogd.step_adaptively:
         ogd.learn_adaptively(shape, pack, round)
     else:
-        ogd.learn_at(shape, pack, round, (<ogd.State*>pack.state).eta)
+        ogd_without_decay(shape, pack, round)
 
 
 cdef inline Py_ssize_t ogd_alone(
-    Tile* tile, Shape shape, LossKind loss, Learn learn
+    Tile* tile, Shape shape, LossKind loss, DomainKind kind, Learn learn
 ) noexcept nogil:
-    """One learner without decay: on a simplex if the losses are linear, and otherwise in a ball
-    or unconstrained. Its state is restated in locals, which can then stay in registers. So can
-    its point, if the shape `is_held`."""
+    """One learner without decay. Its state is restated in locals, which can then stay in
+    registers. So can its point, if the shape `is_held`."""
     cdef Pack* pack = tile.players[0].pack
     cdef Job job = tile.job[0]
     cdef Pack own = pack[0]
@@ -154,11 +171,7 @@ cdef inline Py_ssize_t ogd_alone(
     job.means.data = NULL
     if shape.packed:
         job.weights.data = NULL
-    if loss != LINEAR:
-        domain.kind = BALL if domain.kind == BALL else REALS
-    else:
-        domain.kind = SIMPLEX if shape.is_held or shape.is_long else CAPPED_SIMPLEX
-    domain.shift_invariant = loss == LINEAR
+    domain.kind, domain.shift_invariant = kind, kind in (SIMPLEX, CAPPED_SIMPLEX)
     own.state, own.domain = &state, &domain
     own.pending.row, own.pending.step = own.point, splat(0)
     if held:
@@ -177,41 +190,58 @@ cdef inline Py_ssize_t ogd_alone(
     return status
 
 
-cdef inline Py_ssize_t ogd_held(Tile* tile, bint packed, LossKind loss, Learn learn) noexcept nogil:
+cdef inline Py_ssize_t ogd_held(
+    Tile* tile, bint packed, LossKind loss, DomainKind kind, Learn learn
+) noexcept nogil:
     """For a short point, whose way through memory would be much of a round's time."""
     cdef Shape shape = shape_in(tile, packed, is_long=False)
     shape.is_held = True
-    return by_size(ogd_alone, tile, shape, loss, learn)
+    if shape.size == 1:
+        return ogd_alone(tile, of_size(shape, 1), loss, kind, learn)
+    if shape.size == 2:
+        return ogd_alone(tile, of_size(shape, 2), loss, kind, learn)
+    if shape.size == 3:
+        return ogd_alone(tile, of_size(shape, 3), loss, kind, learn)
+    if shape.size == 4:
+        return ogd_alone(tile, of_size(shape, 4), loss, kind, learn)
+    if shape.size == 5:
+        return ogd_alone(tile, of_size(shape, 5), loss, kind, learn)
+    return ogd_alone(tile, of_size(shape, SHORT_SIZE), loss, kind, learn)
 
 
 cdef inline Py_ssize_t ogd_tiny_simplex(Tile* tile) noexcept nogil:
     """For OGD on the simplex, up to 6 dimensions."""
-    return ogd_held(tile, True, LINEAR, ogd_without_decay)
+    return ogd_held(tile, True, LINEAR, SIMPLEX, ogd_without_decay)
 
 
 cdef inline Py_ssize_t ogd_short_simplex(Tile* tile) noexcept nogil:
     """For OGD on the simplex, up to 6 vectors."""
-    return ogd_held(tile, False, LINEAR, ogd_without_decay)
+    return ogd_held(tile, False, LINEAR, SIMPLEX, ogd_without_decay)
 
 
 cdef inline Py_ssize_t ogd_long_simplex(Tile* tile) noexcept nogil:
     """For OGD on the simplex, from 7 vectors."""
-    return ogd_alone(tile, shape_in(tile, False, True), LINEAR, ogd_without_decay)
+    return ogd_alone(tile, shape_in(tile, False, True), LINEAR, SIMPLEX, ogd_without_decay)
 
 
 cdef inline Py_ssize_t ogd_short_capped(Tile* tile) noexcept nogil:
     """For OGD under caps, up to 6 vectors."""
-    return ogd_alone(tile, shape_in(tile, False, False), LINEAR, ogd_without_decay)
+    return ogd_alone(tile, shape_in(tile, False, False), LINEAR, CAPPED_SIMPLEX, ogd_without_decay)
+
+
+cdef inline DomainKind ball_or_reals(const Tile* tile) noexcept nogil:
+    return BALL if tile.job.node.domain.kind == BALL else REALS
 
 
 cdef inline Py_ssize_t ogd_short_regression(Tile* tile) noexcept nogil:
     """For regression in a ball, up to 6 vectors."""
-    return ogd_held(tile, False, SQUARED, ogd_without_decay)
+    return ogd_held(tile, False, SQUARED, ball_or_reals(tile), ogd_without_decay)
 
 
 cdef inline Py_ssize_t ogd_short_logistic(Tile* tile) noexcept nogil:
     """For the default OGD on logistic losses, up to 6 vectors."""
-    return ogd_held(tile, False, LOGISTIC, ogd.learn_adaptively)
+    cdef Shape shape = shape_in(tile, packed=False, is_long=False)
+    return ogd_alone(tile, shape, LOGISTIC, ball_or_reals(tile), ogd.learn_adaptively)
 
 
 cdef inline Py_ssize_t ogd_long_regression(Tile* tile) noexcept nogil:
@@ -219,7 +249,7 @@ cdef inline Py_ssize_t ogd_long_regression(Tile* tile) noexcept nogil:
     cdef Shape shape = shape_in(tile, packed=False, is_long=True)
     shape.defers = True
     assume(tile.job.loss != LINEAR and tile.job.loss != SQUARED_DISTANCE)
-    return ogd_alone(tile, shape, tile.job.loss, ogd_without_decay)
+    return ogd_alone(tile, shape, tile.job.loss, ball_or_reals(tile), ogd_adaptive_or_not)
 
 
 cdef inline Loop loop_for_ogd(const Job* job, const Pack* pack) noexcept nogil:
@@ -246,7 +276,7 @@ cdef inline Loop loop_for_ogd(const Job* job, const Pack* pack) noexcept nogil:
     if job.loss == LINEAR and kind == CAPPED_SIMPLEX:
         if is_alone and not shape.packed and shape.size <= SHORT_SIZE:
             return ogd_short_capped
-    if shape.packed and job.loss == SQUARED:
+    if shape.packed and job.loss == SQUARED and kind in (REALS, BALL):
         return ogd_packed_regression
     if regresses and job.loss == SQUARED:
         return ogd_short_regression
@@ -258,17 +288,20 @@ cdef inline Loop tuned_loop(const Tile* tile) noexcept nogil:
     cdef const Job* job = tile.job
     cdef const Pack* pack = tile.players[0].pack
     cdef bint is_few = pack.shape.packed and pack.shape.size <= FEW
-    cdef bint is_hedge = pack.rule.step == hedge.step and job.loss == LINEAR
-    if is_hedge and job.members == 1 and not pack.shape.packed and pack.shape.size <= SHORT_SIZE:
+    cdef bint is_lone = job.members == 1 and not pack.shape.packed and pack.shape.size <= SHORT_SIZE
+    cdef Step on_linear = pack.rule.step if job.loss == LINEAR else <Step>NULL
+    if on_linear == hedge.step and is_lone:
         return hedge_short
+    if on_linear == adahedge.step and is_lone:
+        return adahedge_short
     if job.rounds == 1:  # the others take longer to set up than they save
         return NULL
     if pack.rule.step in (ogd.step, ogd.step_adaptively):
         return loop_for_ogd(job, pack)
-    if pack.rule.step == adahedge.step and job.loss == LINEAR and is_few:
+    if on_linear == hedge.step and pack.shape.packed:
+        return hedge_packed
+    if on_linear == adahedge.step and is_few:
         return adahedge_few
-    if is_hedge and pack.shape.packed:
-        return hedge_few if is_few else hedge_packed
-    if pack.rule.step == ftrl.step and job.loss == LINEAR and is_few:
+    if on_linear == ftrl.step and is_few and pack.domain.kind == SIMPLEX:
         return ftrl_few
     return NULL

@@ -8,7 +8,7 @@ from kernels.losses cimport Tangent, tangent_at
 from kernels.simd.elementary cimport add_exactly
 from kernels.simd.layout cimport Row, Shape, entry, shape_of
 from kernels.simd.rows cimport write_lanes_as_rows, write_rows
-from kernels.simd.summary cimport Checksum, digest_of, empty_checksum, summarize
+from kernels.simd.summary cimport Checksum, check_in, digest_of, empty_checksum, summarize
 from kernels.simd.vector cimport LANES, lane_of, out_of_line, prefetch, splat, vec
 
 cdef enum:
@@ -16,8 +16,10 @@ cdef enum:
 
 
 cdef inline void add_wide_rows(
-    const double* x, Py_ssize_t rows, Py_ssize_t dim, bint exact, double* sums, double* residues
+    const double* x, Py_ssize_t rows, Py_ssize_t dim, bint exact, double* sums, double* residues,
+    Checksum* out,
 ) noexcept nogil:
+    cdef Checksum checksum = out[0]  # a local stays in registers
     cdef Shape shape = shape_of(dim, packed=False)
     cdef Py_ssize_t first, count, i, t
     cdef Py_ssize_t ahead = 16 * dim if dim <= 256 else 64  # the hardware cannot guess this order
@@ -29,18 +31,20 @@ cdef inline void add_wide_rows(
             for t in range(first, first + count):
                 term = entry(shape, <Row>(x + t * dim), i)
                 prefetch(x + t * dim + i * LANES + ahead)
+                check_in(&checksum, term)
                 if exact:
                     add_exactly(&column, &residue, term)
                 else:
                     plain += term
             add_exactly(&column, &residue, plain)
             (<vec*>sums)[i], (<vec*>residues)[i] = column, residue
+    out[0] = checksum
 
 
-cdef inline void add_rows(
+cdef inline unsigned long long add_rows(
     const double* x, Py_ssize_t rows, Py_ssize_t dim, bint exact, double* sums, double* residues
 ) noexcept nogil:
-    """Add each column of x to sums + residues, which are padded arrays.
+    """Add each column of x to sums + residues, which are padded arrays. Returns a checksum of x.
 
     Unless `exact`, eight rows at a time are first added plainly. That is three times as fast,
     and the error stays at a few ulp of the terms however many there are. Short rows are read
@@ -48,12 +52,14 @@ cdef inline void add_rows(
     """
     cdef double parts[2 * PADDING * NARROW]
     cdef Py_ssize_t width = PADDING * dim, groups = rows // PADDING
+    cdef Checksum checksum = empty_checksum(), unread = checksum
     if dim <= NARROW and groups >= 32:
         memset(parts, 0, 2 * width * sizeof(double))
-        out_of_line(add_wide_rows, x, groups, width, exact, &parts[0], parts + width)
-        out_of_line(add_wide_rows, &parts[0], 2 * PADDING, dim, True, sums, residues)
+        out_of_line(add_wide_rows, x, groups, width, exact, &parts[0], parts + width, &checksum)
+        out_of_line(add_wide_rows, &parts[0], 2 * PADDING, dim, True, sums, residues, &unread)
         x, rows = x + groups * width, rows % PADDING
-    out_of_line(add_wide_rows, x, rows, dim, exact, sums, residues)
+    out_of_line(add_wide_rows, x, rows, dim, exact, sums, residues, &checksum)
+    return digest_of(checksum)
 
 
 cdef inline void add_gram(

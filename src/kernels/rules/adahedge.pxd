@@ -61,7 +61,9 @@ cdef inline void learn(Shape shape, Pack* pack, Round round) noexcept nogil:
     state.least = fold(shape, least, minimum)
     cdef vec expected = pack.scale * total(shape, products) * (1.0 / pack.domain.radius)
     cdef vec mass = exponentiate(shape, exponents(pack), point, round.x)
-    cdef vec growth = log_ratio(mass, radius * pack.inverse_scale)
+    cdef vec growth = splat(0), mass_before = radius * pack.inverse_scale
+    if any_lane(~equal(mass, mass_before)):
+        growth = log_ratio(mass, mass_before)
     state.mixability_gap += positive_part((expected - state.least) + growth * (gap / state.reach))
     # Once one expert leads clearly the rate stands still, and the next round need not wait for it.
     if any_lane(~equal(state.mixability_gap, gap)):

@@ -42,7 +42,7 @@ cdef inline void restart_copies(Pack* pack, Py_ssize_t t, Py_ssize_t length) noe
     cdef Pack* member
     while k < room and t % length == 0:
         member = pack_of(pack, k)
-        out_of_line(restart, member, lanes_of(member, k), source, copies)
+        out_of_line(restart, member, lanes_of(member, k), source, copies, t * room + k)
         ada_normal_hedge.admit(master, k, <double>length / t)
         k, length = k + 1, 2 * length
     state.pool.size = maximum(state.pool.size, splat(k))

@@ -1,11 +1,11 @@
-# Elementary functions on vectors. The polynomials are minimax fits, by Remez exchange.
+# Elementary functions on vectors. Polynomials with long coefficients are minimax fits.
 
 from libc.float cimport DBL_EPSILON, DBL_MIN
 from libc.math cimport INFINITY, NAN
 
 from kernels.simd.vector cimport (
-    any_lane, any_nan, as_bits, as_vec, at_most, bits, choose, equal, less, maximum, only,
-    out_of_line, root, splat, vec,
+    any_lane, any_nan, as_bits, as_vec, at_most, bits, choose, equal, less, maximum, minimum,
+    only, out_of_line, root, splat, vec,
 )
 
 cdef extern from *:
@@ -13,6 +13,9 @@ cdef extern from *:
     const double LN_2 "0.6931471805599453"
     # Adding 1.5 * 2^52 rounds to an integer, and leaves it in the low bits of the sum.
     const double ROUNDER "6755399441055744.0"
+
+cdef struct Fraction:
+    vec numerator, denominator
 
 
 cdef inline bits no_lanes() noexcept nogil:
@@ -62,6 +65,13 @@ cdef inline void add_exactly(vec* total, vec* residue, vec x) noexcept nogil:
     residue[0] += (before - (after - added)) + (x - added)
 
 
+cdef inline vec times_power(vec x, vec rounded) noexcept nogil:
+    """x 2^k for an x near 1, where `rounded` is ROUNDER + k."""
+    return only(
+        less(splat(ROUNDER - 1021.5), rounded), as_vec(as_bits(x) + (as_bits(rounded) << 52))
+    )
+
+
 cdef inline vec exp2_product(vec a, vec b) noexcept nogil:
     """2^(a b) for a b <= 1023, within 2 ulp. Results below 2^-1021 are 0, never subnormal.
 
@@ -77,15 +87,24 @@ cdef inline vec exp2_product(vec a, vec b) noexcept nogil:
     cdef vec odd = 0.24022650695910128 + r2 * (0.009618129107595354 + r2 * (
         0.0001540353045574224 + r2 * (1.3215435897136975e-06 + r2 * 7.07368663056934e-09)
     ))
-    cdef vec power = 1.0 + r * (even + r * odd)
-    return only(
-        less(splat(ROUNDER - 1021.5), rounded), as_vec(as_bits(power) + (as_bits(rounded) << 52))
-    )
+    return times_power(1.0 + r * (even + r * odd), rounded)
 
 
 cdef inline vec exp(vec x) noexcept nogil:
     """e^x, infinite from x = 709."""
     return choose(less(x, splat(709)), exp2_product(x, splat(LOG2_E)), x * INFINITY)
+
+
+cdef inline Fraction exp_of_minus(vec x) noexcept nogil:
+    """e^-x for x >= 0, by Pade's approximant of degree 6. A caller that divides anyway has it
+    sooner than from the polynomial. Results below 2^-1021 are 0."""
+    x = minimum(x, splat(750))
+    cdef vec rounded = ROUNDER - x * LOG2_E
+    cdef vec r = (ROUNDER - rounded) * LN_2 - x
+    cdef vec r2 = r * r
+    cdef vec even = (1.0 + r2 * (5.0 / 44)) + r2 * r2 * (1.0 / 792 + r2 * (1.0 / 665280))
+    cdef vec odd = (0.5 + r2 * (1.0 / 66)) + r2 * r2 * (1.0 / 15840)
+    return Fraction(numerator=times_power(even + r * odd, rounded), denominator=even - r * odd)
 
 
 cdef inline vec small_exp(vec x, int degree) noexcept nogil:
@@ -117,6 +136,10 @@ cdef inline vec atanh_series(vec z) noexcept nogil:
     )
 
 
+cdef inline vec twice_atanh(vec s) noexcept nogil:
+    return 2.0 * s + s * (s * s) * atanh_series(s * s)
+
+
 cdef inline vec log(vec x) noexcept nogil:
     """ln x within 2 ulp, and NaN unless x is positive."""
     cdef bits subnormal = less(x, splat(DBL_MIN))
@@ -138,13 +161,15 @@ cdef inline vec log_ratio(vec a, vec b) noexcept nogil:
     cdef vec s = (a - b) / (a + b)
     if any_lane(~less(absolute(s), splat(0.1715))):
         return log(a / b)
-    return 2.0 * s + s * (s * s) * atanh_series(s * s)
+    return twice_atanh(s)
 
 
-cdef inline vec log1p(vec x) noexcept nogil:
-    """ln(1 + x), for x between 0 and 1."""
-    cdef vec rounded = 1.0 + x
-    return log(rounded) + (x - (rounded - 1.0)) / rounded
+cdef inline vec log1p(Fraction x) noexcept nogil:
+    """ln(1 + x), for x between 0 and 1. From sqrt(2) - 1 on, it is ln 2 + ln((1 + x) / 2)."""
+    cdef bits halved = less(0.41421356 * x.denominator, x.numerator)
+    cdef vec shift = only(halved, x.denominator)
+    cdef vec s = (x.numerator - shift) / (x.numerator + shift + 2.0 * x.denominator)
+    return only(halved, splat(LN_2)) + twice_atanh(s)
 
 
 cdef inline vec inverse_root_near_one(vec x) noexcept nogil:
