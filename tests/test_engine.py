@@ -17,10 +17,14 @@ RATES = np.geomspace(0.003, 1, 19)
 TUNED = {
     "Hedge": (lambda dim: oco.Hedge(dim, 0.1), ["Linear"]),
     "Hedge-sweep": (lambda dim: oco.Hedge(dim, RATES), ["Linear"]),
+    "AdaHedge": (lambda dim: oco.Hedge(dim), ["Linear"]),
+    "AdaHedge-copies": (lambda dim: oco.Hedge(dim).repeat(19), ["Linear"]),
     "FTRL-sweep": (lambda dim: oco.FTRL(oco.Simplex(dim), eta=RATES), ["Linear"]),
     "OGD-sweep": (lambda dim: oco.OGD(oco.Simplex(dim), RATES), ["Linear"]),
     "OGD-simplex": (lambda dim: oco.OGD(oco.Simplex(dim), 0.1), ["Linear"]),
     "OGD-ball": (lambda dim: oco.OGD(oco.Ball(dim, 0.5), 0.1), ["Squared", "Logistic", "Hinge"]),
+    "OGD-default": (lambda dim: oco.OGD(oco.Ball(dim, 0.5)), ["Logistic", "Squared"]),
+    "OGD-ball-sweep": (lambda dim: oco.OGD(oco.Ball(dim, 0.5), RATES / dim), ["Squared"]),
     "OGD-reals": (lambda dim: oco.OGD(oco.Reals(dim), 0.1), ["Squared", "Absolute", "Pinball"]),
     "ridge": (lambda dim: oco.FTRL(oco.Reals(dim), eta=1.0, exact=True), ["Squared"]),
 }
@@ -31,7 +35,7 @@ TUNED = {
 def test_tuned_loops_equal_the_shared_ones(name, record, rng):
     """The dimensions reach each loop, and each size that it holds in registers, at any width."""
     make, kinds = TUNED[name]
-    for dim in (2, 3, 4, 6, 7, 10, 12, 13, 20, 30, 49, 300):
+    for dim in (2, 3, 4, 5, 6, 7, 10, 12, 13, 20, 30, 49, 300):
         for kind in kinds:
             losses = getattr(oco.losses, kind)(*loss_arguments(kind, 70, dim, rng))
             first, second = make(dim), make(dim)

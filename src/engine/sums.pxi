@@ -14,7 +14,8 @@ cdef Py_ssize_t count_spans(Py_ssize_t rounds, Py_ssize_t dim) noexcept nogil:
     """Linear losses are checksummed span by span, whether or not they are played so."""
     if dim <= MAX_PACKED_OWN:
         return min(rounds // 512, <Py_ssize_t>MAX_SPANS // 16) * 16
-    return min(rounds // 32, rounds * dim // (2 * WORK_PER_THREAD), 8) * 2
+    # Beginning a span costs about as much as five long rounds.
+    return min((rounds + 96) // 128, rounds * dim // (2 * WORK_PER_THREAD), 8) * 2
 
 
 cdef inline void fold_digest(DataSums* data, unsigned long long digest) noexcept nogil:
