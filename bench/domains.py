@@ -7,7 +7,7 @@ from functools import partial
 import daqp
 import numpy as np
 import quadprog
-from harness import Case, beside, report
+from harness import Budget, Case, report
 from numba import njit
 
 import ocofast as oco
@@ -97,7 +97,7 @@ def by_daqp(domain, eta, gradients):
     return w
 
 
-def capped_cases(rng) -> Iterator[Case]:
+def capped_cases(rng) -> Iterator[Case | Budget]:
     for n in (5, 10, 30, 100, 1000, 100_000):
         cap, rows = 2 / n, rng.standard_normal((max(200_000 // n, 4), n))
         domain = oco.CappedSimplex(n, cap)
@@ -108,7 +108,7 @@ def capped_cases(rng) -> Iterator[Case]:
             )
         gradients = rng.random((max(500_000 // n, 20), n))
         ours, plain = (partial(descend, d, 0.1 / n, gradients) for d in (domain, oco.Simplex(n)))
-        yield beside(f"OGD under caps, n = {n:,}", 0.5, ours, "OGD on the simplex", plain)
+        yield Budget(f"OGD under caps, n = {n:,}", 2, ours, "OGD on the simplex", plain)
 
 
 def polytope_cases(rng) -> Iterator[Case]:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import Case, report
+from harness import Budget, Case, report
 from numba import njit, prange
 
 import ocofast as oco
@@ -150,7 +150,8 @@ def loss_cases():
         x = rng.standard_normal((2_000_000 // (n + 8), n)) / np.sqrt(n)
         y = x @ rng.standard_normal(n) / np.sqrt(2 * n) + rng.standard_normal(len(x))
         ours, peer = (partial(play, x, y, 0.01) for play in (total_loss, descent_in_ball))
-        yield Case(f"OGD on a jit.loss, n={n}", 1 / 1.25, ours, {"numba": peer})
+        np.testing.assert_allclose(ours(), peer())
+        yield Budget(f"OGD on a jit.loss, n={n}", 1.25, ours, "Numba with the loss inlined", peer)
 
 
 COMPILING = """

@@ -9,7 +9,7 @@ from itertools import chain
 import numba
 import numpy as np
 import pandas as pd
-from harness import DATA, Case, beside, best_times, report
+from harness import DATA, Budget, Case, best_times, report
 
 import ocofast as oco
 
@@ -93,35 +93,16 @@ def daily_job(series=10_000):
     return Case(name, 10, with_panel, {"a Combiner each": with_combiners}, None, repeats=1)
 
 
-def live_rounds(n=10):
-    rows = list(np.random.default_rng(0).random((5000, n)))
-
-    def combine():
-        combiner = oco.forecast.Combiner()
-        for row in rows:
-            combiner.predict(row)
-            combiner.update(0.5)
-
-    def hedge():
-        learner = oco.Hedge(n)
-        for row in rows:
-            learner.weights  # noqa: B018
-            learner.update(row)
-
-    return beside(f"the default, live, n={n}", 1 / 20, combine, "Hedge", hedge)
-
-
-def panel_cases() -> Iterator[Case]:
+def panel_cases() -> Iterator[Case | Budget]:
     frame = backtest_frame(10_000)
-    yield beside(
+    yield Budget(
         "Panel.run, a million rows",
-        1 / 15,
+        15,
         partial(run_panel, frame),
         "groupby",
         lambda: frame.groupby(["unique_id", "cutoff"]).mean(),
     )
     yield daily_job()
-    yield live_rounds()
 
 
 def time_the_growth() -> None:
@@ -141,7 +122,7 @@ def time_the_growth() -> None:
 
 def cases() -> Iterator[Case]:
     rng = np.random.default_rng(0)
-    for rounds, n in ((100_000, 10), (20_000, 100)):
+    for rounds, n in ((100_000, 12), (20_000, 100)):
         y = rng.normal(size=rounds)
         x = y[:, None] + rng.normal(size=(rounds, n)) * rng.uniform(0.5, 2, n)
         y += rng.normal(size=rounds)

@@ -35,6 +35,7 @@ def clicks(rng: np.random.Generator, rounds=200_000, fields=32, dim=2**22):
 def data_sets(rng: np.random.Generator):
     if (path := DATA / "a9a.svm").exists():
         yield "a9a", *load_svmlight_file(path)
+    yield "300 columns", *clicks(rng, fields=15, dim=300)
     yield "4,194,304 columns", *clicks(rng)
 
 

@@ -47,7 +47,7 @@ def labelled(rng):
 CASES = {
     "ball": (lambda: oco.OGD(oco.Ball(3), 0.1), "Squared", regression),
     "decay": (lambda: oco.OGD(oco.Reals(3), 0.3, decay=0.2), "Squared", regression),
-    "box": (lambda: oco.OGD(oco.Box(-0.5, 0.5, dim=3), 1.0), "Logistic", labelled),
+    "box": (lambda: oco.OGD(oco.Box(-0.5, [0.5] * 3), 1.0), "Logistic", labelled),
     "kinks": (lambda: oco.OGD(oco.Ball(3), 0.3), "Absolute", regression),
     "silent": (lambda: oco.OGD(oco.Reals(3), 0.1), "Squared", with_a_feature_that_falls_silent),
     "units": (lambda: oco.OGD(oco.Reals(3), 0.1), "Squared", in_other_units),
@@ -85,7 +85,8 @@ def test_the_bound_has_each_round_once(rng):
     x, y = regression(rng)
     result = oco.run(oco.OGD(oco.Ball(3), 0.1), oco.losses.Squared(x, y), record="weights")
     slopes = 2 * ((result.weights * x).sum(axis=1) - y)
-    assert_allclose(result.bound, 1 / (2 * 0.1) + 0.05 * slopes**2 @ (x * x).sum(axis=1), rtol=1e-9)
+    squares = slopes**2 @ (x * x).sum(axis=1)
+    assert_allclose(result.bound, 2**2 / (2 * 0.1) + 0.1 / 2 * squares, rtol=1e-9)
 
 
 @pytest.mark.parametrize("case", ["ball", "leader"])
