@@ -24,19 +24,23 @@ zig = CC="$(ZIG) -target $(1)" LDSHARED="$(ZIG) -target $(1) -shared $(3)" \
 HEADERS := include include/python$(CROSS_PYTHON) headers/numpy/_core/include
 
 WINDOWS := $(OUT)/conda-win-64
-WINE := WINEPREFIX=$(OUT)/wine WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b" wine
+WINE := WINEPREFIX=$(OUT)/wine WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b;winedbg.exe=d" wine
 
 test-windows $(WINDOWS)/has-numpy: WHEEL_PLATFORM = x86_64-pc-windows-msvc
 $(OUT)/windows/built: $(WINDOWS)/has-numpy
 $(OUT)/windows/built: SETTINGS = SETUPTOOLS_EXT_SUFFIX=.pyd \
 	$(call zig,x86_64-windows-gnu,win-64,-L$(WINDOWS)/libs -lpython$(subst .,,$(CROSS_PYTHON)))
 
-# Polars and River do not load under Wine.
+# Under Wine, Polars, River and Python's optional _wmi do not load. Python starts only if its streams
+# are pipes, and a crash can end with the status 0.
+test-windows: SHELL = bash -o pipefail
 test-windows: $(OUT)/windows/built
 	$(call debian,wine wine64)
+	rm -f $(WINDOWS)/DLLs/_wmi.pyd
 	$(INSTALL_FOR_TARGET) --target $(WINDOWS)/Lib/site-packages --exact --group $(WINDOWS_GROUP) numba
-	cd $(<D) && PYTHONPATH=Z:$(<D) $(WINE) $(WINDOWS)/python.exe $(PYTEST) $(abspath $(TESTS)) \
-		</dev/null
+	cd $(<D) && true | PYTHONPATH=Z:$(<D) $(WINE) $(WINDOWS)/python.exe $(PYTEST) \
+		$(abspath $(TESTS)) 2>&1 | tee pytest.log
+	tail -1 $(<D)/pytest.log | grep -q passed
 
 MACOS = _PYTHON_HOST_PLATFORM=macosx-11.0-$(1) $(call zig,$(2)-macos.11.0,$(3),-undefined dynamic_lookup)
 
