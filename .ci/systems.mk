@@ -1,7 +1,8 @@
 # Windows and macOS. Zig cross-compiles against conda-forge's Python for each, and Wine runs Windows'.
 
 WINDOWS_GROUP ?= test-required
-CROSS_PYTHON := 3.12
+# Later versions call functions that Wine 8 lacks.
+CROSS_PYTHON := 3.11
 ZIG := $(TOOLS)/python -m ziglang cc
 
 .PHONY: test-windows build-macos
@@ -31,12 +32,11 @@ $(OUT)/windows/built: $(WINDOWS)/has-numpy
 $(OUT)/windows/built: SETTINGS = SETUPTOOLS_EXT_SUFFIX=.pyd \
 	$(call zig,x86_64-windows-gnu,win-64,-L$(WINDOWS)/libs -lpython$(subst .,,$(CROSS_PYTHON)))
 
-# Under Wine, Polars, River and Python's optional _wmi do not load. Python starts only if its streams
-# are pipes, and a crash can end with the status 0.
+# Polars and River do not load under Wine. Python there starts only if its streams are pipes, and a
+# crash can end with the status 0.
 test-windows: SHELL = bash -o pipefail
 test-windows: $(OUT)/windows/built
 	$(call debian,wine wine64)
-	rm -f $(WINDOWS)/DLLs/_wmi.pyd
 	$(INSTALL_FOR_TARGET) --target $(WINDOWS)/Lib/site-packages --exact --group $(WINDOWS_GROUP) numba
 	cd $(<D) && true | PYTHONPATH=Z:$(<D) $(WINE) $(WINDOWS)/python.exe $(PYTEST) \
 		$(abspath $(TESTS)) 2>&1 | tee pytest.log

@@ -8,6 +8,7 @@ import runpy
 import subprocess
 import sys
 import sysconfig
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -116,3 +117,15 @@ def test_a_universal_build_compiles_avx_for_intel_alone(archflags, monkeypatch, 
             found = re.findall(r"-arch (\S+)", " ".join(command))
             assert found == (["x86_64"] if "avx" in name else ["arm64", "x86_64"])
     assert "-mavx2" in extensions["avx2"].extra_compile_args
+
+
+def test_nothing_installs_the_project_by_name():
+    """No package index has it, so the name would find nothing, or a stranger's package."""
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/**/*.py")]
+    for path in [*pages, *PACKAGE.rglob("*.py")]:
+        text = path.read_text(encoding="utf-8")
+        assert not re.search(r"(pip install|uv add)( -\S+)* \W?ocofast|ocofast\[", text), path
+    for path in ROOT.glob("examples/**/pyproject.toml"):
+        settings = tomllib.loads(path.read_text(encoding="utf-8"))
+        needed = settings["build-system"]["requires"] + settings["project"].get("dependencies", [])
+        assert not any(name.startswith("ocofast") for name in needed), path
