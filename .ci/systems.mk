@@ -25,7 +25,8 @@ zig = CC="$(ZIG) -target $(1)" LDSHARED="$(ZIG) -target $(1) -shared $(3)" \
 HEADERS := include include/python$(CROSS_PYTHON) headers/numpy/_core/include
 
 WINDOWS := $(OUT)/conda-win-64
-WINE := WINEPREFIX=$(OUT)/wine WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b;winedbg.exe=d" wine
+# The prefix links to the root directory, which setuptools would search if it lay in the checkout.
+WINE := WINEPREFIX=$(HOME)/.ocofast-wine WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b;winedbg.exe=d" wine
 
 test-windows $(WINDOWS)/has-numpy: WHEEL_PLATFORM = x86_64-pc-windows-msvc
 $(OUT)/windows/built: $(WINDOWS)/has-numpy
