@@ -19,9 +19,9 @@ $(OUT)/conda-%/has-numpy: $(OUT)/conda-%/created | $(VENV)/has-package $(VENV)/h
 INSTALL_FOR_TARGET = $(INSTALL) --python $(BIN)/python --python-version $(CROSS_PYTHON) \
 	--python-platform $(WHEEL_PLATFORM)
 
-# $(call zig,target,conda platform,flags of the linker)
+# $(call zig,target,conda platform,flags of the linker,flags of the compiler)
 zig = CC="$(ZIG) -target $(1)" LDSHARED="$(ZIG) -target $(1) -shared $(3)" \
-	CFLAGS="-DNDEBUG $(addprefix -I$(OUT)/conda-$(2)/,$(HEADERS))"
+	CFLAGS="-DNDEBUG $(4) $(addprefix -I$(OUT)/conda-$(2)/,$(HEADERS))"
 HEADERS := include include/python$(CROSS_PYTHON) headers/numpy/_core/include
 
 WINDOWS := $(OUT)/conda-win-64
@@ -31,7 +31,7 @@ WINE := WINEPREFIX=$(HOME)/.ocofast-wine WINEDEBUG=-all WINEDLLOVERRIDES="ucrtba
 test-windows $(WINDOWS)/has-numpy: WHEEL_PLATFORM = x86_64-pc-windows-msvc
 $(OUT)/windows/built: $(WINDOWS)/has-numpy
 $(OUT)/windows/built: SETTINGS = SETUPTOOLS_EXT_SUFFIX=.pyd \
-	$(call zig,x86_64-windows-gnu,win-64,-L$(WINDOWS)/libs -lpython$(subst .,,$(CROSS_PYTHON)))
+	$(call zig,x86_64-windows-gnu,win-64,-L$(WINDOWS)/libs -lpython$(subst .,,$(CROSS_PYTHON)),-DMS_WIN64)
 
 # Polars and River do not load under Wine. Python there starts only if its streams are pipes, and a
 # crash can end with the status 0.
