@@ -141,3 +141,12 @@ def test_optimism_makes_regret_in_self_play_stop_growing(rng):
 
     result = oco.run(row, oco.losses.Adversary(opponent, 4000), checkpoints=[400, 4000])
     assert result.regret_curve.max() <= result.bound < 20
+
+
+def test_a_general_sum_game_does_not_pass_for_a_stack():
+    cells, players = [[(3, 3), (0, 5)], [(5, 0), (1, 1)]], [oco.Hedge(2)] * 2
+    with pytest.raises(ValueError, match="a pair in each cell"):
+        oco.self_play(players, cells, 10)
+    pair = tuple(np.moveaxis(cells, -1, 0))
+    assert "of a general-sum game" in repr(oco.self_play(players, pair, 10))
+    assert "of 2 zero-sum games" in repr(oco.self_play(players, list(pair), 10))

@@ -139,6 +139,34 @@ def test_sequences_that_a_penalty_rules_out(penalty, size, rng):
     assert found.value == pytest.approx(oco.solve_game(payoff[:3, :3]).value, abs=1e-5)
 
 
+@pytest.mark.parametrize("offset", [1e3, -1e6])
+def test_an_offset_costs_a_sequence_form_no_accuracy(offset, rng):
+    for size in (2, 5, 20, 60) * 3:
+        trees = random_tree(rng, size), random_tree(rng, size)
+        payoff = rng.standard_normal((trees[0].dim, trees[1].dim))
+        plain = oco.solve_game(payoff, 1e-7, domains=trees)
+        payoff[0, 0] += offset
+        moved = oco.solve_game(payoff, domains=trees)
+        assert moved.gap < 5e-5
+        assert moved.value - offset == pytest.approx(plain.value, abs=5e-5)
+
+
+@pytest.mark.parametrize("residue", [1e-9, 1e-16])
+def test_residues_in_place_of_zeros_change_nothing(residue, rng):
+    for _ in range(5):
+        trees = random_tree(rng, 20), random_tree(rng, 20)
+        shape = trees[0].dim, trees[1].dim
+        payoff = rng.standard_normal(shape) * (rng.random(shape) < 0.3)
+        plain = oco.solve_game(payoff, domains=trees)
+        found = oco.solve_game(payoff + residue * rng.standard_normal(shape), None, 10_000, trees)
+        assert found.value == pytest.approx(plain.value, abs=5e-5)
+
+
+def test_a_whole_sequence_form_is_no_payoff(pyspiel):
+    with pytest.raises(TypeError, match="pass its `payoff`"):
+        oco.solve_game(from_openspiel(pyspiel.load_game("kuhn_poker")))
+
+
 def test_sparse_matrix_games():
     assert oco.solve_game(sparse.diags_array([1.0, 1e-9])).value == pytest.approx(1e-9, rel=1e-6)
     found = oco.solve_game(sparse.eye_array(10**5))  # 80 GB, if it were dense

@@ -57,8 +57,21 @@ class Game:
         return RELATIVE_GAP * self._deviation() / self._unit
 
     def _deviation(self) -> float:
-        """The mean size of a play's payoff."""
-        return float(self.row @ abs(self._matrix) @ self.column)
+        """The mean size of a play's payoff, or the gap of the nearest pure strategies if smaller.
+
+        An offset inflates only the first. A penalty that no play reaches inflates only the second.
+        """
+        row, column = self._nearest_pure()
+        gap = -self.least(0, -(self._matrix @ column)) - self.least(1, row @ self._matrix)
+        return min(float(self.row @ abs(self._matrix) @ self.column), max(gap, 0.0))
+
+    def _nearest_pure(self) -> tuple[Floats, Floats]:
+        row, column = (
+            # Tied moves would share their weight.
+            domain._minimize(np.linspace(0, 1e-9, domain.dim)[None] - strategy, True)[1][0]
+            for domain, strategy in zip(self.domains, (self.row, self.column), strict=True)
+        )
+        return row, column
 
     def is_solved(self) -> bool:
         if self.tol is not None or not self.gap:
@@ -87,10 +100,15 @@ class Game:
 
     def equalize(self, clipped: Any, row: Floats, column: Floats) -> None:
         """Given strategies that nearly solve `clipped`, offer better ones if that is cheap."""
+        self.offer(*self._nearest_pure())
 
     def program(self) -> None:
-        """Solve by HiGHS. If most entries are penalties, only the play shows the true unit."""
+        """Solve by HiGHS. If most entries are penalties, or mere residues of rounding, only the
+        play shows the true unit."""
         self._program_by_stages()
+        if not self.is_solved() and (gap := self._upper - self._lower) > 1e3 * self._unit:
+            self._unit = gap
+            self._program_by_stages()
         while not self.is_solved() and 0 < (deviation := self._deviation()) < 1e-3 * self._unit:
             self._unit = deviation
             self._program_by_stages()

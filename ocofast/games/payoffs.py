@@ -10,6 +10,7 @@ from ocofast._data import csr
 from ocofast._data.labels import Names, as_names, index_of, match_names, names_of
 from ocofast._util import checks
 from ocofast._util.checks import Floats
+from ocofast.games.openspiel import SequenceForm
 
 ROLES = ("row", "column")
 COPIES = 6  # of the payoffs, as each player reads them
@@ -25,6 +26,11 @@ class Payoffs:
     def __init__(self, payoffs: Any, names: Sequence[Names | None]) -> None:
         self.names = list(names)
         self.given_names: list[set[Names]] = [set(), set()]
+        if _has_a_pair_in_each_cell(payoffs):
+            raise ValueError(
+                "payoffs has a pair in each cell, but a general-sum game is a tuple (A, B) of each "
+                "player's matrix: pass tuple(np.moveaxis(payoffs, -1, 0))"
+            )
         if is_pair(payoffs):
             first, second = (self._read(each, f"payoffs[{k}]") for k, each in enumerate(payoffs))
             if first.shape != second.shape:
@@ -35,6 +41,7 @@ class Payoffs:
             second = -second
         else:
             first = second = self._read(payoffs, "payoffs")
+        self.is_zero_sum = first is second
         self.shape: tuple[int, ...] = first.shape
         self.games = math.prod(self.shape[:-2])
         if csr.is_sparse(first) != csr.is_sparse(second):
@@ -75,6 +82,13 @@ def is_pair(payoffs: Any) -> bool:
     return isinstance(payoffs, tuple) and len(payoffs) == 2 and _axes(payoffs[0]) > 1
 
 
+def _has_a_pair_in_each_cell(payoffs: Any) -> bool:
+    """As textbooks print a game. It would pass for a stack of zero-sum games."""
+    if not (isinstance(payoffs, list) and _axes(payoffs) == 3 and isinstance(payoffs[0], list)):
+        return False
+    return all(isinstance(cell, tuple) and len(cell) == 2 for cell in payoffs[0])
+
+
 def _axes(value: Any) -> int:
     if isinstance(value, list | tuple):
         return 1 + _axes(value[0]) if value else 1
@@ -90,6 +104,11 @@ def _dense(table: Any, name: str) -> Any:
 
 def read_matrix(table: Any, name: str, stacks: bool = False) -> Any:
     """Finite float64: an array, which may be the caller's own, or a new CSR matrix."""
+    if isinstance(table, SequenceForm):
+        raise TypeError(
+            f"{name} must be a matrix, not a SequenceForm: pass its `payoff`, and give its "
+            "`domains` to solve_game, or one to each player"
+        )
     if csr.is_sparse(table) and table.ndim == 2:
         checks.fits_in_memory(2 * COPIES * (table.nnz + sum(table.shape)), "a game of this size")
         matrix = csr.as_rows(table, name)

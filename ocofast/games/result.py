@@ -10,7 +10,7 @@ from ocofast._solvers.problem import Unsolved
 from ocofast._util.checks import Floats, PerMember, Recorded
 from ocofast._util.summary import figure, settings, summary
 from ocofast.domains import Simplex
-from ocofast.games.payoffs import ROLES
+from ocofast.games.payoffs import ROLES, Payoffs
 from ocofast.learners.base import Learner
 
 
@@ -18,6 +18,7 @@ class Replayable(Protocol):
     """The call that gave a result."""
 
     players: list[Learner]
+    payoffs: Payoffs
     batch: int | None
     rounds: int
 
@@ -105,7 +106,10 @@ class SelfPlay:
             name: "unproven" if np.isneginf(values).any() else figure(np.squeeze(np.ravel(values)))
             for name, values in figures.items()
         }
-        return summary(f"SelfPlay of {self.learner_name}, {self.rounds:,} rounds", rows)
+        payoffs = self._experiment.payoffs
+        kind = "zero-sum" if payoffs.is_zero_sum else "general-sum"
+        games = f"a {kind} game" if payoffs.games == 1 else f"{payoffs.games:,} {kind} games"
+        return summary(f"SelfPlay of {self.learner_name}, {self.rounds:,} rounds of {games}", rows)
 
 
 def _of_both(row: dict[str, Any], column: dict[str, Any]) -> dict[str, Any]:

@@ -63,8 +63,8 @@ def solve_game(
     Args:
         payoff: rows x columns, dense or sparse. The row player maximizes.
         tol: the duality gap to reach: in a matrix game, `max(payoff @ column) - min(row @ payoff)`.
-            By default it is a millionth of the payoff's mean deviation in play, so that the answer
-            does not depend on the payoffs' unit, nor in a matrix game on their offset.
+            By default it is a millionth of the payoff's variation in play, so that neither the
+            payoffs' unit nor their offset costs accuracy.
         max_rounds: raise `NotConverged` if `tol` is not reached in this many rounds.
         domains: for a game in sequence form, each player's `Treeplex`. The strategies are then
             realization plans.
