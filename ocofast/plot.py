@@ -229,6 +229,8 @@ def forecast(
         times, y, middle = _times(result.predictions), result._source.table.y, result._predictions
         bands = _bands(result._levels, *result._ends)
     ax = ax or _new_axes()
+    if isinstance(result, PanelResult) and (zone := result._time_zone()):
+        ax.xaxis_date(zone)
     legends.name(ax.plot(times, y, color="black", linewidth=0.8, marker=_marker(y))[0], "outcome")
     (line,) = ax.plot(times, middle, marker=_marker(y))
     legends.name(line, "combined")
@@ -373,6 +375,6 @@ def _finished(ax: Axes, quantity: str, times: Any = None, crowded: bool = False)
     if times is not None and times.dtype.kind == "M":
         ax.set_xlabel("")
         concise: Any = dates.ConciseDateFormatter
-        ax.xaxis.set_major_formatter(concise(ax.xaxis.get_major_locator()))
+        ax.xaxis.set_major_formatter(concise(ax.xaxis.get_major_locator(), ax.xaxis.units))
     legends.show(ax, crowded)
     return ax

@@ -66,6 +66,11 @@ class Frame:
         self.refuse(wrong, name, "must hold integers, or dates in whole microseconds")
         return whole.view(np.intp), kind
 
+    def time_zone(self, name: Hashable) -> Any:
+        dtype = self.column(name).dtype
+        dtype = getattr(dtype, "pyarrow_dtype", dtype)
+        return getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)
+
     def refuse(self, wrong: Mask, name: Hashable, rule: str) -> None:
         if wrong.any():
             row = int(wrong.argmax())

@@ -103,6 +103,9 @@ class PanelResult:
         is_dated = self._keys.times(self._key_names[1])[1] != "integers"
         return rows.time[chosen].view("M8[us]" if is_dated else np.intp), chosen
 
+    def _time_zone(self) -> Any:
+        return self._keys.time_zone(self._key_names[1])
+
     def _unsorted(self, values: Any) -> NDArray[Any]:
         found = np.empty(values.shape)
         found[self._order] = values
