@@ -195,3 +195,46 @@ def test_an_expert_that_alone_foresees_a_shift_is_soon_followed(rng):
     result = Combiner().run(x, y)
     assert result.asleep[600, 4]
     assert result.losses[610:].mean() < 2 * 30**2
+
+
+@pytest.mark.parametrize("value", [0, -9999])
+def test_strays_among_many_experts_hide_no_fault(rng, value):
+    y = 50_000 + 10_000 * np.sin(np.arange(400) / 30)
+    x = y[:, None] + rng.normal(size=(400, 65)) * np.linspace(300, 4000, 65)
+    x[:, -2:] += 30_000 + 10_000 * rng.normal(size=(400, 2))
+    days = np.arange(50, 400, 50)
+    x[days, 0] = value
+    assert np.argwhere(Combiner().run(x, y).asleep).tolist() == [[day, 0] for day in days]
+
+
+def test_a_zero_is_a_fault_where_no_error_was_ever_that_large():
+    x = np.tile([100.0, 140, 60, 145, 55], (200, 1))
+    x[150, 0] = 0
+    assert Combiner().run(x, np.full(200, 100.0)).asleep[150, 0]
+
+
+def test_a_faulty_expert_gains_nothing_by_being_right_by_luck(rng):
+    y = 1.0 + 9 * (rng.random(600) < 0.1) + 0.05 * rng.normal(size=600)
+    x = 1 + 0.2 * rng.normal(size=(600, 5))
+    x[100:, 0] *= 10
+    y[100] = 1
+    assert Combiner().run(x, y).asleep[100:, 0].mean() > 0.95
+
+
+@pytest.mark.parametrize("factors", [[3], [10], [10, 0]], ids=str)
+@pytest.mark.parametrize("period", [7, 30, 90])
+def test_an_expert_that_alone_foresees_rare_events_is_doubted_only_once(rng, period, factors):
+    y = 100 + 2 * rng.normal(size=1500)
+    x, events = y[:, None] + 2 * rng.normal(size=(1500, 5)), np.arange(50, 1500, period)
+    y[events] *= np.resize(factors, len(events))
+    x[events, 0] *= np.resize(factors, len(events))
+    result = Combiner().run(x, y)
+    assert not result.asleep[events[len(factors) :]].any()
+    assert_allclose(result.predictions[events[-4:]], y[events[-4:]], 0.1, 10)
+
+
+def test_a_false_alarm_ends_that_trust(rng):
+    x, y = around_a_level(rng, 5)
+    y[100] *= 10
+    x[[100, 300, 500], 0] *= 10
+    assert Combiner().run(x, y).asleep[[100, 300, 500], 0].tolist() == [True, False, True]

@@ -125,6 +125,16 @@ def test_a_tiny_first_error_does_not_widen_later_intervals(rng, delay):
     assert np.nanmax(Combiner(level=95, delay=delay).run(np.zeros((60, 1)), y).upper) < 10
 
 
+@pytest.mark.parametrize("days", [1, 2])
+def test_wild_outcomes_do_not_blow_up_later_intervals(rng, days):
+    y = rng.normal(size=(60, 24))
+    y[20 : 20 + days] = -9999
+    upper = Combiner(block=24, level=90).run(np.zeros((y.size, 1)), y.ravel()).upper
+    widths = upper.reshape(y.shape).mean(axis=1) / 1.645
+    assert widths[20:].max() < 5**days * 1.5
+    assert widths[-1] < 1.5
+
+
 def test_an_interval_follows_errors_that_change_their_size(rng):
     y = rng.normal(size=6000) * np.repeat([1, 30, 0.1], 2000)
     y[[0, 500]] = -9999

@@ -278,6 +278,15 @@ def test_the_first_intervals_of_a_panel_are_not_far_too_wide(rng):
     assert frame.groupby("cutoff")["combined-hi-95"].mean().max() < 5
 
 
+@pytest.mark.parametrize("share", [0.3, 1])
+@pytest.mark.parametrize("terms", [{"level": 95}, {"quantile": 0.05}], ids=str)
+def test_a_broken_feed_of_outcomes_does_not_blow_up_the_pool(rng, terms, share):
+    series, day = np.indices((200, 30)).reshape(2, -1)
+    y = np.where((day == 20) & (series < 200 * share), -9999, rng.normal(size=len(day)))
+    cv = pd.DataFrame({"unique_id": series, "cutoff": day, "ds": day + 1, "y": y, "zero": 0.0})
+    assert added(Panel(**terms).run(cv).frame)[day > 20].abs().mean().max() < 5
+
+
 def with_quantiles(cv):
     return cv.merge(pd.DataFrame({"q": [0.9, 0.1, 0.5]}), how="cross")
 
@@ -337,6 +346,17 @@ def test_a_plot_draws_one_series_in_its_bands(rng):
         plot.forecast(result)
     assert len(plot.forecast(Panel(quantile="q").run(with_quantiles(own))).collections) == 1
     assert len(plot.forecast(Combiner(level=80).run(own[MODELS], own.y)).collections) == 1
+    plot.pyplot.close("all")
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_a_plot_shows_the_local_time(rng, library):
+    cv = history(rng, series=1, cutoffs=6, ragged=False)
+    start = pd.Timestamp("2024-03-08 09:00", tz="Asia/Tokyo")
+    cv = cv.assign(**{name: start + pd.to_timedelta(cv[name], "h") for name in ("ds", "cutoff")})
+    ax = plot.forecast(Panel().run(cv if library == "pandas" else pl.from_pandas(cv)))
+    labels = [label.get_text() for label in ax.get_xticklabels()]
+    assert (labels[0], labels[-1]) == ("10:00", "17:00")
     plot.pyplot.close("all")
 
 

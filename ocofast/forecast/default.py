@@ -41,6 +41,7 @@ WILD = 10.0  # an error this many times the largest so far may be a fault in the
 NO_ERRORS = {"summed_errors": 0.0, "error_count": 0.0}
 NO_PAST = {
     **dict.fromkeys(("peak", "last_error", "last_outcome", "second_distance", "distances"), 0.0),
+    **dict.fromkeys(("doubts", "right_above", "right_below"), 0.0),
     "round_error": -1.0,
 }
 

@@ -6,7 +6,8 @@ cdef enum:
     MOST_IN_A_ROUND = WINDOW // 4  # of more, evenly spaced order statistics stand for all
 
 cdef struct Scale:
-    double mean, mass, last
+    double mean, mass
+    double streak  # the number of wild errors in a row
 
 
 def running_scales(
@@ -14,8 +15,9 @@ def running_scales(
 ):
     """The discounted mean of each series' errors, after each of them. NaN is no error.
 
-    An error is clipped to `wild` times the mean or the last one. `states` has a `Scale` for each
-    series, which is updated.
+    An error is clipped to `wild` times the mean, so a short fault is soon forgotten. From the
+    fourth in a row it is a lasting change, and from the second if the mean is of few errors.
+    `states` has a `Scale` for each series, which is updated.
     """
     cdef cnp.ndarray found = blank(len(errors), cnp.NPY_DOUBLE)
     cdef const Py_ssize_t* owners = indices_of(series)
@@ -27,8 +29,11 @@ def running_scales(
         if error == error:
             if scale.mass == 1 and error:  # the first error had none to be clipped by
                 scale.mean = min(scale.mean, wild * error)
-            limit = wild * max(scale.mean, scale.last) if scale.mean else INFINITY
-            scale.mass, scale.last = decay * scale.mass + 1, error
+            limit = wild * scale.mean if scale.mean else INFINITY
+            scale.streak = scale.streak + 1 if error > limit else 0
+            if scale.streak >= (2 if scale.mass < 3 else 4):
+                limit = INFINITY
+            scale.mass = decay * scale.mass + 1
             scale.mean += (min(error, limit) - scale.mean) / scale.mass
         data_of(found)[k] = scale.mean if scale.mass else NAN
     return found
@@ -36,6 +41,25 @@ def running_scales(
 
 cdef int compare_doubles(const void* a, const void* b) noexcept nogil:
     return ((<double*>a)[0] > (<double*>b)[0]) - ((<double*>a)[0] < (<double*>b)[0])
+
+
+cdef Py_ssize_t without_faults(
+    const Py_ssize_t** rows, Py_ssize_t count, const double* scores, double wild
+) noexcept:
+    """Narrow the rows of a round, which are sorted by score, and return how many are left.
+
+    If a tenth of them are wild, that is no tail but a broken feed, which would set the quantiles of
+    all series. One wild score stays, so that a recurring event is learned.
+    """
+    cdef Py_ssize_t start = 0, stop = count
+    while start + 1 < count and scores[rows[0][start + 1]] < -wild:
+        start += 1
+    while stop > 1 and scores[rows[0][stop - 2]] > wild:
+        stop -= 1
+    if 10 * (stop - start) > 9 * count:
+        return count
+    rows[0] += start
+    return stop - start
 
 
 @cython.final
@@ -90,6 +114,10 @@ cdef class ScorePool:
         const double* issued,
     ) noexcept:
         cdef Py_ssize_t j, k, judged, missed, width = self.levels.shape[0]
+        cdef double score, wild = INFINITY, most = INFINITY
+        if self.size and time >= self.latest:  # later scores must not judge those of a laggard
+            wild, most = 10 * self.extreme(self.size // 100), 2 * self.extreme(0)
+        count = without_faults(&rows, count, scores, wild)
         cdef Py_ssize_t kept = min(count, <Py_ssize_t>MOST_IN_A_ROUND)
         cdef double* shifts = data_of(self.shifts)
         cdef double level, quantile, step
@@ -104,8 +132,14 @@ cdef class ScorePool:
                 shifts[j] += step * (<double>missed / judged - (1 - level))
                 shifts[j] = min(max(shifts[j], -0.1 - level), 1.1 - level)
         for k in range(kept):
-            self.add(scores[rows[(2 * k + 1) * count // (2 * kept)]], time)
+            score = scores[rows[(2 * k + 1) * count // (2 * kept)]]
+            # In a young pool the largest score is often the quantile: a wild one only doubles it.
+            self.add(min(max(score, -most), most) if abs(score) > wild else score, time)
         self.latest = max(self.latest, time)
+
+    cdef double extreme(self, Py_ssize_t skipped) noexcept:
+        """The largest size of a score, without so many at each end. It is at least the usual 1."""
+        return max(1.0, -self.window[skipped], self.window[self.size - 1 - skipped])
 
     cdef void add(self, double score, Py_ssize_t time) noexcept:
         cdef double* place

@@ -1,8 +1,10 @@
 # Outlier screening in front of a combiner.
 #
 # An expert that is far from the median of the row is put to sleep, which needs no outcome. If the
-# outcome proves it right, it is learned from after all. An outcome that is far from all the experts
-# counts for little, or its squares would slow every rule for good.
+# outcome proves it right, it is learned from after all, and may go that far again. If it proves
+# wrong, it is doubted for a while: the rules have not seen that error, and would trust the next
+# one. An outcome that is far from all the experts counts for little, or its squares would slow
+# every rule for good.
 
 from libc.math cimport INFINITY, NAN
 
@@ -33,6 +35,9 @@ cdef struct State:
     vec last_outcome
     vec second_distance  # the usual one of the second farthest expert
     vec* distances  # the usual one of each expert
+    vec* doubts  # the recent share of each expert's rows in which it was put to sleep, and wrong
+    vec* right_above  # how far above the median each was when it slept but proved right, or 0
+    vec* right_below
 
 cdef struct Median:
     vec value, voters
@@ -69,33 +74,38 @@ cdef inline bint put_to_sleep(
 ) noexcept nogil:
     """Returns whether anybody may have been.
 
-    Real spikes lead away from zero, so a distance counts half on that side, unless it is off the
-    median's scale. Without a past, only those off the scale are suspect. A zero often stands for a
-    gap, so its distance counts four times. Two experts are equally far from their median, and the
-    last outcome decides between them.
+    Real spikes lead away from zero, so a distance counts half on that side, but double if it is off
+    the median's scale. Without a past, only those off the scale are suspect. Zero or a negative
+    code often stands for a gap, so reaching zero adds to the distance, and more so if no error has
+    ever been that large. Doubt weighs only on gross distances, so a mended expert is back at once.
+    Two experts are equally far from their median, and the last outcome decides between them.
     """
     cdef const State* state = <State*>pack.state
     cdef vec* distances = pack.scratch + shape.size
     cdef vec* suspects = pack.staging + shape.size  # their distances as counted, or else 0
     cdef bits has_past = positive(pack.age), crowd = less(splat(2), median.voters)
     cdef bits is_outward, is_off_scale, is_suspect, found = no_lanes()
-    cdef vec gap, limit, weight
+    cdef vec gap, limit, weight, proven
     cdef vec size = absolute(median.value), outward = with_sign(splat(1), median.value)
     cdef vec moved = with_sign(splat(1), median.value - state.last_outcome)
     cdef vec far = state.far + 3.0 * state.far / maximum(pack.age, splat(1))  # few rows mislead
+    cdef bits is_far_from_zero = positive(state.peak) & less(state.peak, size)
+    cdef vec for_zero = size * choose(is_far_from_zero, splat(11), splat(3))
     cdef Py_ssize_t i
     for i in range(shape.size):
         gap = values[i] - median.value
         distances[i], is_outward = absolute(gap), positive(outward * gap)
         is_off_scale = less(size * choose(is_outward, splat(5), splat(0.9)), distances[i])
         is_off_scale &= positive(size)
-        weight = choose(is_outward & ~is_off_scale, splat(0.5), splat(1))
-        weight = choose(less(absolute(values[i]), 0.01 * size), splat(4), weight)
-        suspects[i] = weight * distances[i]
+        weight = choose(is_outward, choose(is_off_scale, splat(2), splat(0.5)), splat(1))
+        suspects[i] = weight * distances[i] + only(less(outward * values[i], 0.01 * size), for_zero)
+        suspects[i] *= 1.0 + only(less(0.5 * size, distances[i]), 16.0 * state.doubts[i])
         limit = far * maximum(state.distances[i], state.second_distance) + TIE * size
         is_suspect = has_past & (crowd | positive(moved * gap))
         is_suspect &= less(maximum(limit, 2.0 * state.last_error), suspects[i])
         is_suspect |= ~has_past & crowd & is_off_scale
+        proven = choose(positive(gap), state.right_above[i], state.right_below[i])
+        is_suspect &= less(2.0 * proven, distances[i])
         suspects[i] = only(is_suspect, suspects[i])
         found |= is_suspect
     if likely(not any_lane(found)):
@@ -129,31 +139,59 @@ cdef inline vec discount_for(const State* state, vec error, vec scale) noexcept 
     return (share * share) * (share * share)
 
 
+cdef inline vec proven_distance(vec before, vec gap, bits slept, bits right) noexcept nogil:
+    """It grows when a sleeper is right, and is forfeited by a miss of about that size."""
+    cdef vec after = choose(slept & right, maximum(gap, before), before)
+    return only(right | slept | ~less(before, 2.0 * gap), after)
+
+
+cdef inline bits judge_expert(
+    State* state, Py_ssize_t i, vec gap, bits present, bits slept, bits right
+) noexcept nogil:
+    """Returns whether it is to be learned from even if it slept.
+
+    A faulty expert is sometimes right by luck, and would gain weight if only those rows counted.
+    """
+    cdef vec doubt = state.doubts[i]
+    doubt += only(present, 0.1 * (only(slept & ~right, splat(1)) - doubt))
+    state.doubts[i] = only(less(splat(1e-3), doubt), doubt)  # it would end up subnormal, and slow
+    right &= less(doubt, splat(0.05))
+    state.right_above[i] = proven_distance(state.right_above[i], gap, slept, right)
+    state.right_below[i] = proven_distance(state.right_below[i], -gap, slept, right)
+    return right
+
+
 cdef inline vec learn_from_outcome(
     Shape shape, Pack* pack, const Loss* loss, Median median, vec* awake
 ) noexcept nogil:
     """Wake the experts that were right, follow the usual sizes, and return the row's importance."""
     cdef State* state = <State*>pack.state
-    cdef vec x, error = absolute(median.value - loss.y)
-    cdef bits was_right, counts
+    cdef vec x, gap, error = absolute(median.value - loss.y)
+    cdef bits was_right, present, slept, counts
     cdef bits active = loss.active & equal(error, error) & positive(median.voters)
     cdef vec rate = maximum(splat(1) / (pack.age + 1.0), splat(0.05))
-    cdef Accumulator errors = starting_at(0), farthest = starting_at(0)
+    cdef Accumulator errors = starting_at(0), farthest = starting_at(0), total = starting_at(0)
     cdef vec* distances = pack.scratch + shape.size
     cdef Py_ssize_t i
     rate = only(active & less(splat(1), median.voters), rate)
     for i in range(shape.size):
         x = entry(shape, loss.x, i)
         was_right = less(absolute(x - loss.y), 0.5 * error)
+        present = active & positive(degree_awake(shape, loss, i))
+        slept, gap = present & ~positive(awake[i]), only(present, x - median.value)
+        was_right = judge_expert(state, i, gap, present, slept, was_right)
         awake[i] = choose(was_right, degree_awake(shape, loss, i), awake[i])
         counts = active & positive(awake[i])
-        distances[i] = only(counts, absolute(x - median.value))
+        distances[i] = only(counts, absolute(gap))
         state.distances[i] += only(counts, rate * (distances[i] - state.distances[i]))
         feed(shape, &errors, maximum, only(counts, absolute(x - loss.y)))
         feed(shape, &farthest, maximum, distances[i])
+        feed(shape, &total, plus, distances[i])
     cdef vec largest = fold(shape, farthest, maximum)
     x = second_largest(shape, distances, largest)
-    state.second_distance += rate * (x - state.second_distance)
+    # Among many experts even the second farthest may be a stray, which would hide others' faults.
+    cdef vec cap = 2.0 * fold(shape, total, plus) / maximum(median.voters, splat(1))
+    state.second_distance += rate * (choose(less(cap, x), cap, x) - state.second_distance)
 
     cdef vec scale = choose(positive(state.peak), state.peak, absolute(median.value))
     cdef vec importance = discount_for(state, error, maximum(scale, largest))
@@ -227,3 +265,6 @@ cdef inline void describe(Rule* rule) noexcept nogil:
     number(rule, "last_outcome", &state.last_outcome)
     number(rule, "second_distance", &state.second_distance)
     array(rule, "distances", &state.distances)
+    array(rule, "doubts", &state.doubts)
+    array(rule, "right_above", &state.right_above)
+    array(rule, "right_below", &state.right_below)
