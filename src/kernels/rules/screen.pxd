@@ -85,12 +85,14 @@ cdef inline bint put_to_sleep(
     cdef vec* suspects = pack.staging + shape.size  # their distances as counted, or else 0
     cdef bits has_past = positive(pack.age), crowd = less(splat(2), median.voters)
     cdef bits is_outward, is_off_scale, is_suspect, found = no_lanes()
-    cdef vec gap, limit, weight, proven
+    cdef vec gap, limit, weight, from_zero, proven
     cdef vec size = absolute(median.value), outward = with_sign(splat(1), median.value)
     cdef vec moved = with_sign(splat(1), median.value - state.last_outcome)
     cdef vec far = state.far + 3.0 * state.far / maximum(pack.age, splat(1))  # few rows mislead
     cdef bits is_far_from_zero = positive(state.peak) & less(state.peak, size)
     cdef vec for_zero = size * choose(is_far_from_zero, splat(11), splat(3))
+    cdef vec noise = maximum(state.second_distance, state.last_error)
+    cdef bits keeps_sign = is_far_from_zero | less(6.0 * noise, size)  # unlike returns, say
     cdef Py_ssize_t i
     for i in range(shape.size):
         gap = values[i] - median.value
@@ -98,7 +100,8 @@ cdef inline bint put_to_sleep(
         is_off_scale = less(size * choose(is_outward, splat(5), splat(0.9)), distances[i])
         is_off_scale &= positive(size)
         weight = choose(is_outward, choose(is_off_scale, splat(2), splat(0.5)), splat(1))
-        suspects[i] = weight * distances[i] + only(less(outward * values[i], 0.01 * size), for_zero)
+        from_zero = choose(keeps_sign, outward * values[i], absolute(values[i]))
+        suspects[i] = weight * distances[i] + only(less(from_zero, 0.01 * size), for_zero)
         suspects[i] *= 1.0 + only(less(0.5 * size, distances[i]), 16.0 * state.doubts[i])
         limit = far * maximum(state.distances[i], state.second_distance) + TIE * size
         is_suspect = has_past & (crowd | positive(moved * gap))
