@@ -23,7 +23,6 @@ cdef struct Stage:
     Total* totals  # of the experts, which nobody reads
 
 
-
 cdef Py_ssize_t stage_length(const Job* job) noexcept nogil:
     """0 if the job must go round by round. Recording does not matter, so it changes no bit."""
     cdef const Node* node = job.node
