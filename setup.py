@@ -71,6 +71,9 @@ def kernels(isa: str) -> Extension:
     source = GENERATED / f"{isa}.pyx"
     GENERATED.mkdir(parents=True, exist_ok=True)
     shutil.copy2("src/kernels/registry.pyx", source)
+    # Cython misses the files named in a cimport of several lines, and would not rebuild for them.
+    newest = max(path.stat().st_mtime for path in Path("src", "kernels").rglob("*.p[xy][dx]"))
+    os.utime(source, (newest, newest))
     # A universal build compiles each module for Arm too, unless it names its own architecture.
     architecture = ["-arch", "x86_64"] if MACOS and isa != "baseline" else []
     return Extension(

@@ -4,7 +4,7 @@ from abi.nodes cimport BALL, BOX, CAPPED_SIMPLEX, REALS, SIMPLEX, Domain
 from kernels.domains cimport ball, box, capped_simplex, reals, simplex
 from kernels.domains.geometry cimport Move, geometry_of
 from kernels.simd.layout cimport Shape
-from kernels.simd.vector cimport splat, vec
+from kernels.simd.vector cimport any_lane, equal, splat, unlikely, vec
 
 
 cdef inline vec project_by_pointer(
@@ -23,6 +23,18 @@ cdef inline vec project_by_pointer(
     return scale
 
 
+cdef inline vec project_unscaled(
+    Shape shape, const Domain* domain, Move move, vec* point, vec* scratch
+) noexcept nogil:
+    """Outside a ball, descent takes its next step from the array and ignores the scale."""
+    cdef vec scale = project_by_pointer(shape, domain, move, point, scratch)
+    cdef Py_ssize_t i
+    if unlikely(any_lane(~equal(scale, splat(1)))):
+        for i in range(shape.size):
+            point[i] *= scale
+    return splat(1)
+
+
 cdef inline vec project(
     Shape shape, const Domain* domain, Move move, vec* point, vec* scratch
 ) noexcept nogil:
@@ -32,7 +44,7 @@ cdef inline vec project(
     if domain.kind == CAPPED_SIMPLEX:
         return capped_simplex.project(shape, domain, move, point, scratch)
     if domain.kind not in (BALL, BOX, REALS):
-        return project_by_pointer(shape, domain, move, point, scratch)
+        return project_unscaled(shape, domain, move, point, scratch)
     move.offset = splat(0)
     if domain.kind == BALL:
         return ball.project(shape, domain, move, point, scratch)
