@@ -135,6 +135,8 @@ class Recording:
     actions: Any
     mean_losses: Any
     start: int
+    @property
+    def arrays(self) -> dict[str, Any]: ...
 
 @final
 class Terms:

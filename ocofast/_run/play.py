@@ -20,7 +20,6 @@ from ocofast.losses import Adversary, Evaluations, Function, Losses, as_losses, 
 from ocofast.result import History, Result
 
 RECORDS = ("totals", "losses", "weights")
-RECORDED = ("actions", "losses", "master_weights", "predictions", "weights")
 
 
 def run(
@@ -136,9 +135,8 @@ def _play(
 
 
 def _joined(recordings: list[engine.Recording]) -> dict[str, Floats]:
-    joined = {}
-    for name in RECORDED if recordings else ():
-        parts = [getattr(recording, name) for recording in recordings]
-        if all(part is not None for part in parts):
-            joined[name] = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
-    return joined
+    if len(recordings) == 1:
+        return recordings[0].arrays
+    each = [recording.arrays for recording in recordings]
+    common = set.intersection(*map(set, each)) if each else ()
+    return {name: np.concatenate([arrays[name] for arrays in each], axis=1) for name in common}

@@ -84,7 +84,7 @@ def real_array(value: Any, name: str) -> NDArray[Any]:
         _refuse_masked(value, name)
         if isinstance(value, range):
             fits_in_memory(5 * len(value), name)  # NumPy makes a list of it first
-        has_gaps = hasattr(value, "null_count")  # a column of Arrow or Polars
+        has_gaps = hasattr(type(value), "null_count")  # a column of Arrow or Polars
         try:
             value = np.asarray(value)
         except ValueError as error:

@@ -15,7 +15,7 @@ cdef struct SpanSums:
 cdef bint can_be_cut(const Job* job) noexcept nogil:
     return (
         job.node.packable and job.feedback == FULL and job.totals != NULL and not job.means.data
-        and job.members < 8 and job.sharers == 1 and not (job.sampled or job.sparse.starts)
+        and job.members < 8 and job.sharers == 1 and not job.sparse.starts
     )
 
 

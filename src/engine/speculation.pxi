@@ -13,7 +13,7 @@ cdef bint may_guess(const Job* job) noexcept nogil:
     """A user's loss is never called at a point that the learner does not play."""
     return (
         can_be_cut(job) and job.members == 1 and job.rounds >= SHORTEST_GUESSED
-        and job.loss < FUNCTION and not job.untuned
+        and job.loss < FUNCTION and not (job.sampled or job.untuned)
     )
 
 

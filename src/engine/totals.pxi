@@ -97,6 +97,15 @@ cdef class Recording:
     cdef public cnp.ndarray losses, predictions, weights, master_weights, actions, mean_losses
     cdef public Py_ssize_t start
 
+    @property
+    def arrays(self):
+        """Those that are recorded and that a `Result` shows, by name."""
+        named = {
+            "actions": self.actions, "losses": self.losses, "master_weights": self.master_weights,
+            "predictions": self.predictions, "weights": self.weights,
+        }
+        return {name: array for name, array in named.items() if array is not None}
+
     cdef Grid grid(self, cnp.ndarray array, Py_ssize_t rounds) except *:
         if array is None:
             return Grid(NULL, 0, 0)

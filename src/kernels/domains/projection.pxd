@@ -1,7 +1,7 @@
 # Projecting onto any domain.
 
-from abi.nodes cimport BALL, BOX, CAPPED_SIMPLEX, REALS, SIMPLEX, Domain
-from kernels.domains cimport ball, box, capped_simplex, reals, simplex
+from abi.nodes cimport BALL, BOX, CAPPED_SIMPLEX, L1_BALL, REALS, SIMPLEX, Domain
+from kernels.domains cimport ball, box, capped_simplex, l1_ball, reals, simplex
 from kernels.domains.geometry cimport Move, geometry_of
 from kernels.simd.layout cimport Shape
 from kernels.simd.vector cimport any_lane, equal, splat, unlikely, vec
@@ -43,11 +43,13 @@ cdef inline vec project(
         return simplex.project(shape, domain, move, point, scratch)
     if domain.kind == CAPPED_SIMPLEX:
         return capped_simplex.project(shape, domain, move, point, scratch)
-    if domain.kind not in (BALL, BOX, REALS):
+    if domain.kind not in (BALL, BOX, L1_BALL, REALS):
         return project_unscaled(shape, domain, move, point, scratch)
     move.offset = splat(0)
     if domain.kind == BALL:
         return ball.project(shape, domain, move, point, scratch)
     if domain.kind == BOX:
         return box.project(shape, domain, move, point, scratch)
+    if domain.kind == L1_BALL:
+        return l1_ball.project(shape, domain, move, point, scratch)
     return reals.project(shape, domain, move, point, scratch)

@@ -44,6 +44,7 @@ cdef inline void descend_lazily(Shape shape, Pack* pack, Round round, vec eta) n
     if unlikely(any_lane(~tame)):
         if shape.defers:
             take_whole_step(shape, &pack.pending, pack.point)
+        shape.broadcasts = False  # the point is now read as a row
         scale = settle_in_ball(shape, pack.scale, radius, pack.point, ~tame, scale)
         inverse_scale = choose(tame, inverse_scale, splat(1))
     pack.scale, pack.inverse_scale = scale, inverse_scale

@@ -5,8 +5,8 @@ from libc.string cimport memcmp, memcpy
 
 from abi.jobs cimport Job
 from abi.nodes cimport (
-    BALL, CAPPED_SIMPLEX, COMPILED, LINEAR, LOGISTIC, REALS, SIMPLEX, SQUARED, SQUARED_DISTANCE,
-    Domain, DomainKind, LossKind,
+    BALL, CAPPED_SIMPLEX, COMPILED, LINEAR, LOGISTIC, OTHER, REALS, SIMPLEX, SQUARED,
+    SQUARED_DISTANCE, Domain, DomainKind, LossKind,
 )
 from kernels.domains.threshold cimport FEW
 from kernels.loops.dense cimport play_rounds
@@ -137,12 +137,25 @@ cdef inline void ogd_in_ball(Shape shape, Pack* pack, Round round) noexcept nogi
     ogd.learn(shape, pack, round)
 
 
-cdef inline Py_ssize_t ogd_packed_regression(Tile* tile) noexcept nogil:
-    """For the members of an ensemble, and for the spans of regression in a ball."""
+cdef inline Py_ssize_t ogd_few_regression(Tile* tile) noexcept nogil:
+    """For an ensemble's members and for spans of regression in a ball, up to 12 dimensions."""
+    return play_few(tile, SQUARED, ogd_in_ball)
+
+
+cdef inline Py_ssize_t ogd_sweep_regression(Tile* tile) noexcept nogil:
+    """For an ensemble's members, from 13 dimensions."""
     cdef Shape shape = shape_in(tile, packed=True, is_long=True)
-    if shape.size <= FEW:
-        return play_few(tile, SQUARED, ogd_in_ball)
-    return play_tuned(tile, shape, SQUARED, ogd_in_ball)
+    cdef Pack* pack
+    cdef int k
+    shape.defers = shape.broadcasts = True
+    for k in range(tile.count):
+        pack = tile.players[k].pack
+        pack.pending.row, pack.pending.step = pack.point, splat(0)
+    cdef Py_ssize_t status = play_tuned(tile, shape, SQUARED, ogd_in_ball)
+    for k in range(tile.count):
+        pack = tile.players[k].pack
+        take_whole_step(shape, &pack.pending, pack.point)
+    return status
 
 
 cdef inline void ogd_without_decay(Shape shape, Pack* pack, Round round) noexcept nogil:
@@ -224,9 +237,12 @@ cdef inline Py_ssize_t ogd_long_simplex(Tile* tile) noexcept nogil:
     return ogd_alone(tile, shape_in(tile, False, True), LINEAR, SIMPLEX, ogd_without_decay)
 
 
-cdef inline Py_ssize_t ogd_short_capped(Tile* tile) noexcept nogil:
-    """For OGD under caps, up to 6 vectors."""
-    return ogd_alone(tile, shape_in(tile, False, False), LINEAR, CAPPED_SIMPLEX, ogd_without_decay)
+cdef inline Py_ssize_t ogd_short_linear(Tile* tile) noexcept nogil:
+    """For OGD under caps, in balls and in boxes, up to 6 vectors."""
+    cdef Shape shape = shape_in(tile, packed=False, is_long=False)
+    cdef DomainKind kind = tile.job.node.domain.kind
+    assume(kind != OTHER and kind != SIMPLEX)
+    return ogd_alone(tile, shape, LINEAR, kind, ogd_without_decay)
 
 
 cdef inline DomainKind ball_or_reals(const Tile* tile) noexcept nogil:
@@ -273,11 +289,14 @@ cdef inline Loop loop_for_ogd(const Job* job, const Pack* pack) noexcept nogil:
             return ogd_tiny_simplex
         if shape.packed and shape.size <= FEW:
             return ogd_few
-    if job.loss == LINEAR and kind == CAPPED_SIMPLEX:
+    if job.loss == LINEAR and kind not in (OTHER, SIMPLEX):
         if is_alone and not shape.packed and shape.size <= SHORT_SIZE:
-            return ogd_short_capped
+            return ogd_short_linear
     if shape.packed and job.loss == SQUARED and kind in (REALS, BALL):
-        return ogd_packed_regression
+        if shape.size <= FEW:
+            return ogd_few_regression
+        if not job.x.member_step:
+            return ogd_sweep_regression
     if regresses and job.loss == SQUARED:
         return ogd_short_regression
     return NULL

@@ -20,6 +20,7 @@ cdef struct Shape:
     bint is_long  # a reduction has enough terms to repay two accumulators
     bint defers  # a step along a row may wait for the pass that reads the next
     bint is_held  # the size is a constant too, and the point is in registers
+    bint broadcasts  # packed only: a row is one for all lanes, and is read where it stands
     Py_ssize_t dim
     Py_ssize_t size  # vectors in a point
 
@@ -30,7 +31,7 @@ ctypedef const vec* Row
 cdef inline Shape shape_of(Py_ssize_t dim, bint packed) noexcept nogil:
     cdef Shape shape
     shape.packed, shape.is_long, shape.dim = packed, True, dim
-    shape.defers = shape.is_held = False
+    shape.defers = shape.is_held = shape.broadcasts = False
     shape.size = dim if packed else (dim + LANES - 1) // LANES
     shape.tail = less(lane_numbers(), splat((dim - 1) % LANES + 1))
     return shape
@@ -38,7 +39,8 @@ cdef inline Shape shape_of(Py_ssize_t dim, bint packed) noexcept nogil:
 
 cdef inline Shape fixed(Shape shape, bint packed, bint is_long) noexcept nogil:
     """The same shape, with flags that the compiler knows."""
-    shape.packed, shape.is_long, shape.defers, shape.is_held = packed, is_long, False, False
+    shape.packed, shape.is_long = packed, is_long
+    shape.defers = shape.is_held = shape.broadcasts = False
     return shape
 
 
@@ -62,6 +64,8 @@ cdef inline vec inside_or(Shape shape, Py_ssize_t i, vec v, double filler) noexc
 
 
 cdef inline vec entry(Shape shape, Row row, Py_ssize_t i) noexcept nogil:
+    if shape.broadcasts:
+        return splat((<const double*>row)[i])
     return row[i] if is_whole(shape, i) else load_masked(<const double*>&row[i], shape.tail)
 
 

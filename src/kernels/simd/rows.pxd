@@ -36,7 +36,7 @@ cdef inline Row read_row(
     cdef vec square[LANES]
     cdef Py_ssize_t i, squares = shape.size // LANES, rest = shape.size % LANES
     cdef int lane
-    if not shape.packed:
+    if not shape.packed or shape.broadcasts:
         return <Row>(x + lane_offsets[0] if lane_offsets else x)
     if not lane_offsets:
         for i in range(shape.size):
