@@ -47,8 +47,8 @@ cdef Py_ssize_t play_job(Job* job, DataSums* data, int threads) noexcept nogil:
         return play_rest(job, &rest, data, threads) if status == SUCCEEDED else status
     lead = time_to_forget(job) if rule.traits & FORGETS and may_guess(job) else 0
     if lead:
-        play_after_forgetting(&rest, lead, data, threads)
-        return play_rest(job, &rest, data, threads)
+        status = counted_from(job, &rest, play_after_forgetting(&rest, lead, data, threads))
+        return play_rest(job, &rest, data, threads) if status == SUCCEEDED else status
     if not (data and digests_itself(job)):
         return play_members(job, data, NULL, threads)
     cdef unsigned long long digest = 0

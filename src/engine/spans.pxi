@@ -82,22 +82,25 @@ cdef double* open_spans(
     return spans.records + records
 
 
-cdef void adopt_spans(Job* rest, const Job* spans, Py_ssize_t count) noexcept nogil:
-    """Go on from the end of the first `count` spans, whose bounds began at 0."""
-    cdef Py_ssize_t k, size = rest.node.record_size
+cdef void adopt_spans(
+    Job* rest, const Job* spans, Py_ssize_t first, Py_ssize_t last
+) noexcept nogil:
+    """Count the spans from `first` up to `last` as played. Their bounds began at 0."""
+    cdef Py_ssize_t k, size = rest.node.record_size, rounds = (last - first) * spans.rounds
     cdef double age = rest.records[AGE_AT], bound_sum = rest.records[BOUND_SUM_AT]
-    for k in range(count):
+    for k in range(first, last):
         bound_sum += spans.records[k * size + BOUND_SUM_AT]
         add_total(rest.totals, &spans.totals[k])
-    memcpy(rest.records, spans.records + (count - 1) * size, size * sizeof(double))
-    rest.records[AGE_AT], rest.records[BOUND_SUM_AT] = age + count * spans.rounds, bound_sum
-    rest[0] = part_of(rest, 0, count * spans.rounds, 0)
+    memcpy(rest.records, spans.records + (last - 1) * size, size * sizeof(double))
+    rest.records[AGE_AT], rest.records[BOUND_SUM_AT] = age + rounds, bound_sum
+    rest[0] = part_of(rest, 0, rounds, 0)
 
 
 cdef Py_ssize_t sum_span(void* context, Py_ssize_t index) noexcept nogil:
     cdef SpanSums* spans = <SpanSums*>context
     cdef double* sums = spans.sums + 2 * (index + 1) * padded(spans.dim)
-    cdef double* cleared = sums if index else spans.sums  # nothing comes before the first span
+    # Nothing comes before the first span, but if it is packed it warms up with the others.
+    cdef double* cleared = sums if index or spans.dim > MAX_PACKED_OWN else spans.sums
     memset(cleared, 0, (sums - cleared + 2 * padded(spans.dim)) * sizeof(double))
     spans.digests[index] = kernels.add_rows(
         spans.x + index * spans.length * spans.dim, spans.length, spans.dim, True,
@@ -140,7 +143,7 @@ cdef void play_from_sums(Job* rest, DataSums* data, int threads) noexcept nogil:
         k = 1
         while k < count and has_rate(&spans, k - 1, rate_of(rest, 0)):
             k += 1
-        adopt_spans(rest, &spans, k)
+        adopt_spans(rest, &spans, 0, k)
         if data:
             kernels.add_rows(sums + 2 * k * stride, 2, stride, True, data.sums, data.sums + stride)
             for k in range(count):

@@ -5,6 +5,7 @@ cdef enum:
     SHORTEST_GUESSED = 16384  # rounds
     TRIAL_SHARE = 256  # a step of a trial takes one round in so many
     TRIAL_STEPS = 16
+    WIDEST_FORGETFUL = 12  # a longer point fills the lanes by itself
 
 cdef double AGREEMENT = 1e-13  # relative. Two ways to one point differ so much by rounding alone
 
@@ -36,17 +37,18 @@ cdef inline double weight_in(const Node* node, const double* record, Py_ssize_t 
     return record[SCALE_AT] * record[node.places[node.number_count].in_record + i * node.spacing]
 
 
-cdef double distance(const Job* rest, const double* first, const double* second) noexcept nogil:
+cdef double distance(
+    const Node* node, const double* first, const double* second, const double* earlier
+) noexcept nogil:
     """Between the points of two records. It is relative in each coordinate, since those may have
-    any units. The learner's own point helps to set them, in case a coordinate passes zero."""
-    cdef const Node* node = rest.node
+    any units. An earlier point helps to set them, in case a coordinate passes zero."""
     cdef double weight, difference, greatest = 0
     cdef Py_ssize_t i
     for i in range(node.domain.dim):
         weight = weight_in(node, first, i)
         difference = fabs(weight - weight_in(node, second, i))
         if difference:
-            difference /= fabs(weight) + fabs(weight_in(node, rest.records, i))
+            difference /= fabs(weight) + fabs(weight_in(node, earlier, i))
             greatest = max(greatest, difference)
     return greatest
 
@@ -57,7 +59,7 @@ cdef Py_ssize_t time_to_forget(const Job* job) noexcept nogil:
     cdef double apart, before = 0
     cdef Job copies
     cdef void* memory
-    if not open_spans(job, 2, 0, 0, &copies, &memory):
+    if job.node.domain.dim > WIDEST_FORGETFUL or not open_spans(job, 2, 0, 0, &copies, &memory):
         return 0
     cdef double* records = copies.records
     cdef Job trial = plain_job(job.node)
@@ -70,7 +72,7 @@ cdef Py_ssize_t time_to_forget(const Job* job) noexcept nogil:
         trial.x, trial.y = copies.x, copies.y
         if play_members(&trial, NULL, NULL, 1) != SUCCEEDED:
             break
-        apart = distance(job, records, records + size)
+        apart = distance(job.node, records, records + size, job.records)
         if steps and apart <= AGREEMENT:
             needed = (steps + 1) * trial.rounds
             break
@@ -81,36 +83,39 @@ cdef Py_ssize_t time_to_forget(const Job* job) noexcept nogil:
     return needed
 
 
-cdef void play_after_forgetting(
+cdef Py_ssize_t play_after_forgetting(
     Job* rest, Py_ssize_t lead, DataSums* data, int threads
 ) noexcept nogil:
     """Every span begins `lead` rounds early, from the present state, which is right for the first.
     What the others record in those rounds is then overwritten by the span before."""
-    cdef Py_ssize_t k, size = rest.node.record_size
+    cdef Py_ssize_t k, size = rest.node.record_size, status = SUCCEEDED
     cdef Py_ssize_t count = max(1, min(rest.rounds // (32 * lead), 8)) * 8
     cdef Py_ssize_t length = (rest.rounds - lead) // count
     cdef Job spans
     cdef void* memory
     cdef double* starts = open_spans(rest, count, length, count * size, &spans, &memory)
     if not starts:
-        return
+        return SUCCEEDED
     for k in range(count):
         memcpy(spans.records + k * size, rest.records, size * sizeof(double))
         spans.records[k * size + AGE_AT] += k * length
         spans.records[k * size + BOUND_SUM_AT] = 0
     spans.rounds = lead
-    if play_members(&spans, NULL, NULL, threads) == SUCCEEDED:
-        adopt_spans(rest, &spans, 1)
+    cdef bint is_played = play_members(&spans, NULL, NULL, threads) == SUCCEEDED
+    if is_played:
+        adopt_spans(rest, &spans, 0, 1)
         memcpy(starts, spans.records, count * size * sizeof(double))
         spans = part_of(&spans, 0, lead, length)
         spans.members, spans.rounds = count, length
         for k in range(count):
             spans.records[k * size + BOUND_SUM_AT] = 0
-        if play_members(&spans, data, NULL, threads) == SUCCEEDED:
-            k = 1
-            while k < count and (
-                distance(rest, spans.records + (k - 1) * size, starts + k * size) <= AGREEMENT
-            ):
-                k += 1
-            adopt_spans(rest, &spans, k)
+        is_played = play_members(&spans, data, NULL, threads) == SUCCEEDED
+    for k in range(count if is_played else 0):
+        if distance(rest.node, rest.records, starts + k * size, starts) <= AGREEMENT:
+            adopt_spans(rest, &spans, k, k + 1)
+        else:
+            status = play_in_turn(rest, length, NULL, 1)
+        if status != SUCCEEDED:
+            break
     free(memory)
+    return status

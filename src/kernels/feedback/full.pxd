@@ -72,6 +72,7 @@ cdef inline vec differentiate(
         round.x = pack.staging
     if shape.defers:
         summary = step_and_summarize(shape, round.x, pack.point, False, checksum, &pack.pending)
+        summary.extent = loss.extent if shape.packed else summary.extent
     elif shape.packed and loss.kind != SQUARED_DISTANCE:
         summary.products = summary_on(shape, pack.domain, round.x, point, NULL).products
         summary.extent = loss.extent

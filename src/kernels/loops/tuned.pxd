@@ -159,18 +159,14 @@ cdef inline Py_ssize_t ogd_sweep_regression(Tile* tile) noexcept nogil:
 
 
 cdef inline void ogd_without_decay(Shape shape, Pack* pack, Round round) noexcept nogil:
-    ogd.learn_at(shape, pack, round, (<ogd.State*>pack.state).eta)
-
-
-cdef inline void ogd_adaptive_or_not(Shape shape, Pack* pack, Round round) noexcept nogil:
-    if pack.rule.step == ogd.step_adaptively:
+    if not shape.is_held and round.loss != LINEAR and pack.rule.step == ogd.step_adaptively:
         ogd.learn_adaptively(shape, pack, round)
     else:
-        ogd_without_decay(shape, pack, round)
+        ogd.learn_at(shape, pack, round, (<ogd.State*>pack.state).eta)
 
 
 cdef inline Py_ssize_t ogd_alone(
-    Tile* tile, Shape shape, LossKind loss, DomainKind kind, Learn learn
+    Tile* tile, Shape shape, LossKind loss, DomainKind kind
 ) noexcept nogil:
     """One learner without decay. Its state is restated in locals, which can then stay in
     registers. So can its point, if the shape `is_held`."""
@@ -192,7 +188,7 @@ cdef inline Py_ssize_t ogd_alone(
     for i in range(held):
         point[i] = pack.point[i]
 
-    cdef Py_ssize_t status = play_rounds(tile, &job, shape, loss, learn, &own)
+    cdef Py_ssize_t status = play_rounds(tile, &job, shape, loss, ogd_without_decay, &own)
 
     if shape.defers:
         take_whole_step(shape, &own.pending, own.point)
@@ -204,37 +200,37 @@ cdef inline Py_ssize_t ogd_alone(
 
 
 cdef inline Py_ssize_t ogd_held(
-    Tile* tile, bint packed, LossKind loss, DomainKind kind, Learn learn
+    Tile* tile, bint packed, LossKind loss, DomainKind kind
 ) noexcept nogil:
     """For a short point, whose way through memory would be much of a round's time."""
     cdef Shape shape = shape_in(tile, packed, is_long=False)
     shape.is_held = True
     if shape.size == 1:
-        return ogd_alone(tile, of_size(shape, 1), loss, kind, learn)
+        return ogd_alone(tile, of_size(shape, 1), loss, kind)
     if shape.size == 2:
-        return ogd_alone(tile, of_size(shape, 2), loss, kind, learn)
+        return ogd_alone(tile, of_size(shape, 2), loss, kind)
     if shape.size == 3:
-        return ogd_alone(tile, of_size(shape, 3), loss, kind, learn)
+        return ogd_alone(tile, of_size(shape, 3), loss, kind)
     if shape.size == 4:
-        return ogd_alone(tile, of_size(shape, 4), loss, kind, learn)
+        return ogd_alone(tile, of_size(shape, 4), loss, kind)
     if shape.size == 5:
-        return ogd_alone(tile, of_size(shape, 5), loss, kind, learn)
-    return ogd_alone(tile, of_size(shape, SHORT_SIZE), loss, kind, learn)
+        return ogd_alone(tile, of_size(shape, 5), loss, kind)
+    return ogd_alone(tile, of_size(shape, SHORT_SIZE), loss, kind)
 
 
 cdef inline Py_ssize_t ogd_tiny_simplex(Tile* tile) noexcept nogil:
     """For OGD on the simplex, up to 6 dimensions."""
-    return ogd_held(tile, True, LINEAR, SIMPLEX, ogd_without_decay)
+    return ogd_held(tile, True, LINEAR, SIMPLEX)
 
 
 cdef inline Py_ssize_t ogd_short_simplex(Tile* tile) noexcept nogil:
     """For OGD on the simplex, up to 6 vectors."""
-    return ogd_held(tile, False, LINEAR, SIMPLEX, ogd_without_decay)
+    return ogd_held(tile, False, LINEAR, SIMPLEX)
 
 
 cdef inline Py_ssize_t ogd_long_simplex(Tile* tile) noexcept nogil:
     """For OGD on the simplex, from 7 vectors."""
-    return ogd_alone(tile, shape_in(tile, False, True), LINEAR, SIMPLEX, ogd_without_decay)
+    return ogd_alone(tile, shape_in(tile, False, True), LINEAR, SIMPLEX)
 
 
 cdef inline Py_ssize_t ogd_short_linear(Tile* tile) noexcept nogil:
@@ -242,7 +238,7 @@ cdef inline Py_ssize_t ogd_short_linear(Tile* tile) noexcept nogil:
     cdef Shape shape = shape_in(tile, packed=False, is_long=False)
     cdef DomainKind kind = tile.job.node.domain.kind
     assume(kind != OTHER and kind != SIMPLEX)
-    return ogd_alone(tile, shape, LINEAR, kind, ogd_without_decay)
+    return ogd_alone(tile, shape, LINEAR, kind)
 
 
 cdef inline DomainKind ball_or_reals(const Tile* tile) noexcept nogil:
@@ -251,13 +247,13 @@ cdef inline DomainKind ball_or_reals(const Tile* tile) noexcept nogil:
 
 cdef inline Py_ssize_t ogd_short_regression(Tile* tile) noexcept nogil:
     """For regression in a ball, up to 6 vectors."""
-    return ogd_held(tile, False, SQUARED, ball_or_reals(tile), ogd_without_decay)
+    return ogd_held(tile, False, SQUARED, ball_or_reals(tile))
 
 
 cdef inline Py_ssize_t ogd_short_logistic(Tile* tile) noexcept nogil:
-    """For the default OGD on logistic losses, up to 6 vectors."""
+    """For OGD on logistic losses, up to 6 vectors."""
     cdef Shape shape = shape_in(tile, packed=False, is_long=False)
-    return ogd_alone(tile, shape, LOGISTIC, ball_or_reals(tile), ogd.learn_adaptively)
+    return ogd_alone(tile, shape, LOGISTIC, ball_or_reals(tile))
 
 
 cdef inline Py_ssize_t ogd_long_regression(Tile* tile) noexcept nogil:
@@ -265,7 +261,7 @@ cdef inline Py_ssize_t ogd_long_regression(Tile* tile) noexcept nogil:
     cdef Shape shape = shape_in(tile, packed=False, is_long=True)
     shape.defers = True
     assume(tile.job.loss != LINEAR and tile.job.loss != SQUARED_DISTANCE)
-    return ogd_alone(tile, shape, tile.job.loss, ball_or_reals(tile), ogd_adaptive_or_not)
+    return ogd_alone(tile, shape, tile.job.loss, ball_or_reals(tile))
 
 
 cdef inline Loop loop_for_ogd(const Job* job, const Pack* pack) noexcept nogil:
@@ -280,8 +276,10 @@ cdef inline Loop loop_for_ogd(const Job* job, const Pack* pack) noexcept nogil:
     )
     if regresses and (shape.size > SHORT_SIZE or job.loss >= COMPILED):
         return ogd_long_regression
+    if regresses and job.loss == LOGISTIC:
+        return ogd_short_logistic
     if pack.rule.step == ogd.step_adaptively:
-        return <Loop>ogd_short_logistic if regresses and job.loss == LOGISTIC else <Loop>NULL
+        return NULL
     if job.loss == LINEAR and kind == SIMPLEX:
         if is_alone and not shape.packed:
             return ogd_short_simplex if shape.size <= SHORT_SIZE else ogd_long_simplex

@@ -1,7 +1,7 @@
 # Follow the regularized leader on gradients, with the Euclidean regularizer:
 # w = project(start - eta G).
 
-from abi.nodes cimport CUMULATIVE, IGNORES_SHIFTS, PACKABLE
+from abi.nodes cimport CUMULATIVE, IGNORES_SHIFTS, PACKABLE, SIMPLEX
 from kernels.domains.geometry cimport Move
 from kernels.domains.projection cimport project, project_by_pointer
 from kernels.fields cimport array, has_state, number, optional_array, optional_number
@@ -33,7 +33,12 @@ cdef inline void decide(Pack* pack) noexcept nogil:
 
 cdef inline void learn(Shape shape, Pack* pack, Round round) noexcept nogil:
     cdef State* state = <State*>pack.state
+    cdef vec mean
     state.least = accumulate(shape, pack.domain, state.sums, state.least, round)
+    if pack.domain.kind == SIMPLEX and not state.start and not shape.packed:
+        # The threshold sinks with the entries of the support, which lose about what the point does.
+        mean = round.prediction * (1.0 / pack.domain.radius)
+        pack.threshold += state.eta * (state.least - round.slope * (mean - round.offset))
     pack.scale = project(shape, pack.domain, towards_leader(pack), pack.point, pack.scratch)
     add_stability(shape, pack, round)
 

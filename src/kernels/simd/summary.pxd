@@ -75,10 +75,13 @@ cdef inline Summary step_and_summarize(
     cdef Accumulator least = starting_at(INFINITY), greatest = starting_at(-INFINITY)
     cdef Summary summary
     cdef Checksum local_checksum
+    cdef PendingStep local_step
     cdef vec x, w
     cdef Py_ssize_t i
     if checksum:  # a local stays in registers
         local_checksum = checksum[0]
+    if pending:
+        local_step = pending[0]
     for i in range(shape.size):
         x = entry(shape, row, i)
         add(shape, &xx, x * x)
@@ -87,7 +90,7 @@ cdef inline Summary step_and_summarize(
         if checksum:
             check_in(&local_checksum, x)
         if pending:
-            take_step(shape, pending[0], point, i)
+            take_step(shape, local_step, point, i)
         w = point[i] if point else splat(0)
         add(shape, &wx, w * x)
         if extremes:
