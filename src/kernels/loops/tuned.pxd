@@ -166,17 +166,17 @@ cdef inline void ogd_without_decay(Shape shape, Pack* pack, Round round) noexcep
 
 
 cdef inline Py_ssize_t ogd_alone(
-    Tile* tile, Shape shape, LossKind loss, DomainKind kind
+    Tile* tile, Shape shape, Py_ssize_t held, LossKind loss, DomainKind kind
 ) noexcept nogil:
     """One learner without decay. Its state is restated in locals, which can then stay in
-    registers. So can its point, if the shape `is_held`."""
+    registers. So can a point of `held` vectors, if that is not 0."""
     cdef Pack* pack = tile.players[0].pack
     cdef Job job = tile.job[0]
     cdef Pack own = pack[0]
     cdef ogd.State state = (<ogd.State*>pack.state)[0]
     cdef Domain domain = pack.domain[0]
     cdef vec point[FEW]
-    cdef Py_ssize_t i, held = shape.size if shape.is_held else 0
+    cdef Py_ssize_t i
     job.means.data = NULL
     if shape.packed:
         job.weights.data = NULL
@@ -184,7 +184,7 @@ cdef inline Py_ssize_t ogd_alone(
     own.state, own.domain = &state, &domain
     own.pending.row, own.pending.step = own.point, splat(0)
     if held:
-        own.point = point
+        shape.size, shape.is_held, own.point = held, True, point
     for i in range(held):
         point[i] = pack.point[i]
 
@@ -204,18 +204,17 @@ cdef inline Py_ssize_t ogd_held(
 ) noexcept nogil:
     """For a short point, whose way through memory would be much of a round's time."""
     cdef Shape shape = shape_in(tile, packed, is_long=False)
-    shape.is_held = True
     if shape.size == 1:
-        return ogd_alone(tile, of_size(shape, 1), loss, kind)
+        return ogd_alone(tile, shape, 1, loss, kind)
     if shape.size == 2:
-        return ogd_alone(tile, of_size(shape, 2), loss, kind)
+        return ogd_alone(tile, shape, 2, loss, kind)
     if shape.size == 3:
-        return ogd_alone(tile, of_size(shape, 3), loss, kind)
+        return ogd_alone(tile, shape, 3, loss, kind)
     if shape.size == 4:
-        return ogd_alone(tile, of_size(shape, 4), loss, kind)
+        return ogd_alone(tile, shape, 4, loss, kind)
     if shape.size == 5:
-        return ogd_alone(tile, of_size(shape, 5), loss, kind)
-    return ogd_alone(tile, of_size(shape, SHORT_SIZE), loss, kind)
+        return ogd_alone(tile, shape, 5, loss, kind)
+    return ogd_alone(tile, shape, SHORT_SIZE, loss, kind)
 
 
 cdef inline Py_ssize_t ogd_tiny_simplex(Tile* tile) noexcept nogil:
@@ -230,7 +229,7 @@ cdef inline Py_ssize_t ogd_short_simplex(Tile* tile) noexcept nogil:
 
 cdef inline Py_ssize_t ogd_long_simplex(Tile* tile) noexcept nogil:
     """For OGD on the simplex, from 7 vectors."""
-    return ogd_alone(tile, shape_in(tile, False, True), LINEAR, SIMPLEX)
+    return ogd_alone(tile, shape_in(tile, False, True), 0, LINEAR, SIMPLEX)
 
 
 cdef inline Py_ssize_t ogd_short_linear(Tile* tile) noexcept nogil:
@@ -238,7 +237,7 @@ cdef inline Py_ssize_t ogd_short_linear(Tile* tile) noexcept nogil:
     cdef Shape shape = shape_in(tile, packed=False, is_long=False)
     cdef DomainKind kind = tile.job.node.domain.kind
     assume(kind != OTHER and kind != SIMPLEX)
-    return ogd_alone(tile, shape, LINEAR, kind)
+    return ogd_alone(tile, shape, 0, LINEAR, kind)
 
 
 cdef inline DomainKind ball_or_reals(const Tile* tile) noexcept nogil:
@@ -253,7 +252,7 @@ cdef inline Py_ssize_t ogd_short_regression(Tile* tile) noexcept nogil:
 cdef inline Py_ssize_t ogd_short_logistic(Tile* tile) noexcept nogil:
     """For OGD on logistic losses, up to 6 vectors."""
     cdef Shape shape = shape_in(tile, packed=False, is_long=False)
-    return ogd_alone(tile, shape, LOGISTIC, ball_or_reals(tile))
+    return ogd_alone(tile, shape, 0, LOGISTIC, ball_or_reals(tile))
 
 
 cdef inline Py_ssize_t ogd_long_regression(Tile* tile) noexcept nogil:
@@ -261,7 +260,7 @@ cdef inline Py_ssize_t ogd_long_regression(Tile* tile) noexcept nogil:
     cdef Shape shape = shape_in(tile, packed=False, is_long=True)
     shape.defers = True
     assume(tile.job.loss != LINEAR and tile.job.loss != SQUARED_DISTANCE)
-    return ogd_alone(tile, shape, tile.job.loss, ball_or_reals(tile))
+    return ogd_alone(tile, shape, 0, tile.job.loss, ball_or_reals(tile))
 
 
 cdef inline Loop loop_for_ogd(const Job* job, const Pack* pack) noexcept nogil:
