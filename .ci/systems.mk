@@ -28,6 +28,12 @@ WINDOWS := $(OUT)/conda-win-64
 # The prefix links to the root directory, which setuptools would search if it lay in the checkout.
 WINE := WINEPREFIX=$(HOME)/.ocofast-wine WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b;winedbg.exe=d" wine
 
+# Wine's pipes mishandle empty messages, on which any ProcessPoolExecutor relies. And Dask waits
+# for the coarse ticks of Windows' clock.
+HANGS_IN_WINE := tests/test_simulate.py::test_pools_give_the_same_bits_even_if_a_worker_dies \
+	tests/test_simulate.py::test_a_dask_cluster_gives_the_same_bits_even_if_a_worker_dies \
+	tests/test_studies.py::test_threads_and_processes_change_no_bit
+
 test-windows $(WINDOWS)/has-numpy: WHEEL_PLATFORM = x86_64-pc-windows-msvc
 $(OUT)/windows/built: $(WINDOWS)/has-numpy
 $(OUT)/windows/built: SETTINGS = SETUPTOOLS_EXT_SUFFIX=.pyd \
@@ -40,7 +46,7 @@ test-windows: $(OUT)/windows/built
 	$(call debian,wine wine64)
 	$(INSTALL_FOR_TARGET) --target $(WINDOWS)/Lib/site-packages --exact --group $(WINDOWS_GROUP) numba
 	cd $(<D) && true | PYTHONPATH=Z:$(<D) $(WINE) $(WINDOWS)/python.exe $(PYTEST) \
-		$(abspath $(TESTS)) 2>&1 | tee pytest.log
+		$(addprefix --deselect=,$(HANGS_IN_WINE)) $(abspath $(TESTS)) 2>&1 | tee pytest.log
 	tail -1 $(<D)/pytest.log | grep -q passed
 
 MACOS = _PYTHON_HOST_PLATFORM=macosx-11.0-$(1) $(call zig,$(2)-macos.11.0,$(3),-undefined dynamic_lookup)
