@@ -128,8 +128,9 @@ def test_ridge_matches_opera(shared):
     assert_allclose(result.weights, expected[:, 1:], atol=1e-9)
 
 
-def test_many_columns_need_no_square_matrix(rng):
-    x, y = regression(rng, 3, 100_000)
+@pytest.mark.parametrize("seed", [2027, 0, 1, 2, 3])
+def test_many_columns_need_no_square_matrix(seed):
+    x, y = regression(np.random.default_rng(seed), 3, 100_000)
     points = played(oco.FTL(oco.Reals(100_000)), Squared(x, y))
     assert_allclose(points, least_squares_of_prefixes(x, y), atol=1e-12)
 

@@ -30,15 +30,16 @@ def least_norm(problem: Problem, domain: Domain, found: Solution) -> Floats:
     if problem.pull or problem.entropy or not problem.terms or not size or domain.diameter == 0:
         return w
 
-    ceiling = (
-        found.loss
-        + 1e-10 * abs(found.loss)
-        + 4 * found.rounding
-        + (problem.marked() or problem).misfit(w, 1e-12)
-    )
+    marked = problem.marked() or problem
+    misfit = marked.misfit(w, 1e-12)
+    ceiling = found.loss + 1e-10 * abs(found.loss) + 4 * found.rounding + misfit
+    # The misfit is that of the shortened rows, which the rounding of a long row can exceed.
+    shortened = replace(marked, terms=tuple(term.shortened for term in marked.terms))
+    can_fit = problem.non_negative and all(term.degree for term in problem.terms)
 
     def as_good(other: Floats) -> bool:
-        return bool(domain.contains(other) and problem.value(other) <= ceiling)
+        fits = problem.value(other) <= ceiling or (can_fit and shortened.value(other) <= misfit)
+        return bool(fits and domain.contains(other))
 
     kinks = tuple(term for term in problem.terms if isinstance(term, Kinks))
     tables = [term.x for term in problem.smooth_terms]
