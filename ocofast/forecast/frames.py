@@ -160,7 +160,8 @@ class PandasFrame(Frame):
         found = readings(labels)
         if len({each.values.tobytes() for each in found}) != 1 or found[0].values.dtype.kind != "M":
             return None
-        return found[0]._replace(values=np.append(found[0].values, np.datetime64("NaT"))[codes])
+        values = found[0].values
+        return found[0]._replace(values=np.append(values, np.array("NaT", values.dtype))[codes])
 
 
 class PolarsFrame(Frame):
