@@ -23,7 +23,6 @@
     })
 
 #undef _mm512_cmp_pd_mask
-#undef _mm512_mask_storeu_pd
 #undef _mm512_maskz_loadu_pd
 #undef _mm512_permute_pd
 #undef _mm512_permutex_pd
@@ -33,9 +32,6 @@
         _Static_assert(predicate == _CMP_UNORD_Q, "no other is emulated"); \
         _mm512_movepi64_mask((__m512i)(((a) != (a)) | ((b) != (b))));      \
     })
-#define _mm512_mask_storeu_pd(out, mask, v) \
-    for (int i = 0; i < 8; i++)             \
-        if ((mask) >> i & 1) (out)[i] = (v)[i]
 #define _mm512_maskz_loadu_pd(mask, source) EACH_LANE((mask) >> i & 1 ? (source)[i] : 0.0)
 #define _mm512_permute_pd(v, code) EACH_LANE((v)[i / 2 * 2 + ((code) >> i & 1)])
 #define _mm512_permutex_pd(v, code) EACH_LANE((v)[i / 4 * 4 + ((code) >> i % 4 * 2 & 3)])
