@@ -39,9 +39,9 @@ PENALTIES = (10, 100, 1000)  # of ridge regression, in rounds' worth of typical 
 FAR = 12.0  # an expert this many usual distances from the median is put to sleep
 WILD = 10.0  # an error this many times the largest so far may be a fault in the data
 NO_ERRORS = {"summed_errors": 0.0, "error_count": 0.0}
-NO_VERDICTS = dict.fromkeys(("doubts", "right_above", "right_below"), 0.0)
 NO_PAST = {
     **dict.fromkeys(("peak", "last_error", "last_outcome", "second_distance", "distances"), 0.0),
+    **dict.fromkeys(("doubts", "right_above", "right_below"), 0.0),
     "round_error": -1.0,
 }
 
@@ -77,7 +77,7 @@ class Default(engine.Program):
             ]
             children = [trees["corrector"], tree, *corrections]
             tree = _node("stack", n, children, prior=1.0, by_row=members.by_row)
-        tree = _node("screen", n, [tree], far=FAR, wild=WILD, **NO_PAST, **NO_VERDICTS)
+        tree = _node("screen", n, [tree], far=FAR, wild=WILD, **NO_PAST)
         checks.fits_in_memory(2 * size * tree.size, "the state of so many series")
         self._tree = tree if size == 1 else tree.repeated(size)
         # Beside each row, the screen keeps who was awake, and each stack its members' forecasts.
@@ -117,7 +117,7 @@ class Default(engine.Program):
     def loaded(cls, n: int, convex: bool, saved: dict[str, Any]) -> Self:
         default = cls(n, convex, checks.count(saved["size"], "size"), Members(*saved["members"]))
         for node, fields in zip(nodes_of(default._tree), saved["fields"], strict=True):
-            _fill(node, {name: node[name] for name in NO_VERDICTS if name in node.names} | fields)
+            _fill(node, fields)
         return default
 
     @classmethod

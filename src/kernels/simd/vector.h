@@ -46,15 +46,6 @@ OPERATION void assume(int condition) {
     if (!condition) __builtin_unreachable();
 }
 
-/* Takes a cache line from other cores ahead of a store, behind which all later ones would wait. */
-OPERATION void prefetch_to_write(const void *address) {
-#ifdef __AVX2__
-    __asm__("prefetchw %0" : : "m"(*(const char *)address));
-#else
-    __builtin_prefetch(address, 1);
-#endif
-}
-
 /* Calls an inline function without inlining it: for rare paths, and for recursion. */
 #define OUT_OF_LINE(function, ...)                  \
     ({                                              \

@@ -27,7 +27,6 @@ cdef extern from "kernels/simd/vector.h" nogil:
     bint any_nan(vec v)
     vec load_masked(const double* source, bits mask)
     void prefetch "__builtin_prefetch"(const void* address)
-    void prefetch_to_write(const void* address)
     void assume(bint condition)
     bint likely(bint condition)
     bint unlikely(bint condition)
