@@ -139,7 +139,7 @@ class Recording:
     def arrays(self) -> dict[str, Any]: ...
 
 @final
-class Terms:
+class Scoring:
     def __init__(self, loss: str, quantile: float, linearized: bool) -> None: ...
 
 @disjoint_base
@@ -168,7 +168,7 @@ class Program(Guard):
     ) -> int | None: ...
     def _forecast(
         self,
-        terms: Terms,
+        scoring: Scoring,
         x: _Floats,
         y: _Floats | None,
         awake: _Floats | None,
@@ -181,7 +181,7 @@ class Program(Guard):
         visits: int = 0,
         threads: int = 1,
     ) -> int | None: ...
-    def _forecast_row(self, terms: Terms, x: _Floats, y: float) -> float | None: ...
+    def _forecast_row(self, scoring: Scoring, x: _Floats, y: float) -> float | None: ...
 
 @final
 class Swap:

@@ -66,7 +66,7 @@ class Aggregator(engine.Guard):
         self._options = Options(
             loss, gradient, convex, _checked_level(level), _checked_bounds(bounds)
         )
-        self._terms = engine.Terms(*loss, gradient)
+        self._scoring = engine.Scoring(*loss, gradient)
         self._learner = None if learner is None else _own_copy(learner)
         self._count = None if self._learner is None else self._learner.domain.dim  # of the experts
         self._names = None if self._learner is None else self._learner._names
@@ -137,7 +137,17 @@ class Aggregator(engine.Guard):
         visits, phases = schedule.visits()
         y = rows.y if len(schedule.learned) else None
         issued = rows.issued if self._issued_width() else None
-        tables = self._terms, rows.x, y, rows.awake, predictions, weights, issued, 0, rows.quantile
+        tables = (
+            self._scoring,
+            rows.x,
+            y,
+            rows.awake,
+            predictions,
+            weights,
+            issued,
+            0,
+            rows.quantile,
+        )
         first, threads = 0, thread_count() if len(visits) > 1000 else 1
         for batch in self._batches:
             size = batch._tree.members

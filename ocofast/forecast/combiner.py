@@ -203,7 +203,7 @@ class Combiner(Aggregator):
         if self._is_plain and awake is None and self._count and not self._answered:
             row = engine.finite_copy(experts, self._count)
             if row is not None and self._awaited is None:
-                forecast = self._batches[0]._forecast_row(self._terms, row, math.nan)
+                forecast = self._batches[0]._forecast_row(self._scoring, row, math.nan)
                 if forecast is not None:
                     self._row = row
                     return forecast
@@ -244,7 +244,7 @@ class Combiner(Aggregator):
                 learner = self._batches[0]
                 if self._learner is not None:
                     learner._expect(self._options.loss.kind)
-                if learner._forecast_row(self._terms, row, y) is not None:
+                if learner._forecast_row(self._scoring, row, y) is not None:
                     return
             self._issue(_one_round(row), [None], [None])
         if self._awaited is None:
@@ -317,7 +317,14 @@ class Combiner(Aggregator):
         learner._expect(self._options.loss.kind)
         issued = None if record.asleep is None else np.empty((len(x), self._issued_width()))
         failed = learner._forecast(
-            self._terms, x, y, awake, record.predictions, record.weights, issued, self._first_round
+            self._scoring,
+            x,
+            y,
+            awake,
+            record.predictions,
+            record.weights,
+            issued,
+            self._first_round,
         )
         if failed is not None:
             rounds.take(slice(failed + 1)).refuse_infinity()
@@ -349,7 +356,7 @@ class Combiner(Aggregator):
             twin._change(twin._close_labelled_block)
             return twin.weights
         x, weights = np.zeros((2, 1, self._count))
-        self._batches[0]._forecast(self._terms, x, None, None, np.empty(1), weights, None)
+        self._batches[0]._forecast(self._scoring, x, None, None, np.empty(1), weights, None)
         return labelled(weights[0], self._names if self._from_pandas else None, name="weight")
 
     # Saving

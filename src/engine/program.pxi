@@ -7,7 +7,7 @@ cdef enum:
 
 
 @cython.final
-cdef class Terms:
+cdef class Scoring:
     """How forecasts are scored and learned from."""
 
     cdef LossKind loss
@@ -240,7 +240,7 @@ cdef class Program(Guard):
         return None if totals.add(job.totals) else job.rounds
 
     def _forecast(
-        self, Terms terms not None, cnp.ndarray x not None, cnp.ndarray y, cnp.ndarray awake,
+        self, Scoring scoring not None, cnp.ndarray x not None, cnp.ndarray y, cnp.ndarray awake,
         cnp.ndarray predictions not None, cnp.ndarray weights, cnp.ndarray issued,
         Py_ssize_t first_round=0, cnp.ndarray quantiles=None, tuple schedule=None,
         Py_ssize_t visits=0, int threads=1,
@@ -251,7 +251,7 @@ cdef class Program(Guard):
         of that name, and makes so many `visits` to rows. Without one there is a single series,
         which learns from each row at once.
         """
-        cdef Job job = terms.job_for(&self.checked_tree().node)
+        cdef Job job = scoring.job_for(&self.checked_tree().node)
         members = 1 if schedule is None else len(schedule[2])
         if not has_shape(x, len(predictions), self.root.domain.dim) or members != job.members:
             raise ValueError("the forecasts do not fit the learner")
@@ -270,10 +270,10 @@ cdef class Program(Guard):
         cdef Py_ssize_t status = self.play(&job, NULL, threads) if job.rounds else SUCCEEDED
         return None if succeeded(status) else status
 
-    def _forecast_row(self, Terms terms not None, cnp.ndarray x not None, double y):
+    def _forecast_row(self, Scoring scoring not None, cnp.ndarray x not None, double y):
         """The same for one clean row of one series, with everybody awake. Returns the forecast,
         or None if the round failed. It learns unless y is NaN."""
-        cdef Job job = terms.job_for(&self.checked_tree().node)
+        cdef Job job = scoring.job_for(&self.checked_tree().node)
         cdef double forecast
         if job.members > 1 or not has_shape(x, ABSENT_AXIS, self.root.domain.dim):
             raise ValueError("the forecasts do not fit the learner")

@@ -8,7 +8,7 @@ from kernels.loops.dense cimport (
 )
 from kernels.loops.forecasts cimport play_in_order, play_schedule
 from kernels.loops.sparse cimport GROUP, play_sparse, record_group
-from kernels.loops.tile cimport Player, Tile, load, open_tile, seat, settle_losses, store
+from kernels.loops.tile cimport Player, Tile, find_sequences, load, open_tile, settle_losses, store
 from kernels.loops.tuned cimport Loop, tuned_loop
 from kernels.passes.tables cimport digest_rows
 from kernels.rule cimport Action, Pack, update_point
@@ -100,7 +100,7 @@ cdef inline Py_ssize_t play_tile(
     tile.job = job
     for k in range(tile.count):
         load(job, tile.players[k].pack)
-        seat(job, &tile.players[k])
+        find_sequences(job, &tile.players[k])
 
     cdef Py_ssize_t status = loop_for(tile)(tile)
 

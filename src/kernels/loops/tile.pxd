@@ -257,7 +257,7 @@ cdef inline Py_ssize_t sequence_of(const Job* job, const Pack* pack, int lane) n
     return (pack.member + min(lane, pack.members - 1)) // job.sharers
 
 
-cdef inline void seat(const Job* job, Player* player) noexcept nogil:
+cdef inline void find_sequences(const Job* job, Player* player) noexcept nogil:
     """Find what each lane plays."""
     cdef const Pack* pack = player.pack
     cdef int lane
