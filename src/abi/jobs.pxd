@@ -112,8 +112,10 @@ cdef inline bint packing_pays(
     cdef Py_ssize_t dim = node.domain.dim
     if members < 2 or rounds == 0 or dim > MAX_PACKED or not node.packable:
         return False
-    cdef double packed = (members + lanes - 1) // lanes * ((dim + 8.0) * rounds + 4 * dim + SETUP)
-    return packed < members * (((dim + lanes - 1) // lanes + 16.0) * rounds + SETUP)
+    cdef double packed = (members + lanes - 1) // lanes * ((dim + 2.0) * rounds + 4 * dim + SETUP)
+    # Bandits magnify rounding, so a change of their figure would change seeded runs.
+    cdef double folding = 12 if node.feedback == FULL else 4
+    return packed < members * (((dim + lanes - 1) // lanes + folding) * rounds + SETUP)
 
 
 cdef inline bint is_plain_job(const Job* job) noexcept nogil:
