@@ -21,7 +21,7 @@ ARCHITECTURES = (MACOS and os.environ.get("ARCHFLAGS")) or PLATFORM
 
 ISA_FLAGS = {"baseline": []}
 if any(name in ARCHITECTURES for name in ("x86_64", "amd64", "universal2")):
-    AVX2 = ["-mavx2", "-mfma"]
+    AVX2 = ["-mavx2", "-mfma", "-mprfchw"]
     ISA_FLAGS["avx2"] = [*AVX2, "-DOCOFAST_ISA=AVX2"]
     ISA_FLAGS["avx512"] = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512vl", "-DOCOFAST_ISA=AVX512"]
 if chosen := os.environ.get("OCOFAST_BUILD_ISAS", "").split():
@@ -66,14 +66,34 @@ class Build(build_ext):
         return b"clang" in subprocess.check_output([*self.compiler.compiler_so, "--version"])
 
 
-def kernels(isa: str) -> Extension:
-    # A module takes its name from its file, so each instruction set needs a file of its own.
-    source = GENERATED / f"{isa}.pyx"
+def translated(extension: Extension) -> Extension:
+    directives = {
+        "boundscheck": False,
+        "wraparound": False,
+        "cdivision": True,
+        "auto_pickle": False,
+    }
+    return cythonize(
+        extension,
+        build_dir="build/c",
+        include_path=[".", "src"],
+        compiler_directives={"language_level": 3, **directives},
+    )[0]
+
+
+def translated_kernels() -> Path:
+    source = GENERATED / "kernels.pyx"
     GENERATED.mkdir(parents=True, exist_ok=True)
-    shutil.copy2("src/kernels/registry.pyx", source)
+    shutil.copy("src/kernels/registry.pyx", source)
     # Cython misses the files named in a cimport of several lines, and would not rebuild for them.
     newest = max(path.stat().st_mtime for path in Path("src", "kernels").rglob("*.p[xy][dx]"))
     os.utime(source, (newest, newest))
+    return Path(translated(Extension("ocofast._compiled.kernels", [source.as_posix()])).sources[0])
+
+
+def kernels(isa: str, code: Path) -> Extension:
+    # An object takes its name from its source, so each instruction set needs a file of its own.
+    source = Path(shutil.copy2(code, GENERATED / f"{isa}.c"))
     # A universal build compiles each module for Arm too, unless it names its own architecture.
     architecture = ["-arch", "x86_64"] if MACOS and isa != "baseline" else []
     return Extension(
@@ -81,7 +101,10 @@ def kernels(isa: str) -> Extension:
         [source.as_posix()],
         include_dirs=["src", "src/kernels"],
         depends=["src/processor.h", "src/kernels/entry.h", "src/kernels/simd/vector.h"],
-        define_macros=[("CYTHON_INLINE", "inline __attribute__((always_inline))")],
+        define_macros=[
+            ("CYTHON_INLINE", "inline __attribute__((always_inline))"),
+            ("OCOFAST_ENTRY", f"PyInit_{isa}"),
+        ],
         extra_compile_args=KERNEL_FLAGS + ISA_FLAGS[isa] + architecture,
         extra_link_args=architecture,
     )
@@ -99,18 +122,8 @@ engine = Extension(
     extra_compile_args=["-O3"],
 )
 
+code = translated_kernels()
 setup(
-    ext_modules=cythonize(
-        [*map(kernels, ISA_FLAGS), engine],
-        build_dir="build/c",
-        include_path=[".", "src"],
-        compiler_directives={
-            "language_level": 3,
-            "boundscheck": False,
-            "wraparound": False,
-            "cdivision": True,
-            "auto_pickle": False,
-        },
-    ),
+    ext_modules=[*(kernels(isa, code) for isa in ISA_FLAGS), translated(engine)],
     cmdclass={"build_ext": Build},
 )

@@ -77,7 +77,7 @@ def planned(platform, archflags, monkeypatch, folder):
     (folder / "src/kernels/registry.pyx").touch()
     monkeypatch.chdir(folder)
     found = {}
-    monkeypatch.setattr("Cython.Build.cythonize", lambda extensions, **_: extensions)
+    monkeypatch.setattr("Cython.Build.cythonize", lambda extension, **_: [extension])
     monkeypatch.setattr("setuptools.setup", found.update)
     monkeypatch.setattr(sysconfig, "get_platform", lambda: platform)
     monkeypatch.delenv("OCOFAST_BUILD_ISAS", raising=False)

@@ -93,7 +93,7 @@ cdef class Program(Guard):
     cdef inline cnp.ndarray blank_points(self):
         cdef bint batched = self.checked_tree().batched
         cdef cnp.npy_intp[2] shape = [self.root.members, self.root.domain.dim]
-        return cnp.PyArray_EMPTY(1 + batched, &shape[1 - batched], cnp.NPY_DOUBLE, False)
+        return <cnp.ndarray>cnp.PyArray_SimpleNew(1 + batched, &shape[1 - batched], cnp.NPY_DOUBLE)
 
     @cython.final
     cdef void write_weights(self, double* out) noexcept nogil:

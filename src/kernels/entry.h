@@ -1,22 +1,19 @@
-/* Tools that import every module of a package do not ask the engine which kernels can run. So a
- * module's entry point is compiled without AVX, and checks before it calls Cython's own.
+/* Cython translates the kernels once, and setup.py names the entry point of each module.
+ *
+ * Tools that import every module of a package do not ask the engine which kernels can run. So an
+ * entry point is compiled without AVX, and checks before it calls Cython's own.
  */
 #ifdef OCOFAST_ISA
 #include "processor.h"
 
-#define GUARDED_ENTRY(name)                                                       \
-    PyMODINIT_FUNC start_kernels(void);                                           \
-    WITHOUT_AVX PyMODINIT_FUNC PyInit_##name(void) {                              \
-        if (widest_isa() >= OCOFAST_ISA) return start_kernels();                  \
-        PyErr_SetString(PyExc_ImportError, "this processor cannot run " #name);   \
-        return NULL;                                                              \
-    }
+#define PyInit_kernels start_kernels
+PyMODINIT_FUNC start_kernels(void);
 
-#ifdef __AVX512F__
-GUARDED_ENTRY(avx512)
-#define PyInit_avx512 start_kernels
+WITHOUT_AVX PyMODINIT_FUNC OCOFAST_ENTRY(void) {
+    if (widest_isa() >= OCOFAST_ISA) return start_kernels();
+    PyErr_SetString(PyExc_ImportError, "this processor cannot run these kernels");
+    return NULL;
+}
 #else
-GUARDED_ENTRY(avx2)
-#define PyInit_avx2 start_kernels
-#endif
+#define PyInit_kernels OCOFAST_ENTRY
 #endif

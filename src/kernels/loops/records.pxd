@@ -8,7 +8,7 @@ from kernels.simd.elementary cimport all_lanes
 from kernels.simd.layout cimport Row, Shape, shared_entry
 from kernels.simd.reductions cimport Accumulator, add, empty_sum, total
 from kernels.simd.rows cimport read_row, write_rows
-from kernels.simd.vector cimport LANES, gather, lane_of, splat, vec
+from kernels.simd.vector cimport LANES, gather, lane_of, prefetch_for, splat, vec
 
 
 cdef inline vec read_numbers(
@@ -39,6 +39,8 @@ cdef inline void write_numbers(
     cdef int lane
     if not grid.data:
         return
+    if shape.broadcasts:  # another core has read this line, and later stores would wait for it
+        prefetch_for(cell(grid, pack.member, t + 8), True)
     if shape.packed and grid.member_step == 1 and pack.members == LANES:
         (<vec*>cell(grid, pack.member, t))[0] = values
     else:

@@ -27,6 +27,7 @@ cdef extern from "kernels/simd/vector.h" nogil:
     bint any_nan(vec v)
     vec load_masked(const double* source, bits mask)
     void prefetch "__builtin_prefetch"(const void* address)
+    void prefetch_for "__builtin_prefetch"(const void* address, bint writing)
     void assume(bint condition)
     bint likely(bint condition)
     bint unlikely(bint condition)
