@@ -43,14 +43,19 @@ def factors_of_prefixes(
 
 
 def _by_cholesky(before: Floats, x: Floats, y: Floats, stops: NDArray[np.intp]) -> Floats:
-    grams = engine.running_grams(x, y, stops, before.swapaxes(1, 2) @ before)
+    rows, size = np.ascontiguousarray(before), before.shape[-1]
+    whole = np.array([size], np.intp)
+    first = engine.running_grams(rows[..., :-1], rows[..., -1], whole, np.zeros(rows.shape))
+    grams = engine.running_grams(x, y, stops, first[:, 0])
     squares = np.einsum("...ii->...i", grams)
     if not 1e-280 < squares.min() <= squares.max() < 1e280:
         raise np.linalg.LinAlgError
     # The matrices only grow, so if this one is positive definite, all are well conditioned.
-    margins = LEAST_EIGENVALUE * squares[:, -1, None] * np.eye(before.shape[-1])
-    np.linalg.cholesky(grams[:, 0] - margins)
-    return np.asarray(np.linalg.cholesky(grams).swapaxes(2, 3))
+    margins = LEAST_EIGENVALUE * squares[:, -1, None] * np.eye(size)
+    for matrices in (grams[:, 0] - margins, grams.reshape(-1, size, size)):
+        if not engine.factorize(matrices):
+            raise np.linalg.LinAlgError
+    return grams.swapaxes(2, 3)
 
 
 def _by_cholesky_of_residuals(

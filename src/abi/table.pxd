@@ -26,6 +26,7 @@ cdef struct Kernels:
     void (*add_gram)(
         const double* table, Py_ssize_t rows, Py_ssize_t width, double* gram
     ) noexcept nogil
+    bint (*factorize)(double* matrix, Py_ssize_t dim) noexcept nogil
     void (*tangents)(
         LossKind kind, double quantile, const double* p, const double* y, Py_ssize_t count,
         double* losses, double* slopes,

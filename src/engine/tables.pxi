@@ -96,3 +96,16 @@ def running_grams(
                     for j in range(i + 1):
                         out[sequence, k, i, j] = first[sequence, i, j] + gram[i * width + j]
     return result
+
+
+def factorize(double[:, :, ::1] matrices):
+    """Replace each lower triangle by its Cholesky factor. Returns whether all have one.
+
+    LAPACK would start threads of its own, against those of a simulation.
+    """
+    cdef bint definite = True
+    cdef Py_ssize_t k
+    with nogil:
+        for k in range(matrices.shape[0]):
+            definite = definite and kernels.factorize(&matrices[k, 0, 0], matrices.shape[1])
+    return definite

@@ -13,6 +13,7 @@ from kernels.domains cimport (
 from kernels.domains.geometry cimport Geometry
 from kernels.feedback.play cimport play_by_gradient
 from kernels.fields cimport declare_common_fields
+from kernels.formulas.cholesky cimport factorize
 from kernels.loops.game cimport play_game
 from kernels.loops.play cimport play_tile
 from kernels.losses cimport compiled_losses
@@ -124,6 +125,6 @@ cdef Kernels functions = Kernels(
     tangents=write_tangents, draw=draw_index, transpose=transpose_columns, digest=digest_rows,
     play_game=play_game, rescale=rescale, observe=add_to_moments, standardize=standardize,
     affines=write_affines, mix_rows=mix_rows, compiled_losses=<CompiledLoss*>compiled_losses,
-    add_gram=add_gram,
+    add_gram=add_gram, factorize=factorize,
 )
 table = PyCapsule_New(&functions, "ocofast.kernels", NULL)

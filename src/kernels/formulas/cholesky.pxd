@@ -1,4 +1,4 @@
-# The Cholesky factor of a matrix on some of its coordinates, which come and go.
+# The Cholesky factor of a matrix: whole, or on some of its coordinates, which come and go.
 
 from libc.math cimport sqrt
 from libc.string cimport memcpy
@@ -23,6 +23,24 @@ cdef inline double inner(const double* a, const double* b, Py_ssize_t count) noe
     for i in range(shape.size):
         add(shape, &products, entry(shape, <Row>a, i) * entry(shape, <Row>b, i))
     return lane_of(total(shape, products), 0)
+
+
+cdef inline bint factorize(double* matrix, Py_ssize_t dim) noexcept nogil:
+    """Replace the lower triangle by its factor. Returns False unless it is positive definite."""
+    cdef double* pivot_row
+    cdef double* row
+    cdef double inverse
+    cdef Py_ssize_t i, k
+    for k in range(dim):
+        pivot_row = matrix + k * dim
+        pivot_row[k] = sqrt(pivot_row[k] - inner(pivot_row, pivot_row, k))
+        if not pivot_row[k] > 0:
+            return False
+        inverse = 1 / pivot_row[k]
+        for i in range(k + 1, dim):
+            row = matrix + i * dim
+            row[k] = (row[k] - inner(row, pivot_row, k)) * inverse
+    return True
 
 
 cdef inline void solve_lower(const Face* face, double* v) noexcept nogil:
