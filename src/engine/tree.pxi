@@ -74,7 +74,7 @@ cdef class Tree:
         record. It returns the size of the batch, if this is one.
 
         `foreign` is a rule in Python: see docs/architecture.md. If `interleaved`, each coordinate's
-        state lies together, and otherwise each array's. `compiled` describes a user's compiled
+        state lies together, and the first point is as given. `compiled` describes a user's compiled
         rule: its address, the sizes of its parameters and its state, and whether to project.
         """
         cdef Node* node = &self.node
@@ -183,7 +183,8 @@ cdef class Tree:
         """Make the state before the first round."""
         for name in self.places:
             self.fill(name, self.first_values[name])
-        if not self.decide():
+        # Interleaved state is vast and mostly zeros, which take no memory until they are touched.
+        if self.node.spacing == 1 and not self.decide():
             raise ValueError("the learner's first point overflows: check its parameters")
 
     def decide(self):
