@@ -12,6 +12,7 @@ RELATIVE_GAP = 1e-6
 ROUNDING = 8 * np.finfo(float).eps
 EXCHANGES = 8  # of the moves in use; near an equilibrium few are needed
 TIGHT = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+INFEASIBLE = 2  # a status of linprog
 
 Strategies: TypeAlias = Simplex | Treeplex
 
@@ -225,13 +226,16 @@ def _linear_program(
 
     own, other = map(_equations, domains)
     (constraints, rows), (values, columns) = own.shape, other.shape
-    found = linprog(
-        -np.eye(1, rows + values, rows)[0],
-        A_ub=hstack([csr_array(-matrix.T), other.T]),
-        b_ub=np.zeros(columns),
-        A_eq=hstack([own, csr_array((constraints, values))]),
-        b_eq=np.eye(1, constraints)[0],
-        bounds=[(0, None)] * rows + [(None, None)] * values,
-        options=TIGHT,
-    )
+    for presolve in (True, False):  # SciPy 1.13's presolver wrongly finds some games infeasible
+        found = linprog(
+            -np.eye(1, rows + values, rows)[0],
+            A_ub=hstack([csr_array(-matrix.T), other.T]),
+            b_ub=np.zeros(columns),
+            A_eq=hstack([own, csr_array((constraints, values))]),
+            b_eq=np.eye(1, constraints)[0],
+            bounds=[(0, None)] * rows + [(None, None)] * values,
+            options={**TIGHT, "presolve": presolve},
+        )
+        if found.status != INFEASIBLE:
+            break
     return (found.x[:rows], -found.ineqlin.marginals) if found.success else None
