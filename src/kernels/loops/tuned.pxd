@@ -1,5 +1,5 @@
-# The loops in which a rule is inlined. Each gains at least 20% over the shared loops on the case of
-# `bench/` that it names. Nothing else depends on them, and a test plays without them.
+# The loops in which a rule is inlined. Each gains about 20% or more over the shared loops, on the
+# case of `bench/` that it names. Nothing else depends on them, and a test plays without them.
 
 from libc.string cimport memcmp, memcpy
 
