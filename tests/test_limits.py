@@ -122,6 +122,7 @@ for call in [
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="others do not enforce the limit")
+@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="its own address space exceeds the limit")
 def test_too_much_is_refused_before_it_is_allocated():
     environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
     command, home = [sys.executable, "-c", TOO_LARGE], os.path.dirname(oco.__path__[0])
